@@ -1,0 +1,8 @@
+//! One module for each command.
+
+pub mod access;
+pub mod doctor;
+pub mod explain;
+pub mod layout;
+pub mod report;
+pub mod run;

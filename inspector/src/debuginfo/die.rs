@@ -1,0 +1,197 @@
+//! A convenient handle on a DWARF entry. Damaged information reads as absent.
+
+use gimli::{AttributeValue, DwAt, DwTag, UnitOffset};
+use std::collections::HashMap;
+use std::sync::OnceLock;
+
+pub type Reader = gimli::EndianSlice<'static, gimli::LittleEndian>;
+
+/// The DWARF of one file. Like the file's mapping, it lives until the program ends.
+pub struct Sections {
+    pub dwarf: std::sync::Arc<gimli::Dwarf<Reader>>,
+    units: OnceLock<Vec<Unit>>,
+    by_signature: OnceLock<HashMap<u64, (&'static Unit, UnitOffset)>>,
+}
+
+pub struct Unit {
+    pub sections: &'static Sections,
+    pub raw: gimli::Unit<Reader>,
+}
+
+impl Sections {
+    pub fn new(dwarf: gimli::Dwarf<Reader>) -> &'static Self {
+        Box::leak(Box::new(Self {
+            dwarf: dwarf.into(),
+            units: OnceLock::new(),
+            by_signature: OnceLock::new(),
+        }))
+    }
+
+    /// Reads only each unit's header and first entry.
+    pub fn units(&'static self) -> &'static [Unit] {
+        self.units.get_or_init(|| {
+            let (mut units, mut type_units) = (self.dwarf.units(), self.dwarf.type_units());
+            let headers = std::iter::from_fn(|| units.next().ok()?)
+                .chain(std::iter::from_fn(|| type_units.next().ok()?));
+            headers
+                .filter_map(|header| Some(Unit { sections: self, raw: self.dwarf.unit(header).ok()? }))
+                .collect()
+        })
+    }
+
+    fn type_by_signature(&'static self, signature: u64) -> Option<Die> {
+        let by_signature = self.by_signature.get_or_init(|| {
+            let entry = |unit: &'static Unit| match unit.raw.header.type_() {
+                gimli::UnitType::Type { type_signature, type_offset }
+                | gimli::UnitType::SplitType { type_signature, type_offset } => {
+                    Some((type_signature.0, (unit, type_offset)))
+                }
+                _ => None,
+            };
+            self.units().iter().filter_map(entry).collect()
+        });
+        by_signature.get(&signature).and_then(|(unit, offset)| unit.at(*offset))
+    }
+}
+
+impl Unit {
+    pub fn at(&'static self, offset: UnitOffset) -> Option<Die> {
+        Some(Die { unit: self, entry: self.raw.entry(offset).ok()? })
+    }
+
+    pub fn root(&'static self) -> Option<Die> {
+        self.at(self.raw.header.root_offset())
+    }
+
+    /// Visits every entry in order, with its depth.
+    pub fn walk(&'static self, mut visit: impl FnMut(usize, &Die)) {
+        let Ok(mut entries) = self.raw.entries_raw(None) else { return };
+        let mut die = Die { unit: self, entry: gimli::DebuggingInformationEntry::null() };
+        while !entries.is_empty() {
+            match entries.read_entry(&mut die.entry) {
+                Ok(true) => visit(die.entry.depth().max(0) as usize, &die),
+                Ok(false) => {}
+                Err(_) => return,
+            }
+        }
+    }
+
+    pub fn directory(&self) -> Option<String> {
+        self.raw.comp_dir.map(|directory| directory.to_string_lossy().into_owned())
+    }
+}
+
+#[derive(Clone)]
+pub struct Die {
+    pub unit: &'static Unit,
+    entry: gimli::DebuggingInformationEntry<Reader>,
+}
+
+/// Identifies an entry among all files.
+pub type DieId = (usize, UnitOffset);
+
+impl Die {
+    pub fn id(&self) -> DieId {
+        (std::ptr::from_ref(self.unit) as usize, self.offset())
+    }
+
+    pub fn offset(&self) -> UnitOffset {
+        self.entry.offset()
+    }
+
+    pub fn tag(&self) -> DwTag {
+        self.entry.tag()
+    }
+
+    pub fn has(&self, attribute: DwAt) -> bool {
+        self.entry.has_attr(attribute)
+    }
+
+    pub fn number(&self, attribute: DwAt) -> Option<u64> {
+        self.entry.attr_value_raw(attribute)?.udata_value()
+    }
+
+    pub fn text(&self, attribute: DwAt) -> Option<&'static str> {
+        let text =
+            self.unit.sections.dwarf.attr_string(&self.unit.raw, self.entry.attr_value(attribute)?).ok()?;
+        std::str::from_utf8(text.slice()).ok()
+    }
+
+    pub fn name(&self) -> Option<&'static str> {
+        self.text(gimli::DW_AT_name)
+    }
+
+    pub fn follow(&self, attribute: DwAt) -> Option<Self> {
+        let sections = self.unit.sections;
+        match self.entry.attr_value(attribute)? {
+            AttributeValue::UnitRef(offset) => self.unit.at(offset),
+            AttributeValue::DebugInfoRef(offset) => {
+                sections.units().iter().find_map(|unit| unit.at(offset.to_unit_offset(&unit.raw.header)?))
+            }
+            AttributeValue::DebugTypesRef(signature) => sections.type_by_signature(signature.0),
+            _ => None,
+        }
+    }
+
+    /// The entry that carries the name and type of an inlined, or separately declared, one.
+    pub fn origin(&self) -> Self {
+        let origin = self.follow(gimli::DW_AT_abstract_origin).unwrap_or_else(|| self.clone());
+        origin.follow(gimli::DW_AT_specification).filter(|_| origin.name().is_none()).unwrap_or(origin)
+    }
+
+    pub fn children(&self) -> Vec<Self> {
+        let mut children = Vec::new();
+        let Ok(mut tree) = self.unit.raw.entries_tree(Some(self.offset())) else { return children };
+        let Ok(root) = tree.root() else { return children };
+        let mut nodes = root.children();
+        while let Ok(Some(node)) = nodes.next() {
+            children.push(Self { unit: self.unit, entry: node.entry().clone() });
+        }
+        children
+    }
+
+    pub fn covers(&self, address: u64) -> bool {
+        let Ok(mut ranges) = self.unit.sections.dwarf.die_ranges(&self.unit.raw, &self.entry) else {
+            return false;
+        };
+        std::iter::from_fn(|| ranges.next().ok()?).any(|range| (range.begin..range.end).contains(&address))
+    }
+
+    /// Whether a variable has a fixed address, as a static one does.
+    pub fn is_static(&self) -> bool {
+        let expression =
+            self.entry.attr_value(gimli::DW_AT_location).and_then(|location| location.exprloc_value());
+        let operation = expression.and_then(|expression| expression.0.first().copied().map(gimli::DwOp));
+        matches!(operation, Some(gimli::DW_OP_addr | gimli::DW_OP_addrx | gimli::DW_OP_GNU_addr_index))
+    }
+
+    pub fn is_struct(&self) -> bool {
+        matches!(
+            self.tag(),
+            gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type | gimli::DW_TAG_union_type
+        )
+    }
+
+    pub fn is_reference(&self) -> bool {
+        matches!(self.tag(), gimli::DW_TAG_reference_type | gimli::DW_TAG_rvalue_reference_type)
+    }
+
+    /// What a typedef, a qualifier or a type unit's stub stands for.
+    pub fn aliased(&self) -> Option<Self> {
+        use gimli::*;
+        match self.tag() {
+            DW_TAG_typedef
+            | DW_TAG_const_type
+            | DW_TAG_volatile_type
+            | DW_TAG_restrict_type
+            | DW_TAG_atomic_type
+            | DW_TAG_template_alias => self.follow(DW_AT_type),
+            _ => self.follow(DW_AT_signature),
+        }
+    }
+
+    /// The type under all typedefs and qualifiers.
+    pub fn unaliased(&self) -> Self {
+        std::iter::successors(self.aliased(), Self::aliased).take(64).last().unwrap_or_else(|| self.clone())
+    }
+}

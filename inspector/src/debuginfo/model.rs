@@ -1,0 +1,133 @@
+//! Types and mapped objects, as the rest of the inspector sees them.
+
+use omplens_core::map::Entry;
+use serde::{Deserialize, Serialize};
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Type {
+    pub name: String,
+    /// 0 if unknown.
+    pub size: u64,
+    pub alignment: NonZeroU64,
+    pub shape: Shape,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Shape {
+    Scalar,
+    /// A pointer or reference to data.
+    Pointer,
+    Array(Arc<Type>),
+    Struct(Vec<Member>),
+    /// A type whose contents are not described, or must not be looked into.
+    Opaque,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Member {
+    pub name: String,
+    pub offset: u64,
+    pub size: u64,
+    /// What the compiler assumes, which packing may have lowered.
+    pub alignment: NonZeroU64,
+    pub r#type: Arc<Type>,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Public,
+    Private,
+    Base,
+    BitField,
+    /// A reference, an unnamed member or one that the compiler made, which no clause can name.
+    Unnameable,
+}
+
+impl Type {
+    pub fn members(&self) -> &[Member] {
+        match &self.shape {
+            Shape::Struct(members) => members,
+            _ => &[],
+        }
+    }
+
+    /// The type itself, or what an array of any rank is made of.
+    pub fn element(self: &Arc<Self>) -> &Arc<Self> {
+        match &self.shape {
+            Shape::Array(element) => element.element(),
+            _ => self,
+        }
+    }
+
+    /// `double flux[4]`.
+    pub fn declare(&self, name: &str) -> String {
+        let bounds =
+            self.name.rfind(|c: char| !c.is_ascii_digit() && !"[]".contains(c)).map_or(0, |last| last + 1);
+        let bounds =
+            self.name.get(bounds..).and_then(|tail| tail.find('[')).map_or(self.name.len(), |at| bounds + at);
+        let (head, tail) = self.name.split_at(bounds);
+        format!("{head}{}{name}{tail}", if head.ends_with(['*', '&']) { "" } else { " " })
+    }
+}
+
+/// What a list item designates.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Object {
+    /// The item's type; for a section or a subscript, that of one element.
+    pub r#type: Arc<Type>,
+    /// What the compiler assumes of its address.
+    pub alignment: NonZeroU64,
+    pub is_section: bool,
+    /// The declared array that a section or subscript selects from.
+    pub array: Option<Array>,
+    /// The struct that the item is a member of.
+    pub container: Option<Container>,
+    /// From the entry's base to the item, or to element 0 of a section, if that is a constant.
+    pub offset_from_base: Option<u64>,
+    /// The function whose frame holds it.
+    pub local_to: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Array {
+    /// Unknown for a flexible or variable-length array.
+    pub size: Option<u64>,
+    pub alignment: NonZeroU64,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Container {
+    pub r#type: Arc<Type>,
+    /// The list item that maps all of it: `c`, or `p[0:1]`.
+    pub whole: String,
+    /// What precedes a member's name: `c.`, or `p->`.
+    pub prefix: String,
+    /// From its start to the member.
+    pub offset: u64,
+}
+
+impl Object {
+    /// Whether the runtime's numbers agree with the type. They do not for the extra entries that
+    /// compilers emit under an item's name, nor if the wrong declaration was found.
+    pub fn fits(&self, entry: &Entry) -> bool {
+        let size = entry.size.unsigned_abs();
+        match self.r#type.size {
+            0 => false,
+            element if self.is_section => size.is_multiple_of(element),
+            whole => size == whole,
+        }
+    }
+
+    /// The host address of the member, or of element 0 of a section.
+    pub fn start(&self, entry: &Entry) -> Option<u64> {
+        match self.is_section || self.array.is_some() {
+            true => Some(entry.object_base().wrapping_add(self.offset_from_base?)),
+            false => Some(entry.begin),
+        }
+    }
+}

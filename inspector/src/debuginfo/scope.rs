@@ -1,0 +1,133 @@
+//! Which declarations a name in a directive can mean.
+
+use super::die::{Die, Unit};
+use super::types::is_stored_member;
+use gimli::UnitOffset;
+use gimli::constants::*;
+use std::collections::HashMap;
+
+/// The names in one unit.
+#[derive(Default)]
+pub struct Index {
+    /// Every function, inlined call and block that has code, outer ones first.
+    scopes: Vec<UnitOffset>,
+    variables: HashMap<&'static str, Vec<Variable>>,
+    /// The structs that have a member of each name.
+    members: HashMap<&'static str, Vec<UnitOffset>>,
+    /// The qualified names of structs that are only declared here.
+    pub declared: HashMap<UnitOffset, String>,
+}
+
+#[derive(Clone, Copy)]
+struct Variable {
+    die: UnitOffset,
+    parent: UnitOffset,
+    function: Option<UnitOffset>,
+}
+
+/// A variable, and the function that it is local to.
+pub struct Candidate {
+    pub variable: Die,
+    pub function: Option<Die>,
+}
+
+fn is_function(tag: DwTag) -> bool {
+    matches!(tag, DW_TAG_subprogram | DW_TAG_inlined_subroutine)
+}
+
+/// An entry on the way down from the unit.
+pub struct Ancestor {
+    tag: DwTag,
+    offset: UnitOffset,
+    name: Option<&'static str>,
+}
+
+pub fn qualified(ancestors: &[Ancestor], name: &str) -> String {
+    ancestors
+        .iter()
+        .skip(1)
+        .map(|outer| outer.name.unwrap_or("?"))
+        .chain([name])
+        .collect::<Vec<_>>()
+        .join("::")
+}
+
+/// Visits every entry of a unit with its ancestors.
+pub fn walk(unit: &'static Unit, mut visit: impl FnMut(&[Ancestor], &Die)) {
+    let mut ancestors = Vec::new();
+    unit.walk(|depth, die| {
+        ancestors.truncate(depth);
+        visit(&ancestors, die);
+        let name = (die.is_struct() || die.tag() == DW_TAG_namespace).then(|| die.name()).flatten();
+        ancestors.push(Ancestor { tag: die.tag(), offset: die.offset(), name });
+    });
+}
+
+impl Index {
+    pub fn new(unit: &'static Unit) -> Self {
+        let mut index = Self::default();
+        walk(unit, |ancestors, die| _ = index.add(ancestors, die));
+        index
+    }
+
+    fn add(&mut self, ancestors: &[Ancestor], die: &Die) -> Option<()> {
+        let parent = ancestors.last()?.offset;
+        match die.tag() {
+            DW_TAG_subprogram | DW_TAG_inlined_subroutine | DW_TAG_lexical_block => {
+                self.scopes.extend((die.has(DW_AT_low_pc) || die.has(DW_AT_ranges)).then(|| die.offset()));
+            }
+            DW_TAG_variable | DW_TAG_formal_parameter => {
+                let function =
+                    ancestors.iter().rfind(|outer| is_function(outer.tag)).map(|outer| outer.offset);
+                self.variables.entry(die.origin().name()?).or_default().push(Variable {
+                    die: die.offset(),
+                    parent,
+                    function,
+                });
+            }
+            _ if is_stored_member(die) => self.members.entry(die.name()?).or_default().push(parent),
+            _ if die.is_struct() && die.has(DW_AT_declaration) => {
+                self.declared.insert(die.offset(), qualified(ancestors, die.name()?));
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    /// The variables of a name, in groups of falling likelihood: those in the scopes around
+    /// `address` from the inside out, those of the same function, then all of the unit's.
+    /// Optimisation and outlining move a directive's code out of its variables' scopes.
+    pub fn candidates(&self, unit: &'static Unit, address: u64, name: &str) -> Vec<Vec<Candidate>> {
+        let named = self.variables.get(name).map_or(&[][..], Vec::as_slice);
+        let group = |belongs: &dyn Fn(&Variable) -> bool| {
+            let candidate = |it: &Variable| {
+                Some(Candidate {
+                    variable: unit.at(it.die)?,
+                    function: unit.at(it.function.unwrap_or(it.parent)).filter(|_| it.function.is_some()),
+                })
+            };
+            named.iter().filter(|variable| belongs(variable)).filter_map(candidate).collect()
+        };
+        let mut groups = Vec::new();
+        for scope in self
+            .scopes
+            .iter()
+            .rev()
+            .filter_map(|offset| unit.at(*offset))
+            .filter(|scope| scope.covers(address))
+        {
+            groups.push(group(&|variable| variable.parent == scope.offset()));
+            if is_function(scope.tag()) {
+                let source = scope.follow(DW_AT_abstract_origin).unwrap_or(scope).offset();
+                groups.push(group(&|variable| variable.function == Some(source)));
+                break;
+            }
+        }
+        groups.push(group(&|_| true));
+        groups
+    }
+
+    pub fn structs_with_member(&self, unit: &'static Unit, name: &str) -> Vec<Die> {
+        self.members.get(name).into_iter().flatten().filter_map(|offset| unit.at(*offset)).collect()
+    }
+}

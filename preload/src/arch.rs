@@ -1,0 +1,71 @@
+//! Everything that differs between x86-64 and aarch64.
+//!
+//! Rust cannot read a function's return address, so each export is a two-instruction stub that
+//! passes it on in the first floating-point argument register, which no hooked function uses.
+
+/// The return address of a hooked call.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Caller(f64);
+
+impl Caller {
+    /// For our own calls, which any definition serves.
+    pub const NONE: Self = Self(0.0);
+
+    pub fn at(address: u64) -> Self {
+        Self(f64::from_bits(address))
+    }
+
+    pub fn address(self) -> u64 {
+        self.0.to_bits()
+    }
+}
+
+/// The body of a naked function that jumps to `$target`, adding a [`Caller`] argument.
+#[cfg(target_arch = "x86_64")]
+macro_rules! jump_with_caller {
+    ($target:path) => {
+        std::arch::naked_asm!("movq xmm0, qword ptr [rsp]", "jmp {}", sym $target)
+    };
+}
+
+#[cfg(target_arch = "aarch64")]
+macro_rules! jump_with_caller {
+    ($target:path) => {
+        std::arch::naked_asm!("fmov d0, x30", "b {}", sym $target)
+    };
+}
+
+/// The body of a naked function of two arguments. It asks `$router` where to go and jumps there,
+/// so that the target sees the original return address.
+#[cfg(target_arch = "x86_64")]
+macro_rules! jump_by_router {
+    ($router:path) => {
+        std::arch::naked_asm!(
+            "push rdi", "push rsi", "sub rsp, 8",
+            "call {}",
+            "add rsp, 8", "pop rsi", "pop rdi",
+            "jmp rax",
+            sym $router,
+        )
+    };
+}
+
+#[cfg(target_arch = "aarch64")]
+macro_rules! jump_by_router {
+    ($router:path) => {
+        std::arch::naked_asm!(
+            "stp x29, x30, [sp, #-32]!", "stp x0, x1, [sp, #16]",
+            "bl {}",
+            "mov x16, x0",
+            "ldp x0, x1, [sp, #16]", "ldp x29, x30, [sp], #32",
+            "br x16",
+            sym $router,
+        )
+    };
+}
+
+#[cfg(target_arch = "x86_64")]
+pub const ELF_MACHINE: u16 = libc::EM_X86_64;
+#[cfg(target_arch = "aarch64")]
+pub const ELF_MACHINE: u16 = libc::EM_AARCH64;

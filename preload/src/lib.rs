@@ -1,0 +1,23 @@
+//! `libomplens.so`: hooks that record a program's offloading and answer `omp_target_is_accessible`.
+//!
+//! It lives in someone else's process. All of its own work runs inside [`guard::own`], and no lock
+//! is held across a forwarded call. The modules that may use `unsafe` are marked where they are declared.
+
+#[allow(unsafe_code)]
+#[macro_use]
+mod arch;
+#[allow(unsafe_code)]
+#[macro_use]
+mod hook;
+mod cuda;
+mod guard;
+#[allow(unsafe_code)]
+mod lifecycle;
+mod linker;
+mod openmp;
+mod query;
+mod settings;
+#[allow(unsafe_code)]
+mod sys;
+mod trace;
+mod tracker;

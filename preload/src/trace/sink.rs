@@ -1,0 +1,173 @@
+//! The trace file. A line is in the kernel's hands when `append` returns.
+//!
+//! The file is grown ahead of use by writing blanks. That turns a full disk into an error instead
+//! of a `SIGBUS`, and leaves a tail after a crash that every JSON reader skips.
+
+use super::window::Window;
+use crate::settings::Settings;
+use crate::sys::without_signals;
+use nix::sys::statfs::{self, FsType};
+use omplens_core::span::Span;
+use std::fs::{File, OpenOptions};
+use std::io::{self, ErrorKind};
+use std::os::fd::IntoRawFd;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+/// Room that is kept for saying why recording stopped.
+const LAST_WORDS: u64 = 512;
+const SMALLEST_STEP: u64 = 16 << 10;
+const LARGEST_STEP: u64 = 1 << 20;
+
+pub struct Sink {
+    path: PathBuf,
+    identity: (u64, u64),
+    cap: u64,
+    may_map: bool,
+    written: u64,
+    reserved: u64,
+    window: Option<Window>,
+    /// Kept open only where there is no window.
+    file: Option<File>,
+}
+
+impl Sink {
+    /// Creates `STEM.jsonl`, or `STEM-2.jsonl` and so on: an `exec` keeps the process id.
+    pub fn create(folder: &Path, stem: &str, settings: &Settings) -> io::Result<Self> {
+        std::fs::create_dir_all(folder)?;
+        let run = settings.run.as_ref().map(|run| format!(".{run}")).unwrap_or_default();
+        let mut path = folder.join(format!("{stem}{run}.jsonl"));
+        let mut attempt = 1;
+        let file = loop {
+            match File::create_new(&path) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => attempt += 1,
+                created => break created?,
+            }
+            path = folder.join(format!("{stem}-{attempt}{run}.jsonl"));
+        };
+        let (identity, may_map) = (identity(&file)?, settings.may_map && overwrites_in_place(&file));
+        Ok(Self {
+            path,
+            identity,
+            cap: settings.size_cap,
+            may_map,
+            written: 0,
+            reserved: 0,
+            window: None,
+            file: None,
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn append(&mut self, line: &[u8]) -> io::Result<()> {
+        let needed = self.written + line.len() as u64 + LAST_WORDS;
+        if needed > self.reserved {
+            self.grow(needed)?;
+        }
+        self.append_last_words(line)
+    }
+
+    /// Appends a short line to a file that may no longer be able to grow.
+    pub fn append_last_words(&mut self, line: &[u8]) -> io::Result<()> {
+        let offset = self.written;
+        match &mut self.window {
+            Some(window) if offset + line.len() as u64 <= self.reserved => window.write(offset, line),
+            _ => self.with_file(|file| file.write_all_at(line, offset))?,
+        }
+        self.written += line.len() as u64;
+        Ok(())
+    }
+
+    /// Ends the file with `line`. A later `append` takes its place.
+    pub fn close(&mut self, line: &[u8]) -> io::Result<()> {
+        let offset = self.written;
+        (self.window, self.reserved) = (None, offset);
+        self.with_file(|file| {
+            file.write_all_at(line, offset)?;
+            file.set_len(offset + line.len() as u64)
+        })
+    }
+
+    fn grow(&mut self, needed: u64) -> io::Result<()> {
+        if needed > self.cap {
+            return Err(io::Error::other(format!("it reached OMPLENS_MAX_SIZE, {} bytes", self.cap)));
+        }
+        let mut reserved = self.reserved;
+        let wanted = (needed + self.written.clamp(SMALLEST_STEP, LARGEST_STEP)).min(self.cap);
+        let filled = self.with_file(|file| {
+            static BLANKS: [u8; 64 << 10] = [b' '; 64 << 10];
+            while reserved < wanted {
+                reserved += file
+                    .write_at(&BLANKS[..BLANKS.len().min((wanted - reserved) as usize)], reserved)?
+                    as u64;
+            }
+            Ok(())
+        });
+        let offsets = Span { begin: self.written, end: reserved };
+        self.reserved = reserved;
+        self.window = None;
+        if self.may_map {
+            self.window = self.with_file(|file| Ok(Window::map(file, offsets)))?;
+        }
+        if self.window.is_some() {
+            self.release_file();
+        }
+        if reserved < needed { filled } else { Ok(()) }
+    }
+
+    fn with_file<T>(&mut self, work: impl FnOnce(&File) -> io::Result<T>) -> io::Result<T> {
+        let file = match self.take_file() {
+            Some(file) => file,
+            None => self.reopen()?,
+        };
+        without_signals(|| work(self.file.insert(file)))
+    }
+
+    fn reopen(&self) -> io::Result<File> {
+        let file = OpenOptions::new().read(true).write(true).open(&self.path)?;
+        if identity(&file)? != self.identity {
+            return Err(io::Error::other("the file was replaced"));
+        }
+        // `try_clone` picks a number above 2: a program with no stdout must not print into the trace.
+        file.try_clone()
+    }
+
+    /// The open file, unless the program has closed its descriptor and perhaps reused the number.
+    fn take_file(&mut self) -> Option<File> {
+        let file = self.file.take()?;
+        if identity(&file).is_ok_and(|identity| identity == self.identity) {
+            return Some(file);
+        }
+        let _not_ours = file.into_raw_fd();
+        None
+    }
+
+    fn release_file(&mut self) {
+        drop(self.take_file());
+    }
+}
+
+impl Drop for Sink {
+    fn drop(&mut self) {
+        self.release_file();
+    }
+}
+
+fn identity(file: &File) -> io::Result<(u64, u64)> {
+    file.metadata().map(|metadata| (metadata.dev(), metadata.ino()))
+}
+
+/// On other file systems, copy-on-write and networked ones among them, a store to a mapped page
+/// can fail, and the only report of that is a signal.
+fn overwrites_in_place(file: &File) -> bool {
+    const KNOWN: [FsType; 4] = [
+        statfs::EXT4_SUPER_MAGIC,
+        statfs::XFS_SUPER_MAGIC,
+        statfs::TMPFS_MAGIC,
+        statfs::OVERLAYFS_SUPER_MAGIC,
+    ];
+    statfs::fstatfs(file).is_ok_and(|status| KNOWN.contains(&status.filesystem_type()))
+}

@@ -1,0 +1,14 @@
+//! End-to-end tests: real programs on real runtimes. `scripts/test` installs what they need.
+
+mod access;
+mod cases;
+mod command_line;
+mod constructs;
+mod debug_info;
+mod harm;
+mod loss;
+mod misaligned;
+mod random_structs;
+mod ranks;
+mod reading;
+mod support;

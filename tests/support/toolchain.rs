@@ -1,0 +1,170 @@
+//! The compilers and runtimes that `scripts/test` installs. What they build is cached by content.
+
+use super::{Finish, Program, fixture, scratch, text};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+pub const VERSIONS: [u32; 5] = [14, 15, 16, 19, 22];
+
+pub fn tool(relative: &str) -> PathBuf {
+    let variable = |name| std::env::var_os(name).map(PathBuf::from);
+    let cache = variable("XDG_CACHE_HOME").unwrap_or_else(|| variable("HOME").unwrap().join(".cache"));
+    let path = variable("OMPLENS_TOOLS").unwrap_or(cache.join("omplens-tools")).join(relative);
+    assert!(path.exists(), "{} is missing; scripts/test installs it", path.display());
+    path
+}
+
+/// The folder with a version's libomptarget and libomp.
+pub fn runtime(llvm: u32) -> PathBuf {
+    tool(&format!("llvm-{llvm}/usr/lib/llvm-{llvm}/lib"))
+}
+
+fn cache_folder(key: &[u8]) -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR"))
+        .join(format!("built/{:016x}", xxhash_rust::xxh3::xxh3_64(key)));
+    std::fs::create_dir_all(&folder).unwrap();
+    folder
+}
+
+/// Tests run at the same time, so a file appears whole or not at all.
+fn cached(name: &str, key: &[u8], make: impl FnOnce(&Path)) -> PathBuf {
+    let (path, scratch) = (cache_folder(key).join(name), scratch());
+    if !path.exists() {
+        make(&scratch.path().join(name));
+        let _ = std::fs::hard_link(scratch.path().join(name), &path);
+    }
+    path
+}
+
+/// A source file with this content.
+pub fn source(name: &str, content: &str) -> PathBuf {
+    cached(name, content.as_bytes(), |path| std::fs::write(path, content).unwrap())
+}
+
+/// Runs a compiler with `-o`, unless it has been run on the same inputs.
+pub fn build(name: &str, compiler: &mut Command) -> PathBuf {
+    let headers = ["programs/expect.h", "cuda/driver.h"].map(fixture);
+    let inputs =
+        compiler.get_args().map(PathBuf::from).chain(headers).filter_map(|file| std::fs::read(file).ok());
+    let key = [format!("{compiler:?}").into_bytes()].into_iter().chain(inputs).flatten().collect::<Vec<_>>();
+    cached(name, &key, |path| drop(compiler.arg("-o").arg(path).finish().succeeded()))
+}
+
+pub fn gcc(name: &str, source: &Path, flags: &[&str]) -> PathBuf {
+    build(name, Command::new("gcc").args(["-g", "-fPIC", "-pthread"]).arg(source).args(flags))
+}
+
+/// The compiler for a source file, set up for a version's runtime but with no offload target yet.
+pub fn openmp_compiler(llvm: u32, source: &Path) -> Command {
+    let (lib, language) = (runtime(llvm), source.extension().unwrap().to_str().unwrap());
+    let mut command = Command::new(format!(
+        "{}-{llvm}",
+        if language == "f90" {
+            "flang"
+        } else if language == "cpp" {
+            "clang++"
+        } else {
+            "clang"
+        }
+    ));
+    if language == "f90" {
+        let shim = gcc("shim.o", &fixture("programs/flang_host_shim.c"), &["-c"]);
+        command.args([
+            "-fopenmp-version=52",
+            "-Xoffload-linker",
+            &text(shim),
+            "-J",
+            env!("CARGO_TARGET_TMPDIR"),
+        ]);
+    } else {
+        let headers = lib.join("clang").read_dir().unwrap().next().unwrap().unwrap().path().join("include");
+        command.args(["-fopenmp-version=51", "-w", "-isystem", &text(headers)]);
+    }
+    command.args(["-fopenmp", &format!("-L{}", text(&lib))]).arg(source);
+    command.env("LIBRARY_PATH", lib).env("PATH", format!("/usr/lib/llvm-{llvm}/bin:/usr/bin:/bin"));
+    command
+}
+
+/// The same, for the host plugin.
+pub fn compiler(llvm: u32, source: &Path) -> Command {
+    let mut command = openmp_compiler(llvm, source);
+    command.arg("-fopenmp-targets=x86_64-pc-linux-gnu");
+    command
+}
+
+pub fn offload(llvm: u32, source: &Path, flags: &[&str]) -> Program {
+    let name = source.file_stem().unwrap().to_str().unwrap();
+    let name = if flags.contains(&"-shared") { format!("lib{name}.so") } else { name.into() };
+    Program::new(build(&name, compiler(llvm, source).args(flags))).on(llvm)
+}
+
+/// A program from `tests/programs`, with debug information.
+pub fn program(llvm: u32, name: &str, flags: &[&str]) -> Program {
+    offload(llvm, &fixture("programs").join(name), &[&["-g"], flags].concat())
+}
+
+/// A program from a text, with debug information.
+pub fn snippet(llvm: u32, name: &str, content: &str) -> Program {
+    offload(llvm, &source(name, content), &["-g"])
+}
+
+pub fn storm(regions: u32) -> Program {
+    program(22, "storm.c", &["-O2"]).args([regions])
+}
+
+/// The stand-in driver, whose folder has it under both of the real one's names.
+pub fn driver() -> PathBuf {
+    let driver =
+        gcc("libcuda.so.1", &fixture("cuda/driver.c"), &["-shared", "-Wl,-Bsymbolic,-soname,libcuda.so.1"]);
+    let _ = std::os::unix::fs::symlink("libcuda.so.1", driver.with_file_name("libcuda.so"));
+    driver
+}
+
+/// The mock runtime, as an argument for the linker.
+pub fn mock_cudart(kind: &str) -> String {
+    let source = fixture("cuda/runtime.c");
+    text(match kind {
+        "static" => gcc("cudart.o", &source, &["-c", "-g0", "-fvisibility=hidden"]),
+        "shared" => gcc("libcudart.so.13", &source, &["-shared"]),
+        _ => gcc("libcudart.so.13", &source, &["-shared", "-DDRIVERLESS"]),
+    })
+}
+
+/// A copy of a file with its bytes changed.
+pub fn patched(path: &Path, name: &str, change: impl FnOnce(&mut Vec<u8>)) -> PathBuf {
+    let mut bytes = std::fs::read(path).unwrap();
+    change(&mut bytes);
+    // Written by another process: one of our threads could fork while we held it open for writing.
+    cached(name, &bytes, |copy| {
+        let plain = copy.with_file_name("bytes");
+        std::fs::write(&plain, &bytes).unwrap();
+        Command::new("install").args([&plain, copy]).finish().succeeded();
+    })
+}
+
+impl Program {
+    pub fn with_driver(self) -> Self {
+        self.libraries(driver().parent().unwrap())
+    }
+
+    /// Labels the embedded image as sm_90, so that the real CUDA plugin takes it to the stand-in driver.
+    pub fn on_cuda(mut self) -> Self {
+        self.path = patched(&self.path, "sm90", |bytes| {
+            let image =
+                4 + bytes[4..].windows(7).position(|window| window == b"\x7fELF\x02\x01\x01").unwrap();
+            bytes[image + 7..][..2].copy_from_slice(&[51, 7]);
+            bytes[image + 18..][..2].copy_from_slice(&190u16.to_le_bytes());
+            bytes[image + 48..][..4].copy_from_slice(&0x55au32.to_le_bytes());
+        });
+        self.with_driver()
+    }
+
+    /// Makes the host plugin's blocks as aligned as a GPU's.
+    pub fn with_gpu_alignment(self) -> Self {
+        let malloc = source(
+            "malloc.c",
+            "#include <malloc.h>\nvoid *malloc(size_t size) { return memalign(256, size); }",
+        );
+        self.preload(gcc("libaligned.so", &malloc, &["-shared"]))
+    }
+}
