@@ -102,9 +102,9 @@ fn every_row_of_the_truth_table_through_every_door() {
         let program = program.clone().args([door]);
         for attributes in [&[][..], &[(88, 1)], &[(91, 0), (89, 0)], &[(88, 1), (91, 0)], &[(41, 0), (83, 0)]]
         {
-            check(&with_attributes(program.clone(), attributes), 58);
+            check(&with_attributes(program.clone(), attributes), 60);
         }
-        check(&program.env("STANDIN_WC_ELSEWHERE", 1), 58);
+        check(&program.env("STANDIN_WC_ELSEWHERE", 1), 60);
     }
 }
 
@@ -246,6 +246,7 @@ fn old_runtimes_link_against_the_library_from_c_and_fortran() {
 fn libgomp_is_left_alone_and_said_to_be_untraced() {
     let code = "
         #include <omp.h>
+        #include <stddef.h>
         __attribute__((weak)) int omp_target_is_accessible(const void *, size_t, int);
         int main(int argc, char **argv) {
           int x = 0, host = omp_get_initial_device();

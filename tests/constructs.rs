@@ -6,8 +6,9 @@ use serde_json::json;
 #[test]
 fn each_construct_is_recorded_exactly_once() {
     for llvm in VERSIONS {
-        let run = program(llvm, "every_construct.c", &[]).preloaded().succeeded();
-        assert_eq!(run.done.stdout, "2 2 2 7\n");
+        let program = program(llvm, "every_construct.c", &[]);
+        let run = program.preloaded().succeeded();
+        assert_eq!(run.done.stdout, program.bare().stdout);
         let sites = run.records("site");
         let begun: Vec<_> =
             run.records("begin").iter().map(|begin| &sites[number(&begin["site"]) as usize]).collect();

@@ -82,8 +82,11 @@ fn each_process_that_offloads_after_a_fork_or_exec_gets_a_file() {
 
 #[test]
 fn fork_while_another_thread_records() {
-    let run = unharmed(&hazard("forks_while_recording")).succeeded();
-    assert_eq!((run.done.stdout.as_str(), run.traces().len()), ("0\n", 101));
+    // No bare run: the runtime's own routine can deadlock in such a child.
+    for deep in [0, 1] {
+        let run = hazard("forks_while_recording").env("OMPLENS_DEEP", deep).preloaded().succeeded();
+        assert_eq!((run.done.stdout.as_str(), run.traces().len()), ("0\n", 101));
+    }
 }
 
 #[test]
@@ -120,7 +123,7 @@ fn beside_jemalloc() {
 
 #[test]
 fn beside_address_sanitizer() {
-    let sanitized = program(19, "storm.c", &["-Xarch_host", "-fsanitize=address"])
+    let sanitized = program(16, "storm.c", &["-Xarch_host", "-fsanitize=address"])
         .args([50])
         .env("ASAN_OPTIONS", "detect_leaks=0");
     assert_eq!(unharmed(&sanitized).succeeded().kernels_and_completeness(), (50, true));

@@ -53,9 +53,11 @@ fn sample(random: &mut Rng, index: u64) -> Sample {
     let packed = random.u8(..8) == 0;
     // DWARF shows packing only through an offset that is otherwise impossible.
     let mut body = if packed { "char lead; int odd;" } else { "" }.to_owned();
-    let count = random.usize(2..8);
+    let count = random.usize(4..9);
     for member in 0..count {
-        let kind = if random.bool() { TYPES[random.usize(..6)] } else { random.choice(TYPES).unwrap() };
+        let (plain, wide) = (&TYPES[..6], &TYPES[11..18]);
+        let pool = random.choice([plain, plain, wide, &TYPES]).unwrap();
+        let kind = random.choice(pool).unwrap();
         body += &match random.u8(..12) {
             0 => format!(" unsigned bits{member} : {}; {kind} m{member};", random.u8(1..20)),
             1 | 2 => format!(" {kind} m{member}[{}];", random.u8(1..6)),
@@ -66,9 +68,9 @@ fn sample(random: &mut Rng, index: u64) -> Sample {
     }
     let (variable, prefix) =
         [("s", "s."), ("storage[2], *s = storage + 1", "s->"), ("s[3]", "s[2].")][random.usize(..3)];
-    let wanted = random.usize(1..=count);
+    let wanted = random.usize(1..count);
     let mut items: Vec<String> =
-        random.choose_multiple(0..count, wanted).iter().map(|member| format!("{prefix}m{member}")).collect();
+        random.choose_multiple(1..count, wanted).iter().map(|member| format!("{prefix}m{member}")).collect();
     random.shuffle(&mut items);
     Sample {
         declaration: format!(
@@ -123,7 +125,7 @@ fn errors(llvm: u32, level: &str, samples: &[Sample]) -> Vec<serde_json::Value> 
 fn findings_agree_with_kernels_and_their_fixes_work() {
     for llvm in [16, 22] {
         let mut found = 0;
-        for seed in 0..sample_size(2) {
+        for seed in 0..sample_size(4) {
             let (mut random, level) = (Rng::with_seed(seed), ["-O0", "-O2"][seed as usize % 2]);
             let mut samples: Vec<Sample> =
                 (0..STRUCTS_A_PROGRAM).map(|index| sample(&mut random, index)).collect();
@@ -136,7 +138,7 @@ fn findings_agree_with_kernels_and_their_fixes_work() {
             }
             assert!(errors(llvm, level, &samples).is_empty(), "seed {seed} on {llvm}");
         }
-        println!("LLVM {llvm}: {} structs, {found} misaligned members", sample_size(2) * STRUCTS_A_PROGRAM);
+        println!("LLVM {llvm}: {} structs, {found} misaligned members", sample_size(4) * STRUCTS_A_PROGRAM);
         assert!(found >= 5);
     }
 }

@@ -16,6 +16,7 @@ mod replay;
 mod report;
 mod rules;
 mod text;
+mod untyped;
 
 use clap::Parser;
 use std::io::{self, Write};

@@ -93,7 +93,7 @@ pub fn demangled(symbol: &str) -> String {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ItemName {
     pub expression: Option<String>,
-    /// In C and C++, where the expression's last variable or member is declared.
+    /// The line that declares the member which the expression ends in, or else its variable.
     pub declared_at: Option<u32>,
     pub fortran: bool,
 }
@@ -104,7 +104,9 @@ impl ItemName {
         let Some((names, line, _)) = fields(text) else { return Self::default() };
         match names.rsplit_once(';') {
             Some((file, expression)) if is_fortran_file(file) && !is_path(expression) => {
-                Self { expression: known(expression), declared_at: None, fortran: true }
+                // For a component, flang gives the directive's line.
+                let declared_at = line.filter(|_| !expression.contains('%'));
+                Self { expression: known(expression), declared_at, fortran: true }
             }
             _ => Self {
                 expression: names.split(';').next().and_then(known),
@@ -140,8 +142,8 @@ mod tests {
         };
         assert_eq!(parsed(";s.p[2:4];e.c;9;21;;"), (Some("s.p[2:4]".into()), Some(9), false));
         assert_eq!(parsed(";s.f;odd;name.c;9;21;;"), (Some("s.f".into()), Some(9), false));
-        assert_eq!(parsed(";/a/b.F90;grid(1:n/2);21;14;;"), (Some("grid(1:n/2)".into()), None, true));
-        assert_eq!(parsed(";b.f90;unknown;21;14;;"), (None, None, true));
+        assert_eq!(parsed(";/a/b.F90;grid(1:n/2);21;14;;"), (Some("grid(1:n/2)".into()), Some(21), true));
+        assert_eq!(parsed(";b.f90;x%v;21;14;;"), (Some("x%v".into()), None, true));
         assert_eq!(parsed(";unknown;unknown;0;0;;"), (None, None, false));
     }
 

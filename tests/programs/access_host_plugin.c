@@ -31,9 +31,9 @@ int main(void) {
     ORDINARY(heap, 64);
 #pragma omp target data use_device_ptr(heap)
     copy = heap;
-    EXPECT(copy, 64, 0, 1, SHARED ? "pageable" : "own-memory");
+    EXPECT(SHARED ? heap : copy, 64, 0, 1, SHARED ? "pageable" : "own-memory");
   }
-  ORDINARY(copy, 64);
+  ORDINARY(SHARED ? heap : copy, 64);
 
   MUST(cudaFreeHost(b) || cudaFree(managed) || cudaHostUnregister(range));
   omp_target_free(own, 0);

@@ -123,6 +123,16 @@ impl Object {
         }
     }
 
+    /// Whether the entry's offset from its base is one that this object can have.
+    pub fn is_placed_like(&self, entry: &Entry) -> bool {
+        let Some(start) = self.offset_from_base else { return true };
+        let into = entry.begin.wrapping_sub(entry.object_base()).wrapping_sub(start);
+        match &self.array {
+            Some(array) => into < array.size.unwrap_or(1 << 62) && into.is_multiple_of(self.r#type.size),
+            None => self.is_section || into == 0,
+        }
+    }
+
     /// The host address of the member, or of element 0 of a section.
     pub fn start(&self, entry: &Entry) -> Option<u64> {
         match self.is_section || self.array.is_some() {

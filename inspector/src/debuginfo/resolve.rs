@@ -17,47 +17,53 @@ type Steps<'a> = [(&'a str, Step<'a>)];
 pub fn resolve(binary: &mut Binary, address: u64, name: &ItemName) -> Option<Vec<Object>> {
     let (unit, item) = (binary.unit_at(address)?, expression::parse(name.expression.as_ref()?)?);
     let index = binary.index(unit);
-    let last_member = item.steps.iter().rposition(|(_, step)| matches!(step, Step::Member(_)));
-    // The compiler says where the last name is declared, which rules out its namesakes.
-    let declared_at =
-        name.declared_at.filter(|_| item.variable != "this" || last_member.is_some()).map(u64::from);
-    let distinct = |walks: Vec<Walk>| {
-        let mut objects = Vec::new();
-        for walk in walks.into_iter().filter(|walk| declared_at.is_none() || walk.declared_at == declared_at)
-        {
-            if !objects.contains(&walk.object) {
-                objects.push(walk.object);
-            }
+    // Clang says where a name is declared, which rules out its namesakes: the member that the item
+    // ends in, or else its variable.
+    let ends_in_member = matches!(item.steps.last(), Some((_, Step::Member(_))));
+    let is_at_line = |line: Option<u64>| name.declared_at.is_none_or(|stated| line == Some(stated.into()));
+    let finish = |binary: &mut Binary, walk: Walk, steps: &Steps| {
+        walk.follow(binary, steps)
+            .filter(|walk| !ends_in_member || is_at_line(walk.member_line))
+            .map(|walk| walk.object)
+    };
+    let from_variable = |binary: &mut Binary, candidate: Candidate| {
+        let walk = Walk::from_variable(binary, &candidate, name.fortran)?;
+        finish(binary, walk, &item.steps)
+    };
+    let is_meant = |candidate: &Candidate| {
+        ends_in_member
+            || item.variable == "this"
+            || is_at_line(candidate.variable.origin().number(DW_AT_decl_line))
+    };
+    let in_unit = index.candidates(unit, address, item.variable).into_iter().find_map(|group| {
+        distinct(group.into_iter().filter(is_meant).filter_map(|candidate| from_variable(binary, candidate)))
+    });
+    let global = |binary: &mut Binary| {
+        let variable = binary.global(item.variable)?;
+        from_variable(binary, Candidate { variable, function: None }).map(|object| vec![object])
+    };
+    // A mapper's variable has no entry, so all that is left is to find a struct with such a member.
+    let by_member = |binary: &mut Binary| {
+        let position = item.steps.iter().position(|(_, step)| matches!(step, Step::Member(_)))?;
+        let (_, Step::Member(member)) = item.steps[position] else { return None };
+        distinct(index.structs_with_member(unit, member).into_iter().filter_map(|parent| {
+            let mut walk = Walk::from_type(binary, parent, name.fortran);
+            walk.through_pointer = position > 0 && item.steps[position - 1].1 == Step::Dereference;
+            walk.into_array = (position <= usize::from(walk.through_pointer)).then_some(0);
+            finish(binary, walk, &item.steps[position..])
+        }))
+    };
+    in_unit.or_else(|| global(binary)).or_else(|| by_member(binary))
+}
+
+fn distinct(found: impl Iterator<Item = Object>) -> Option<Vec<Object>> {
+    let mut objects = Vec::new();
+    for object in found {
+        if !objects.contains(&object) {
+            objects.push(object);
         }
-        (!objects.is_empty()).then_some(objects)
-    };
-    let from_variables = |binary: &mut Binary, group: Vec<Candidate>| {
-        let walk =
-            |candidate| Walk::from_variable(binary, &candidate, name.fortran)?.follow(binary, &item.steps);
-        distinct(group.into_iter().filter_map(walk).collect())
-    };
-    let groups = index.candidates(unit, address, item.variable);
-    if let Some(objects) = groups.into_iter().find_map(|group| from_variables(binary, group)) {
-        return Some(objects);
     }
-    // A mapper's variable, or an `extern` one, has no entry; a member can be found by its declaration.
-    let by_member =
-        item.steps.iter().enumerate().filter(|_| declared_at.is_some()).find_map(|(position, (_, step))| {
-            let Step::Member(member) = step else { return None };
-            let walk = |parent: Die| {
-                let mut walk = Walk::from_type(binary, parent, name.fortran);
-                walk.through_pointer = position > 0 && item.steps[position - 1].1 == Step::Dereference;
-                walk.object.offset_from_base =
-                    walk.object.offset_from_base.filter(|_| position <= usize::from(walk.through_pointer));
-                walk.follow(binary, &item.steps[position..])
-            };
-            distinct(index.structs_with_member(unit, member).into_iter().filter_map(walk).collect())
-        });
-    by_member.or_else(|| {
-        // Its declaration in a header is not the definition that DWARF describes.
-        let global = Candidate { variable: binary.global(item.variable)?, function: None };
-        Some(vec![Walk::from_variable(binary, &global, name.fortran)?.follow(binary, &item.steps)?.object])
-    })
+    (!objects.is_empty()).then_some(objects)
 }
 
 struct Walk {
@@ -67,8 +73,8 @@ struct Walk {
     subscripts: usize,
     /// From the start of the array that was subscripted to the current value, if that is a constant.
     into_array: Option<u64>,
-    /// Where the latest variable or member is declared.
-    declared_at: Option<u64>,
+    /// Where the member that the previous step selected is declared.
+    member_line: Option<u64>,
     /// The previous step followed a pointer.
     through_pointer: bool,
     /// An array here may run past its declared end: it ends a struct, or is a Fortran dummy argument.
@@ -94,7 +100,7 @@ impl Walk {
             die,
             subscripts: 0,
             into_array: Some(0),
-            declared_at: None,
+            member_line: None,
             through_pointer: false,
             may_run_on: false,
             fortran,
@@ -106,7 +112,6 @@ impl Walk {
         let type_die = candidate.variable.follow(DW_AT_type).or_else(|| declaration.follow(DW_AT_type))?;
         let mut walk = Self::from_type(binary, type_die, fortran);
         walk.may_run_on = declaration.tag() == DW_TAG_formal_parameter;
-        walk.declared_at = declaration.number(DW_AT_decl_line);
         if let Some(stated) = declared_alignment(&candidate.variable).or(declared_alignment(&declaration)) {
             walk.object.alignment = stated;
         }
@@ -155,7 +160,7 @@ impl Walk {
             local_to: self.object.local_to.clone(),
             ..next.object
         };
-        (next.declared_at, next.may_run_on) =
+        (next.member_line, next.may_run_on) =
             (member.number(DW_AT_decl_line), found.is_last && self.object.local_to.is_none());
         next.see_through_reference(binary)
     }
@@ -206,12 +211,12 @@ impl Walk {
             array: self.object.array.clone().or(Some(declared)),
             ..self.object
         };
-        Some(Self { declared_at: self.declared_at, ..next })
+        Some(next)
     }
 
     fn pointee(&self, binary: &mut Binary, pointer: &Die) -> Option<Self> {
         Some(Self {
-            declared_at: self.declared_at,
+            member_line: self.member_line,
             ..Self::from_type(binary, pointer.follow(DW_AT_type)?, self.fortran)
         })
     }

@@ -128,7 +128,7 @@ impl Layout {
 }
 
 /// The bytes in any of the spans; flang's entries overlap.
-fn covered(mut spans: Vec<Span>) -> u64 {
+pub fn covered(mut spans: Vec<Span>) -> u64 {
     spans.sort();
     let add = |(total, reached): (u64, u64), span: Span| {
         (total + Span { begin: span.begin.max(reached), ..span }.len(), reached.max(span.end))

@@ -1,7 +1,8 @@
 //! A struct's layout as lines of text.
 
-use crate::layout::{Layout, Row, State};
+use crate::layout::{Layout, Row, State, covered};
 use crate::text::{counted, table};
+use omplens_core::span::Span;
 
 /// Members beyond this many are left out of a finding, away from the ones that matter.
 const BRIEF_ROWS: usize = 24;
@@ -52,18 +53,21 @@ pub fn full(layout: &Layout) -> Vec<String> {
     let heading = [layout.heading(), "host".into(), "size".into(), "device".into(), "needs".into()].into();
     let mut lines =
         table(&[heading].into_iter().chain(layout.rows.iter().map(cells)).collect::<Vec<_>>(), &[1, 2, 3, 4]);
-    let total = |states: &[State]| -> u64 {
-        layout
-            .rows
-            .iter()
-            .filter(|row| states.contains(&row.state))
-            .fold(0, |sum, row| sum.saturating_add(row.size))
+    let total = |state| {
+        covered(
+            layout
+                .rows
+                .iter()
+                .filter(|row| row.state == state)
+                .map(|row| Span::sized(row.offset, row.size))
+                .collect(),
+        )
     };
     lines.push(format!(
         "mapped: {}; in gaps: {}; in holes: {}; device block: {}",
         counted(layout.mapped, "byte"),
-        total(&[State::Gap]),
-        total(&[State::Hole]),
+        total(State::Gap),
+        total(State::Hole),
         layout.block_size
     ));
     lines.push(format!("padding: {}", layout.why));

@@ -1,7 +1,7 @@
 //! The modules, names, sites and lists that a trace defines and then refers to by id.
 
 use super::clause::{Clauses, Item, Site};
-use crate::debuginfo::model::Object;
+use crate::debuginfo::model::{Object, Type};
 use crate::debuginfo::{Address, DebugInfo, expression};
 use crate::place::{ItemName, Place};
 use omplens_core::map::{self, Entry, Flags, Map};
@@ -127,12 +127,16 @@ impl<'a> Catalog<'a> {
     }
 
     fn describe(&self, site: &Site, listed: &Entry, map: &Map) -> Item {
-        let item = self.item(site, &map.entry, map.listed_at, map.combined);
-        if map.component.is_none() || map.combined || item.object.is_some() {
-            return item;
+        let outer = self.item(site, listed, map, None);
+        if map.component.is_none() {
+            return outer;
         }
         // A mapper's own variable stands for what the directive named.
-        let outer = self.item(site, listed, map.listed_at, false);
+        let item =
+            self.item(site, &map.entry, map, outer.object.as_ref().map(|object| &**object.r#type.element()));
+        if map.combined || item.object.is_some() {
+            return item;
+        }
         let is_whole = listed.span().covers(map.entry.span())
             && outer.object.as_ref().is_some_and(|object| {
                 map.entry.size > 0 && map.entry.span().len().is_multiple_of(object.r#type.element().size)
@@ -144,7 +148,9 @@ impl<'a> Catalog<'a> {
         }
     }
 
-    fn item(&self, site: &Site, entry: &Entry, position: usize, combined: bool) -> Item {
+    /// `entry` is the map's own, or the one whose mapper made it. That mapper is for `mapped_type`.
+    fn item(&self, site: &Site, entry: &Entry, map: &Map, mapped_type: Option<&Type>) -> Item {
+        let (position, combined) = (map.listed_at, map.combined && !entry.mapper);
         let Some((id, name)) = entry.name.and_then(|id| Some((id, self.names.get(&id)?))) else {
             return Item::named(None, position);
         };
@@ -162,11 +168,22 @@ impl<'a> Catalog<'a> {
             return item;
         }
         let mut fitting: Vec<&Arc<Object>> = objects.iter().filter(|object| object.fits(entry)).collect();
-        if fitting.len() > 1 {
-            fitting.retain(|object| object.offset_from_base == Some(entry.offset as u64));
+        let is_of_mapped_type = |object: &&Arc<Object>| {
+            object
+                .container
+                .as_ref()
+                .is_some_and(|it| Some(&it.r#type.shape) == mapped_type.map(|it| &it.shape))
+        };
+        if fitting.iter().any(is_of_mapped_type) {
+            fitting.retain(is_of_mapped_type);
         }
-        let agree =
-            |a: &Object, b: &Object| (&a.r#type, a.alignment, &a.array) == (&b.r#type, b.alignment, &b.array);
+        if fitting.len() > 1 {
+            fitting.retain(|object| object.is_placed_like(entry));
+        }
+        let alignments = |it: &Object| (it.alignment, it.array.as_ref().map(|array| array.alignment));
+        let agree = |a: &Object, b: &Object| a.r#type == b.r#type && alignments(a) == alignments(b);
+        // Where instances differ in an array's length, the longest accuses no one falsely.
+        fitting.sort_by_key(|object| std::cmp::Reverse(object.array.as_ref().and_then(|array| array.size)));
         let object = fitting.first().filter(|first| fitting[1..].iter().all(|other| agree(first, other)));
         Item { object: object.map(|object| Arc::clone(object)), ..item }
     }
@@ -176,7 +193,8 @@ impl<'a> Catalog<'a> {
         let (Some(at), Some(text)) = (&site.address, &name.expression) else { return (item, Vec::new()) };
         let is_bare_pointer = is_pointee && expression::without_sections(text) == text;
         let expression = Some(if is_bare_pointer { format!("{text}[0:0]") } else { text.clone() });
-        (item, self.debug_info.objects(at, &ItemName { expression, ..name.clone() }))
+        let objects = self.debug_info.objects(at, &ItemName { expression, ..name.clone() });
+        (Item { is_undeclared: objects.is_empty() && !is_pointee, ..item }, objects)
     }
 }
 

@@ -39,6 +39,8 @@ pub struct Item {
     /// What a finding calls it: the expression without its sections, or its position.
     pub label: Rc<str>,
     pub object: Option<Arc<Object>>,
+    /// It has a name, which the debug information does not explain.
+    pub is_undeclared: bool,
     pub fortran: bool,
 }
 
@@ -46,7 +48,13 @@ impl Item {
     pub fn named(expression: Option<&str>, position: usize) -> Self {
         let label = expression
             .map_or(format!("item {}", position + 1), |text| expression::without_sections(text).into());
-        Self { expression: expression.map(Rc::from), label: label.into(), object: None, fortran: false }
+        Self {
+            expression: expression.map(Rc::from),
+            label: label.into(),
+            object: None,
+            is_undeclared: false,
+            fortran: false,
+        }
     }
 }
 

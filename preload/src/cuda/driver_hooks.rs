@@ -24,8 +24,9 @@ driver_hooks! {
         |_, real| wrap_found(real(name, out, version, flags, how), name, out, version);
     // An earlier query may have found no driver.
     fn cuInit(flags: u32) since 2000 => |_, real| {
+        let status = real(flags);
         linker::changed();
-        real(flags)
+        status
     };
 
     fn cuMemHostAlloc(out: Out, size: u64, flags: u32) since 2020 =>

@@ -16,16 +16,27 @@ extern "C" fn dlsym() {
     jump_by_router!(route)
 }
 
-/// Runs before anything is set up, so it takes no lock and calls no library.
+/// It can run before anything is set up, so for most names it takes no lock and calls no library.
 extern "C" fn route(handle: *mut c_void, name: Passed<c_char>) -> Dlsym {
-    if handle != libc::RTLD_NEXT && is_hooked(name) { hooked_lookup } else { real() }
+    match hooked_name(name) {
+        None => real(),
+        Some(name) if is_ours_alone(name) => failing_lookup,
+        Some(_) if handle == libc::RTLD_NEXT => real(),
+        Some(_) => wrapping_lookup,
+    }
 }
 
-fn is_hooked(name: Passed<c_char>) -> bool {
+fn hooked_name<'a>(name: Passed<c_char>) -> Option<&'a [u8]> {
     let starts_with =
         |prefix: &&str| prefix.bytes().enumerate().all(|(at, byte)| name.at(at) == Some(byte as c_char));
-    ["cu", "__cuda", "omp_", "llvm_omp_", "__tgt_"].iter().any(starts_with)
-        && name.bytes().is_some_and(|name| name != b"omp_target_is_accessible" && our_export(name).is_some())
+    let name =
+        ["cu", "__cuda", "omp_", "llvm_omp_", "__tgt_"].iter().any(starts_with).then(|| name.bytes())??;
+    (name != b"omp_target_is_accessible" && our_export(name).is_some()).then_some(name)
+}
+
+fn is_ours_alone(name: &[u8]) -> bool {
+    let defined = |object: &elf::Object| object.tables().symbol(name).filter(|_| !super::is_ours(object));
+    own(|| Some(super::find_object(defined).is_none())).unwrap_or(false)
 }
 
 fn our_export(name: &[u8]) -> Option<u64> {
@@ -44,15 +55,18 @@ fn real() -> Dlsym {
     unsafe { hook::function(REAL.load(Relaxed)) }
 }
 
-extern "C" fn hooked_lookup(handle: *mut c_void, name: Passed<c_char>) -> u64 {
-    let (found, bytes) = (real()(handle, name), name.bytes().unwrap_or_default());
-    if Some(found) != our_export(bytes) {
-        return own(|| cuda::wrapper_for_symbol(bytes, found)).unwrap_or(found);
-    }
-    // A probe for a function that only we define must fail as it would without us.
-    let defined = |object: &elf::Object| object.tables().symbol(bytes).filter(|_| !super::is_ours(object));
-    match own(|| Some(super::find_object(defined).is_some())) {
-        Some(false) => std::hint::black_box(real()(libc::RTLD_NEXT, name)),
-        _ => found,
-    }
+/// A probe for a function that only we define must fail as it would without us.
+extern "C" fn failing_lookup(_: *mut c_void, name: Passed<c_char>) -> u64 {
+    // Not a tail call: the search must start after this library.
+    std::hint::black_box(real()(libc::RTLD_NEXT, name))
+}
+
+extern "C" fn wrapping_lookup(handle: *mut c_void, name: Passed<c_char>) -> u64 {
+    let found = real()(handle, name);
+    own(|| {
+        name.bytes()
+            .filter(|name| our_export(name) != Some(found))
+            .and_then(|name| cuda::wrapper_for_symbol(name, found))
+    })
+    .unwrap_or(found)
 }

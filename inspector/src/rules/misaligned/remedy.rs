@@ -16,17 +16,25 @@ pub fn aligns(origin: u64, demand: Demand) -> bool {
 /// The help text and fixes for `victim`, which lies in the block that `creator` made.
 pub fn suggest(victim: &Clause, creator: &Clause, demand: Demand, rule: PaddingRule) -> (String, Vec<Fix>) {
     let place = if creator.map().component.is_some() { "in the mapper, " } else { "" };
-    if let Some((whole, earlier)) = of_struct(creator, demand, rule) {
+    let strictest = creator
+        .parts()
+        .iter()
+        .filter_map(Demand::of)
+        .chain([demand])
+        .max_by_key(|demand| demand.alignment)
+        .unwrap_or(demand);
+    if let Some(fix) = earlier_section(creator, strictest) {
+        return (
+            format!("{place}start the section on a {}-byte boundary: `{}`", strictest.alignment, fix.add),
+            vec![fix],
+        );
+    }
+    if let Some((whole, earlier)) = of_struct(creator, strictest, rule) {
         let alternative = earlier.as_ref().map(|fix| format!(", or add `{}`", fix.add)).unwrap_or_default();
         let help = format!("{place}map the whole struct, `{}`{alternative}", whole.add);
         return (help, [whole].into_iter().chain(earlier).collect());
     }
-    if let Some(fix) = earlier_section(creator, demand) {
-        return (
-            format!("{place}start the section on a {}-byte boundary: `{}`", demand.alignment, fix.add),
-            vec![fix],
-        );
-    }
+
     let elements = creator.entry().span().end.saturating_sub(victim.entry().begin)
         / victim.object().map_or(1, |it| it.r#type.size);
     let item = if victim.entry().size == 0 {
@@ -75,7 +83,6 @@ fn earlier_member(
     let is_plain = |part: &Clause| {
         members.iter().any(|member| part.label().strip_prefix(&container.prefix) == Some(&member.name))
     };
-    let demands: Vec<Demand> = parts.iter().filter_map(Demand::of).chain([demand]).collect();
     let candidates = members.iter().rev().filter(|member| {
         let can_name =
             member.role == Role::Public || (member.role == Role::Private && container.prefix == "this->");
@@ -83,8 +90,8 @@ fn earlier_member(
         let origin = begin - rule.padding(creator.entry().base(), begin);
         can_name
             && member.size > 0
-            && begin < creator.entry().begin
-            && demands.iter().all(|demand| aligns(origin, *demand))
+            && begin.saturating_add(member.size) <= creator.entry().begin
+            && aligns(origin, demand)
     });
     let member = { candidates }.next().filter(|_| parts.iter().all(is_plain))?;
     Some(Fix { remove: Vec::new(), add: format!("map(alloc: {})", name_of(&member.name)) })
