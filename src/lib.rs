@@ -12,6 +12,7 @@ pub mod offload_entry;
 pub mod padding;
 pub mod regions;
 pub mod requires;
+pub mod shadow;
 pub mod span;
 pub mod table;
 pub mod trace;

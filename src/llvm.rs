@@ -12,6 +12,9 @@ impl Llvm {
     /// The first version that pads to more than 8 bytes and leaves the host range alone.
     pub const BETTER_PADDING: Self = Self(17);
 
+    /// The first compiler known to size a struct's block for all of a section that ends it.
+    pub const WHOLE_SECTIONS: Self = Self(19);
+
     pub fn new(major: u32) -> Option<Self> {
         (Self::OLDEST.0..=Self::NEWEST.0).contains(&major).then_some(Self(major))
     }

@@ -125,3 +125,22 @@ fn misalignments_in_optimised_code() {
 fn correct_programs() {
     check("clean_", &VERSIONS, "-O0", &[]);
 }
+
+#[test]
+fn correct_programs_in_deep_mode() {
+    check("clean_", &VERSIONS, "-O0", &["--deep"]);
+    check("clean_", &[22], "-O2", &["--deep"]);
+}
+
+#[test]
+fn aborts() {
+    check("ext_", &VERSIONS, "-O0", &[]);
+    check("absent_", &VERSIONS, "-O0", &[]);
+}
+
+#[test]
+fn silent_faults() {
+    for prefix in ["oob_", "ptr_", "stale_", "uninit_", "dangling_", "leak_"] {
+        check(prefix, &VERSIONS, "-O0", &["--deep"]);
+    }
+}

@@ -11,4 +11,6 @@ mod misaligned;
 mod random_structs;
 mod ranks;
 mod reading;
+mod replay;
+mod rules;
 mod support;

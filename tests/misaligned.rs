@@ -44,6 +44,7 @@ pub fn apply(directive: &str, fix: &Value) -> String {
             (format!("({item}, "), "("),
             (format!(", {item})"), ")"),
             (format!(" {item})"), " )"),
+            (format!("({item})"), "()"),
         ];
         let (old, new) = forms
             .iter()

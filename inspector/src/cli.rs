@@ -1,10 +1,10 @@
 //! The command line.
 
-use crate::commands::{access, doctor, explain, layout, report, run};
+use crate::commands::{access, binary, doctor, explain, export, layout, report, run};
 use crate::replay::Traces;
 use crate::{input, library, output};
-use anyhow::{Result, ensure};
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use anyhow::{Context, Result, ensure};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -32,11 +32,24 @@ pub enum Command {
     Report(report::Options),
     Layout(layout::Options),
     Access(access::Options),
+    Binary(binary::Options),
+    Export(export::Options),
     Explain(explain::Options),
     Doctor(doctor::Options),
     /// Print the absolute path of libomplens.so
     #[command(after_help = "Example:\n  LD_PRELOAD=$(omplens preload-path) OMPLENS_TRACE=traces ./app")]
     PreloadPath,
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(omplens completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+    /// Write the man pages into a folder
+    #[command(after_help = "Example:\n  omplens man ~/.local/share/man/man1")]
+    Man {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
 }
 
 impl Command {
@@ -46,6 +59,16 @@ impl Command {
             Self::Report(options) => return options.run(),
             Self::Layout(options) => options.run()?,
             Self::Access(options) => options.run()?,
+            Self::Binary(options) => options.run()?,
+            Self::Export(options) => options.run()?,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "omplens", &mut script);
+                output(|out| out.write_all(&script))?;
+            }
+            Self::Man { folder } => std::fs::create_dir_all(&folder)
+                .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
+                .with_context(|| format!("cannot write to {}", folder.display()))?,
             Self::Explain(options) => options.run()?,
             Self::Doctor(options) => options.run()?,
             Self::PreloadPath => {

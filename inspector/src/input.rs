@@ -58,9 +58,12 @@ pub fn open(path: &Path, progress: &ProgressBar) -> io::Result<impl BufRead + us
         }
         _ => Box::new(raw),
     };
-    let text =
-        encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(unpacked);
-    Ok(BufReader::with_capacity(1 << 16, text))
+    Ok(BufReader::with_capacity(1 << 16, decoded(unpacked)))
+}
+
+/// Text as UTF-8, whatever byte order mark it has.
+pub fn decoded(bytes: impl Read) -> impl Read {
+    encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }
 
 pub enum Line {

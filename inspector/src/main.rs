@@ -15,7 +15,10 @@ mod render;
 mod replay;
 mod report;
 mod rules;
+mod silence;
 mod text;
+mod timeline;
+mod transfers;
 mod untyped;
 
 use clap::Parser;

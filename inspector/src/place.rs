@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 pub struct Place {
@@ -61,6 +61,16 @@ impl Place {
             symbol.strip_prefix("__omp_offloading_")?.splitn(3, '_').nth(2)?.rsplit_once("_l")?;
         let line = line.split('_').next()?.parse().ok();
         Some(Self { function: Some(demangled(function)), line, ..Self::default() })
+    }
+
+    /// The file's path on the machine that compiled it.
+    pub fn path(&self) -> Option<PathBuf> {
+        Some(
+            Path::new(self.directory.as_deref().unwrap_or_default())
+                .join(self.file.as_ref()?)
+                .components()
+                .collect(),
+        )
     }
 
     /// Fills in what this lacks from `other`.

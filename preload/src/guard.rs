@@ -29,9 +29,9 @@ pub fn own<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
     result
 }
 
-/// Whether this thread is inside [`own`], where it may hold a lock.
-pub fn is_busy() -> bool {
-    BUSY.get()
+/// Marks this thread as holding our locks, or no longer, and gives what it was before.
+pub fn set_busy(busy: bool) -> bool {
+    BUSY.replace(busy)
 }
 
 /// Prints the process's first warning, and no later one.

@@ -10,6 +10,7 @@ mod arch;
 #[macro_use]
 mod hook;
 mod cuda;
+mod deep;
 mod guard;
 #[allow(unsafe_code)]
 mod lifecycle;

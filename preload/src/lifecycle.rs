@@ -1,7 +1,7 @@
 //! Fork, unloading and exit.
 
 use crate::guard::{self, own};
-use crate::{linker, openmp, trace, tracker};
+use crate::{deep, linker, openmp, trace, tracker};
 use std::any::Any;
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_void};
@@ -28,21 +28,26 @@ pub fn watch_process() {
 }
 
 extern "C" fn before_fork() {
-    if !guard::is_busy() {
+    // Other libraries' handlers run while we hold the locks, and must find our hooks passive.
+    if !guard::set_busy(true) {
         // The order in which they nest everywhere else.
-        let locks =
-            (openmp::STATE.lock(), tracker::TRACKER.lock(), trace::RECORDER.lock(), linker::LINKER.lock());
+        let outer = (deep::MIRROR.lock(), openmp::STATE.lock(), tracker::TRACKER.lock());
+        let locks = (outer, trace::RECORDER.lock(), linker::LINKER.lock(), deep::heap::pause());
         HELD.set(Some(ManuallyDrop::new(Box::new(locks))));
     }
 }
 
 extern "C" fn after_fork() {
-    drop(HELD.take().map(ManuallyDrop::into_inner));
+    if let Some(locks) = HELD.take() {
+        drop(ManuallyDrop::into_inner(locks));
+        guard::set_busy(false);
+    }
 }
 
 extern "C" fn in_child() {
     after_fork();
     own(|| {
+        deep::forked();
         tracker::TRACKER.lock().forked();
         trace::RECORDER.lock().as_mut().map(trace::Recorder::forked)
     });

@@ -16,6 +16,7 @@ pub struct Settings {
     pub folder: Option<PathBuf>,
     /// Set by `omplens run` to tell its own processes' files from others.
     pub run: Option<String>,
+    pub deep: bool,
     pub observe: Observe,
     pub size_cap: u64,
     pub may_map: bool,
@@ -38,6 +39,7 @@ fn read() -> Settings {
     Settings {
         folder: (folder.as_os_str() != "off").then(|| std::path::absolute(&folder).unwrap_or(folder)),
         run: setting("OMPLENS_RUN", "a name without `/`", |run| (!run.contains('/')).then(|| run.to_owned())),
+        deep: setting("OMPLENS_DEEP", "0 or 1", switch).unwrap_or(false),
         observe: setting("OMPLENS_OBSERVE", "off, sampled or all", observe).unwrap_or(Observe::Sampled),
         size_cap: setting("OMPLENS_MAX_SIZE", "a size such as 500M or 4G", size).unwrap_or(1 << 30),
         may_map: setting("OMPLENS_MMAP", "0 or 1", switch).unwrap_or(true),

@@ -2,7 +2,9 @@
 
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use omplens_core::span::Span;
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::io::{self, BufRead, BufReader};
 
@@ -74,6 +76,50 @@ pub fn backtrace() -> Vec<u64> {
     // SAFETY: `step` is called only during this call, while `frames` is alive.
     unsafe { _Unwind_Backtrace(step, (&raw mut frames).cast()) };
     frames
+}
+
+/// The part of this thread's stack that its callers are using.
+pub fn live_stack() -> Span {
+    thread_local! {
+        static BOUNDS: Cell<Option<Span>> = const { Cell::new(None) };
+    }
+    let bounds = BOUNDS.get().unwrap_or_else(|| {
+        let (mut lowest, mut size) = (std::ptr::null_mut(), 0);
+        // SAFETY: the attributes are used and destroyed only after they were filled in.
+        unsafe {
+            let mut attributes = std::mem::zeroed();
+            if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
+                libc::pthread_attr_getstack(&attributes, &mut lowest, &mut size);
+                libc::pthread_attr_destroy(&mut attributes);
+            }
+        }
+        Span::sized(lowest as u64, size as u64)
+    });
+    BOUNDS.set(Some(bounds));
+    let here = &raw const bounds as u64;
+    if bounds.contains(here) { Span { begin: here, ..bounds } } else { Span::default() }
+}
+
+/// A copy of the program's memory, or `None` where reading it would fault.
+pub fn read_memory(span: Span) -> Option<Vec<u8>> {
+    let length = span.len() as usize;
+    let mut bytes = buffer(length)?;
+    if live_stack().covers(span) {
+        // SAFETY: the range lies in the frames of this thread's callers.
+        unsafe { bytes.as_mut_ptr().copy_from(span.begin as *const u8, length) };
+        return Some(bytes);
+    }
+    let remote = [RemoteIoVec { base: span.begin as usize, len: length }];
+    let copied = process_vm_readv(nix::unistd::getpid(), &mut [io::IoSliceMut::new(&mut bytes)], &remote);
+    (copied == Ok(length)).then_some(bytes)
+}
+
+/// Zeros, unless memory is short: that must not abort the program.
+pub fn buffer(length: usize) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(length).ok()?;
+    bytes.resize(length, 0);
+    Some(bytes)
 }
 
 /// Whether every page of `span` is mapped and readable. No page is touched.

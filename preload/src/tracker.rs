@@ -118,6 +118,13 @@ pub fn is_inner_call() -> bool {
     OUTER_CALL.get().is_some()
 }
 
+/// The name under which constructs and registrations are forwarded.
+pub const RUNTIME: &str = "the OpenMP runtime";
+
+pub fn is_inside_runtime() -> bool {
+    OUTER_CALL.get() == Some(RUNTIME)
+}
+
 /// Runs a forwarded call as the outer one of any hooks that it reaches.
 pub fn as_outer_call<R>(call: &'static str, forward: impl FnOnce() -> R) -> R {
     let outer = OUTER_CALL.get();

@@ -5,7 +5,7 @@
 // why: Both members are inherited from a second base, and reached through a reference in a deferred task.
 #include <cstdint>
 
-struct Named { virtual ~Named() {} char name[24]; };
+struct Named { char name[24]; };
 struct Moving { long id[2]; int steps; alignas(32) float spin[8]; };
 struct Body : Named, Moving { double mass; };
 

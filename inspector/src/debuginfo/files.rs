@@ -21,7 +21,10 @@ pub struct Elf {
 
 impl Elf {
     pub fn open(path: &Path) -> anyhow::Result<Self> {
-        let bytes = map_file(path)?;
+        Self::parse(path, map_file(path)?)
+    }
+
+    pub fn parse(path: &Path, bytes: &'static [u8]) -> anyhow::Result<Self> {
         anyhow::ensure!(bytes.starts_with(b"\x7fELF"), "not an ELF executable or shared library");
         let file =
             object::File::parse(bytes).map_err(|error| anyhow::anyhow!("a damaged ELF file: {error}"))?;
@@ -73,6 +76,15 @@ impl Elf {
         let text = |offset: u64| std::ffi::CStr::from_bytes_until_nul(strings.get(offset as usize..)?).ok();
         offsets
             .filter_map(|entry| Some(text(u64::from_le_bytes(entry[1]))?.to_string_lossy().into_owned()))
+            .collect()
+    }
+
+    /// What each unit says about its compiler.
+    pub fn producers(&self) -> Vec<String> {
+        self.dwarf()
+            .units()
+            .iter()
+            .filter_map(|unit| Some(unit.root()?.text(gimli::DW_AT_producer)?.into()))
             .collect()
     }
 

@@ -2,7 +2,7 @@
 
 use crate::place::{Place, file_name};
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 const LARGEST_FILE: u64 = 64 << 20;
 const MOST_LINES: usize = 12;
@@ -10,9 +10,8 @@ const MOST_LINES: usize = 12;
 /// The OpenMP or CUDA statement at a place. Anything else means that the file has changed.
 pub fn statement(place: &Place, search: &[PathBuf]) -> Option<String> {
     let (file, line) = (place.file.as_ref()?, place.line?);
-    let compiled = Path::new(place.directory.as_deref().unwrap_or_default()).join(file);
     let moved = search.iter().flat_map(|folder| [folder.join(file), folder.join(file_name(file))]);
-    [compiled].into_iter().chain(moved).filter(|path| path.is_file()).find_map(|path| {
+    place.path().into_iter().chain(moved).filter(|path| path.is_file()).find_map(|path| {
         let mut bytes = Vec::new();
         std::fs::File::open(path).ok()?.take(LARGEST_FILE).read_to_end(&mut bytes).ok()?;
         let text = String::from_utf8_lossy(&bytes);

@@ -1,6 +1,8 @@
 //! Output formats. A renderer knows findings and layouts, and no rule.
 
+pub mod html;
 pub mod picture;
+pub mod sarif;
 pub mod terminal;
 
 use std::io::{self, Write};

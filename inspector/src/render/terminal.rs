@@ -4,12 +4,14 @@ use super::picture;
 use crate::finding::{Finding, Severity};
 use crate::report::Report;
 use crate::text::{self, counted, number_list, plain};
+use crate::transfers::Transfer;
 use anstyle::{AnsiColor, Style};
 use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 
 /// Without `--notes`, this many of each rule's notes get a line.
 const NOTES_A_RULE: usize = 3;
+const TRANSFERS_SHOWN: usize = 5;
 const PROCESSES_NAMED: usize = 5;
 
 pub struct Terminal<'a> {
@@ -25,10 +27,41 @@ impl<'a> Terminal<'a> {
 
     pub fn report(&mut self, report: &Report, all_notes: bool) -> io::Result<()> {
         self.findings(&report.findings, all_notes)?;
-        for notice in report.notices.iter().cloned().chain(endings(report)) {
+        self.transfers(report)?;
+        for notice in notices(report) {
             self.notice(&notice)?;
         }
         self.notice(&verdict(report))
+    }
+
+    fn transfers(&mut self, report: &Report) -> io::Result<()> {
+        let moved = |bytes, copies| {
+            if copies == 0 {
+                "-".into()
+            } else {
+                format!("{} in {}", text::bytes(bytes), counted(copies, "copy"))
+            }
+        };
+        let row = |Transfer { place, subject, totals }: &Transfer| {
+            let (to, from) = (
+                moved(totals.bytes_to_device, totals.copies_to_device),
+                moved(totals.bytes_from_device, totals.copies_from_device),
+            );
+            vec![format!("  {place}"), subject.clone(), to, from]
+        };
+        let rows: Vec<_> = report
+            .transfers
+            .iter()
+            .filter(|transfer| transfer.totals.bytes() > 0)
+            .take(TRANSFERS_SHOWN)
+            .map(row)
+            .collect();
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let heading =
+            ["largest transfers", "variable", "to the device", "from the device"].map(String::from).into();
+        writeln!(self.out, "{}\n", plain(&text::table(&[vec![heading], rows].concat(), &[2, 3]).join("\n")))
     }
 
     pub fn notice(&mut self, notice: &str) -> io::Result<()> {
@@ -124,7 +157,7 @@ fn style(severity: Severity) -> Style {
 }
 
 /// Where a name stands by itself, and not as part of a longer one.
-fn position_of(name: &str, line: &str) -> Option<usize> {
+pub fn position_of(name: &str, line: &str) -> Option<usize> {
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
     let stands_alone = |at: &usize| {
         !line[..*at].ends_with(|c| is_word(c) || c == '.') && !line[at + name.len()..].starts_with(is_word)
@@ -148,8 +181,15 @@ pub fn occurrences(finding: &Finding) -> String {
     )
 }
 
+/// Everything that limits the report.
+pub fn notices(report: &Report) -> Vec<String> {
+    let unchecked = (!report.needs_deep.is_empty() && report.summary.constructs > 0)
+        .then(|| format!("--deep would also check {}", report.needs_deep.join(", ")));
+    report.notices.iter().cloned().chain(endings(report)).chain(unchecked).collect()
+}
+
 /// How the processes without a clean end were stopped.
-pub fn endings(report: &Report) -> Vec<String> {
+fn endings(report: &Report) -> Vec<String> {
     let cut: Vec<_> = report.processes.iter().filter(|process| !process.exited && process.pid != 0).collect();
     let mut lines = Vec::new();
     for process in cut.iter().take(PROCESSES_NAMED) {
@@ -174,8 +214,10 @@ pub fn verdict(report: &Report) -> String {
         |severity| report.findings.iter().filter(|finding| finding.severity == severity).count() as u64;
     let totals = &report.summary;
     let idle = if totals.constructs == 0 { "; no target construct ran" } else { "" };
+    let silenced =
+        if totals.silenced > 0 { format!("; {} silenced", totals.silenced) } else { String::new() };
     format!(
-        "{}, {} and {} in {} and {}{idle}",
+        "{}, {} and {} in {} and {}{silenced}{idle}",
         counted(count(Severity::Error), "error"),
         counted(count(Severity::Warning), "warning"),
         counted(count(Severity::Note), "note"),

@@ -2,28 +2,24 @@
 
 mod catalog;
 mod clause;
+mod history;
 mod process;
 mod step;
+mod traces;
 
 pub use clause::{Clause, Site};
 pub use process::{PerMapping, Process};
 pub use step::{Change, Step};
+pub use traces::Traces;
 
-use crate::debuginfo::DebugInfo;
-use crate::input::{self, Line};
 use crate::place::{Place, file_name};
-use anyhow::{Context, Result};
-use indicatif::{ProgressBar, ProgressStyle};
 use omplens_core::llvm::Llvm;
 use omplens_core::trace::{Begin, Construct, Header, Record};
-use rayon::prelude::*;
 use serde::Serialize;
 use std::collections::BTreeSet;
-use std::io::BufRead;
-use std::path::{Path, PathBuf};
-use step::{Pending, Player};
+use std::path::Path;
+use step::{Evidence, Pending, Player};
 
-const SHOW_PROGRESS_FROM: u64 = 8 << 20;
 const DAMAGED_LINES_NAMED: u64 = 5;
 
 pub enum Event<'a> {
@@ -90,80 +86,17 @@ pub struct InFlight {
 }
 
 impl Summary {
+    pub fn of(header: &Header) -> Self {
+        let Header { program, host, pid, rank, deep, .. } = header.clone();
+        Self { program, host, pid, rank, deep, ..Self::default() }
+    }
+
     pub fn title(&self) -> String {
         match self.rank {
             Some(rank) => format!("{} (rank {rank} on {})", file_name(&self.program), self.host),
             None => format!("{} (process {})", file_name(&self.program), self.pid),
         }
     }
-}
-
-/// Traces, and the means to understand them.
-pub struct Traces {
-    pub files: Vec<PathBuf>,
-    pub debug_info: DebugInfo,
-    /// Model this version instead of the one that ran.
-    pub simulated: Option<Llvm>,
-}
-
-impl Traces {
-    pub fn new(files: Vec<PathBuf>, search: &[PathBuf]) -> Self {
-        Self { debug_info: DebugInfo::new(&files, search), files, simulated: None }
-    }
-
-    /// Analyses every process, with the files in parallel. An unreadable file among readable ones
-    /// counts as a process whose trace is lost.
-    pub fn analyse<A: Analysis>(&self, new: impl Fn() -> A + Sync) -> Result<Vec<(Summary, A::Output)>> {
-        let progress = self.progress();
-        let of_file = |path: &PathBuf| {
-            let read = || self.replay(path, input::open(path, &progress)?, &new);
-            match read().with_context(|| path.display().to_string()) {
-                Err(error) if self.files.len() > 1 && is_blank(path) => Ok(vec![(
-                    Summary { notices: [format!("{error:#}")].into(), ..Summary::default() },
-                    new().output(),
-                )]),
-                result => result,
-            }
-        };
-        let results: Result<Vec<_>> = self.files.par_iter().map(of_file).collect();
-        progress.finish_and_clear();
-        Ok(results?.into_iter().flatten().collect())
-    }
-
-    fn progress(&self) -> ProgressBar {
-        let total = self.files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum();
-        let style = ProgressStyle::with_template(
-            "reading {wide_bar} {binary_bytes}/{binary_total_bytes}, {eta} left",
-        );
-        let bar = if total < SHOW_PROGRESS_FROM { ProgressBar::hidden() } else { ProgressBar::new(total) };
-        bar.with_style(style.expect("the template is valid"))
-    }
-
-    /// A file holds several processes if traces were concatenated.
-    pub fn replay<A: Analysis>(
-        &self,
-        path: &Path,
-        input: impl BufRead,
-        new: impl Fn() -> A,
-    ) -> Result<Vec<(Summary, A::Output)>> {
-        let (mut finished, mut current) = (Vec::new(), None::<Replay<A>>);
-        input::read(input, |line| match (line, &mut current) {
-            (Line::Record(Record::Header(header)), _) => {
-                finished.extend(current.replace(Replay::new(header, self, new())).map(Replay::finish));
-            }
-            (Line::Record(record), Some(replay)) => replay.record(record),
-            (Line::Damaged(number, fault), Some(replay)) => replay.damaged(path, number, &fault),
-            (_, None) => {}
-        })?;
-        finished.extend(current.map(Replay::finish));
-        Ok(finished)
-    }
-}
-
-/// A process that found the disk full leaves a file with nothing in it.
-fn is_blank(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| file.is_file() && file.len() < 1 << 16)
-        && std::fs::read(path).is_ok_and(|bytes| bytes.trim_ascii().is_empty())
 }
 
 struct Replay<'a, A> {
@@ -179,11 +112,10 @@ struct Replay<'a, A> {
 
 impl<'a, A: Analysis> Replay<'a, A> {
     fn new(header: Header, traces: &'a Traces, analysis: A) -> Self {
-        let Header { program, host, pid, rank, deep, .. } = header.clone();
         Self {
+            summary: Summary::of(&header),
             process: Process::new(header, &traces.debug_info, traces.simulated),
             analysis,
-            summary: Summary { program, host, pid, rank, deep, ..Summary::default() },
             player: Player::default(),
             pending: Vec::new(),
             damaged_lines: 0,
@@ -214,10 +146,15 @@ impl<'a, A: Analysis> Replay<'a, A> {
                 }
             }
             Record::Placed(placed) => {
-                if let Some(pending) = current(&mut self.pending, placed.thread) {
-                    pending.placed = placed.addresses;
-                }
+                self.witness(placed.thread, |evidence| evidence.placed = placed.addresses)
             }
+            Record::Difference(difference) if difference.thread != 0 => {
+                self.witness(difference.thread, |evidence| evidence.differences.push(difference))
+            }
+            Record::Pointer(pointer) => {
+                self.witness(pointer.thread, |evidence| evidence.pointers.push(pointer))
+            }
+            Record::Hashes(hashes) => self.witness(hashes.thread, |evidence| evidence.hashes = hashes),
             record => {
                 self.note_losses(&record);
                 self.process.apply(&record);
@@ -226,9 +163,16 @@ impl<'a, A: Analysis> Replay<'a, A> {
         }
     }
 
+    fn witness(&mut self, thread: u32, add: impl FnOnce(&mut Evidence)) {
+        if let Some(pending) = current(&mut self.pending, thread) {
+            add(&mut pending.evidence);
+        }
+    }
+
     fn note_losses(&mut self, record: &Record) {
         let notice = match record {
             Record::Untraced(untraced) => format!("not traced: {}", untraced.reason),
+            Record::Notice(notice) => notice.text.clone(),
             Record::Dropped(dropped) => {
                 self.pending.clear();
                 format!("recording stopped early: {}", dropped.reason)
@@ -238,7 +182,7 @@ impl<'a, A: Analysis> Replay<'a, A> {
             }
             _ => return,
         };
-        self.lost_records |= !matches!(record, Record::Untraced(_));
+        self.lost_records |= matches!(record, Record::Dropped(_) | Record::End(_));
         self.summary.notices.insert(notice);
     }
 
@@ -256,7 +200,7 @@ impl<'a, A: Analysis> Replay<'a, A> {
                 site,
                 list,
                 components: Default::default(),
-                placed: Vec::new(),
+                evidence: Evidence::default(),
             }),
             None => {
                 (self.process.history_is_whole, self.lost_records) = (false, true);
@@ -276,7 +220,7 @@ impl<'a, A: Analysis> Replay<'a, A> {
 
     fn play(&mut self, pending: Pending, took: Option<u64>) {
         let step = self.player.play(&mut self.process, pending, took);
-        if step.site().contradicted.get() && !step.placed.is_empty() {
+        if step.site().contradicted.get() && !step.evidence.placed.is_empty() {
             self.summary.notices.insert(format!(
                 "{}: device addresses do not follow the padding rule of {}, so alignment is not judged there",
                 step.site().place,

@@ -2,6 +2,7 @@
 
 use super::catalog::Catalog;
 use super::clause::{Clause, Clauses, Item, Site};
+use super::history::History;
 use crate::debuginfo::DebugInfo;
 use omplens_core::llvm::Llvm;
 use omplens_core::map::{self, Entry};
@@ -17,7 +18,6 @@ use std::rc::Rc;
 #[derive(Clone)]
 pub struct Origin {
     pub clause: Clause,
-    pub at: u64,
     /// The kernels that its device had begun before.
     pub launches_before: u64,
     /// Where the program itself put it, with `omp_target_associate_ptr`.
@@ -33,6 +33,9 @@ pub struct Process<'a> {
     pub device_count: i32,
     pub requirements: Requirements,
     pub regions: RegionMap<RegionKind>,
+    /// The heap blocks that constructs have used, in deep mode.
+    pub heap: RegionMap<()>,
+    pub history: History,
     /// Every construct that changed the table is in the trace so far.
     pub history_is_whole: bool,
     /// The latest time in the trace.
@@ -57,6 +60,8 @@ impl<'a> Process<'a> {
             device_count: 0,
             requirements: Requirements::default(),
             regions: RegionMap::new(),
+            heap: RegionMap::new(),
+            history: History::default(),
             now: 0,
             exited: false,
             simulated,
@@ -76,6 +81,11 @@ impl<'a> Process<'a> {
         self.devices.get(&number)
     }
 
+    /// The devices that have been used.
+    pub fn devices(&self) -> impl Iterator<Item = i64> {
+        self.devices.keys().copied()
+    }
+
     pub fn is_host_plugin(&self, number: i64) -> bool {
         self.device(number).is_some_and(|device| device.kind == DeviceKind::HostPlugin)
     }
@@ -89,12 +99,12 @@ impl<'a> Process<'a> {
         self.launches.get(&device).copied().unwrap_or(0)
     }
 
-    pub(super) fn set_origin(&mut self, slot: Slot, clause: Clause, at: u64, associated_at: Option<u64>) {
+    pub(super) fn set_origin(&mut self, slot: Slot, clause: Clause, associated_at: Option<u64>) {
         if self.origins.len() <= slot {
             self.origins.resize(slot + 1, None);
         }
         let launches_before = self.launches(self.table[slot].device);
-        self.origins[slot] = Some(Origin { clause, at, launches_before, associated_at });
+        self.origins[slot] = Some(Origin { clause, launches_before, associated_at });
     }
 
     /// Takes in a record that is not part of a construct.
@@ -151,6 +161,8 @@ impl<'a> Process<'a> {
                 self.region_starts.remove(&release.region).and_then(|begin| self.regions.remove(begin));
                 self.now = self.now.max(release.at);
             }
+            Record::Block(block) => _ = self.heap.insert(block.span, ()),
+            Record::Freed(freed) => _ = self.heap.remove(freed.span.begin),
             Record::End(end) => (self.exited, self.now) = (true, self.now.max(end.at)),
             _ => {}
         }
@@ -178,7 +190,7 @@ impl<'a> Process<'a> {
         if let Some(slot) = self.table.add_permanent(device, span) {
             let maps = map::expand(&[Entry::new(span.begin, span.begin, span.len() as i64, 0)], |_| &[]);
             let list = Rc::new(Clauses { site, maps, items: vec![Item::named(Some(name), 0)] });
-            self.set_origin(slot, list.get(0), self.now, associated_at);
+            self.set_origin(slot, list.get(0), associated_at);
         }
     }
 }

@@ -10,7 +10,7 @@ use omplens_core::map::Map;
 use omplens_core::padding::HOST_BLOCK_ALIGNMENT;
 use omplens_core::span::Span;
 use omplens_core::table::{Action, Outcome, Slot, Table};
-use omplens_core::trace::{Begin, Construct};
+use omplens_core::trace::{Begin, Construct, Difference, DifferenceKind, Hashes, Pointer};
 use std::rc::Rc;
 
 /// A construct whose records are still arriving.
@@ -20,7 +20,29 @@ pub struct Pending {
     pub list: Rc<List>,
     /// Each mapper's entry and components, on the first pass and on a launch's second.
     pub components: [Vec<(usize, Rc<List>)>; 2],
+    pub evidence: Evidence,
+}
+
+/// What the library saw of a construct while it ran.
+#[derive(Default)]
+pub struct Evidence {
+    /// The observed device address of each entry, or 0; empty if it was not observed.
     pub placed: Vec<u64>,
+    pub differences: Vec<Difference>,
+    pub pointers: Vec<Pointer>,
+    pub hashes: Hashes,
+}
+
+impl Evidence {
+    pub fn of_kind(&self, kind: DifferenceKind) -> impl Iterator<Item = &Difference> {
+        self.differences.iter().filter(move |difference| difference.kind == kind)
+    }
+
+    /// The hash of a copy's bytes.
+    pub fn hash(&self, copy: &Change) -> Option<u64> {
+        let hashes = if copy.action == Action::CopiedIn { &self.hashes.to } else { &self.hashes.from };
+        hashes.iter().find(|[begin, size, _]| Span::sized(*begin, *size) == copy.span).map(|[.., hash]| *hash)
+    }
 }
 
 /// Something that an entry did to a mapping.
@@ -46,11 +68,23 @@ pub struct Step {
     pub missed: Vec<Clause>,
     /// The entry at which the model aborts.
     pub fatal: Option<Clause>,
-    /// The observed device address of each entry, or 0; empty if it was not observed.
-    pub placed: Vec<u64>,
+    pub evidence: Evidence,
+    /// The bytes that it allocated or copied.
+    work: f64,
+}
+
+impl Change {
+    pub fn is_copy(&self) -> bool {
+        matches!(self.action, Action::CopiedIn | Action::CopiedOut)
+    }
 }
 
 impl Step {
+    /// An allocation's or copy's share, by bytes, of the construct's nanoseconds.
+    pub fn time_for(&self, change: &Change) -> u64 {
+        (self.took.unwrap_or(0) as f64 * change.span.len() as f64 / self.work) as u64
+    }
+
     pub fn site(&self) -> &Site {
         &self.clauses.site
     }
@@ -85,7 +119,7 @@ impl Player {
             site,
             list,
             components: [first, second],
-            placed,
+            evidence,
         } = pending;
         let clauses = process.catalog.clauses(&site, &list, &first);
         let changes = std::mem::take(&mut self.spare);
@@ -98,7 +132,8 @@ impl Player {
             changes,
             missed: Vec::new(),
             fatal: None,
-            placed,
+            evidence,
+            work: 0.0,
         };
         process.now = process.now.max(at.saturating_add(took.unwrap_or(0)));
         if !process.offloads_to(device) {
@@ -112,7 +147,7 @@ impl Player {
         self.pass(process, &mut step, pass, &clauses);
         step.missed.extend(self.outcome.missed.iter().map(|index| clauses.get(*index)));
         step.fatal = self.outcome.fatal.map(|index| clauses.get(index));
-        if !step.placed.is_empty() && process.simulated.is_none() && contradicts(process, &step) {
+        if !step.evidence.placed.is_empty() && process.simulated.is_none() && contradicts(process, &step) {
             site.contradicted.set(true);
         }
         if step.is_launch() {
@@ -123,6 +158,7 @@ impl Player {
                 if second.is_empty() { clauses } else { process.catalog.clauses(&site, &list, &second) };
             self.pass(process, &mut step, Table::exit, &leaving);
         }
+        process.history.add(&process.table, &step);
         step
     }
 
@@ -136,7 +172,10 @@ impl Player {
         for effect in &self.outcome.effects {
             let clause = clauses.get(effect.map);
             if effect.action == Action::Created {
-                process.set_origin(effect.slot, clause.clone(), step.at, None);
+                process.set_origin(effect.slot, clause.clone(), None);
+            }
+            if matches!(effect.action, Action::Created | Action::CopiedIn | Action::CopiedOut) {
+                step.work += effect.span.len() as f64;
             }
             step.changes.push(Change {
                 action: effect.action,
@@ -153,7 +192,7 @@ impl Player {
 fn contradicts(process: &Process, step: &Step) -> bool {
     step.with(Action::Created).any(|change| {
         let (entry, observed) =
-            (change.clause.entry(), step.placed.get(change.clause.index).copied().unwrap_or(0));
+            (change.clause.entry(), step.evidence.placed.get(change.clause.index).copied().unwrap_or(0));
         let block = observed.wrapping_sub(process.table[change.slot].device_offset(entry.begin) as u64);
         observed != 0 && change.span.contains(entry.begin) && !block.is_multiple_of(HOST_BLOCK_ALIGNMENT)
     })

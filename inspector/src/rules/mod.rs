@@ -1,13 +1,49 @@
 //! The rules. Each is one file with its manual page, and turns events into findings.
 
 mod bad_device;
+mod dangling;
+mod duplicate_transfer;
+mod extension;
+mod leak;
 mod misaligned;
+mod needless_copy;
+mod not_present;
+mod out_of_bounds;
+mod repeated_allocation;
 mod requires_mismatch;
+mod round_trip;
+mod stale_on_device;
+mod stale_on_host;
+mod unattached_pointer;
+mod uninitialized_copy;
+mod unused_allocation;
+mod unused_transfer;
+mod waste;
+mod wording;
 
 use crate::finding::{Finding, Findings};
 use crate::replay::{Analysis, Event, Process};
 
-pub static ALL: &[&Rule] = &[&misaligned::RULE, &requires_mismatch::RULE, &bad_device::RULE];
+pub static ALL: &[&Rule] = &[
+    &misaligned::RULE,
+    &extension::RULE,
+    &not_present::RULE,
+    &out_of_bounds::RULE,
+    &unattached_pointer::RULE,
+    &stale_on_device::RULE,
+    &stale_on_host::RULE,
+    &uninitialized_copy::RULE,
+    &dangling::RULE,
+    &leak::RULE,
+    &requires_mismatch::RULE,
+    &bad_device::RULE,
+    &duplicate_transfer::RULE,
+    &round_trip::RULE,
+    &repeated_allocation::RULE,
+    &unused_allocation::RULE,
+    &unused_transfer::RULE,
+    &needless_copy::RULE,
+];
 
 pub struct Rule {
     pub name: &'static str,

@@ -5,6 +5,7 @@ use omplens_core::span::Span;
 use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 const DT_NEEDED: u64 = 1;
 const DT_PLTRELSZ: u64 = 2;
@@ -23,6 +24,8 @@ const NT_GNU_BUILD_ID: u32 = 3;
 /// A loaded object. It exists only while the loader's lock keeps it mapped.
 pub struct Object<'a> {
     pub bias: u64,
+    /// The objects that the process has loaded so far.
+    pub loads: u64,
     name: &'a CStr,
     segments: &'a [Elf64_Phdr],
 }
@@ -37,6 +40,8 @@ pub struct Tables {
 /// A symbol that an object refers to.
 pub struct Import<'a> {
     pub name: &'a CStr,
+    /// The word in which the loader puts its address.
+    pub slot: u64,
 }
 
 /// The public head of glibc's `link_map`.
@@ -66,7 +71,12 @@ pub fn find_object<T>(mut inspect: impl FnMut(&Object) -> Option<T>) -> Option<T
         unsafe {
             let info = &*info;
             let segments = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-            let object = Object { bias: info.dlpi_addr, name: CStr::from_ptr(info.dlpi_name), segments };
+            let object = Object {
+                bias: info.dlpi_addr,
+                loads: info.dlpi_adds,
+                name: CStr::from_ptr(info.dlpi_name),
+                segments,
+            };
             (*visit.cast::<Visit>())(&object).into()
         }
     }
@@ -78,6 +88,12 @@ pub fn find_object<T>(mut inspect: impl FnMut(&Object) -> Option<T>) -> Option<T
     // SAFETY: `step` runs only during this call, while `visit` is alive.
     unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut visit).cast()) };
     found
+}
+
+/// Returns once no other thread is in the middle of loading a library.
+pub fn wait_for_loader() {
+    // SAFETY: the output is a live, zeroed struct. The call is made only for the lock that it takes.
+    unsafe { libc::dladdr((&raw const _DYNAMIC).cast(), &mut std::mem::zeroed()) };
 }
 
 /// This library's own tables.
@@ -138,6 +154,38 @@ impl Object<'_> {
         }
     }
 
+    /// Makes an import lead to `replacement`, if it leads to `real` or is still to be bound.
+    pub fn redirect(&self, import: &Import, real: u64, replacement: u64) -> bool {
+        let within = |kind, needs: u32| {
+            self.segments(kind).find(|(span, it)| span.contains(import.slot) && it.p_flags & needs == needs)
+        };
+        let current: u64 = read(import.slot, 0);
+        let is_unbound =
+            self.span().contains(current) && self.tables().symbol(import.name.to_bytes()) != Some(current);
+        if within(libc::PT_LOAD, libc::PF_W).is_none()
+            || !import.slot.is_multiple_of(8)
+            || (current != real && !is_unbound)
+        {
+            return false;
+        }
+        // SAFETY: the slot is an aligned word of a writable segment, which other threads only load.
+        // The loader made its page read-only if the whole page lies below the end of RELRO.
+        unsafe {
+            let size = libc::sysconf(libc::_SC_PAGESIZE) as u64;
+            let page = import.slot - import.slot % size;
+            let is_sealed =
+                within(libc::PT_GNU_RELRO, 0).is_some_and(|(sealed, _)| page + size <= sealed.end);
+            let protect =
+                |rights| !is_sealed || libc::mprotect(page as *mut c_void, size as usize, rights) == 0;
+            let may_write = protect(libc::PROT_READ | libc::PROT_WRITE);
+            if may_write {
+                AtomicU64::from_ptr(import.slot as *mut u64).store(replacement, Ordering::SeqCst);
+                protect(libc::PROT_READ);
+            }
+            may_write
+        }
+    }
+
     pub fn build_id(&self) -> Option<String> {
         self.segments(libc::PT_NOTE).find_map(|(notes, header)| {
             let (mut note, alignment) = (notes.begin, header.p_align.max(4));
@@ -182,9 +230,9 @@ impl Tables {
                 (0..size / 24).map(move |index| read::<[u64; 3]>(table, index))
             });
         let (symbols, strings) = self.table(DT_SYMTAB).zip(self.table(DT_STRTAB)).unwrap_or_default();
-        relocations.filter(|[_, info, _]| info >> 32 != 0).map(move |[_, info, _]| {
+        relocations.filter(|[_, info, _]| info >> 32 != 0).map(move |[offset, info, _]| {
             let symbol: Elf64_Sym = read(symbols, info >> 32);
-            Import { name: string(strings + u64::from(symbol.st_name)) }
+            Import { name: string(strings + u64::from(symbol.st_name)), slot: self.bias.wrapping_add(offset) }
         })
     }
 

@@ -7,6 +7,7 @@
 use super::abi::{Arrays, Extended, Ident, MapperFn, RawEntry, Text};
 use super::{Runtime, STATE, devices};
 use crate::arch::Caller;
+use crate::deep::Watch;
 use crate::guard::own;
 use crate::hook::Passed;
 use crate::settings::{self, Observe};
@@ -51,6 +52,7 @@ struct InFlight {
     components: Vec<Vec<Entry>>,
     pushed: Vec<RawEntry>,
     marker_calls: u32,
+    watch: Option<Watch>,
     /// The arrays that the runtime got in place of the program's.
     extended: Option<Extended>,
     substitutes: Vec<Option<MapperFn>>,
@@ -72,7 +74,7 @@ pub fn record<R>(call: Call, forward: impl FnOnce(i32, Arrays) -> R) -> R {
     let Some((count, arrays)) = own(|| begin(call)) else {
         return forward(count, arrays);
     };
-    let result = tracker::as_outer_call("the OpenMP runtime", || forward(count, arrays));
+    let result = tracker::as_outer_call(tracker::RUNTIME, || forward(count, arrays));
     let finished = IN_FLIGHT.with_borrow_mut(|stack| {
         let finished = stack.pop();
         // A thread that ends must leave no buffer behind.
@@ -103,10 +105,10 @@ impl InFlight {
         let number =
             if call.device == DEFAULT_DEVICE { (runtime.default_device)().into() } else { call.device };
         let device = i32::try_from(number).unwrap_or(i32::MAX);
-        let offloads = devices::device(runtime, device).offloads();
+        let target = devices::device(runtime, device);
 
         let count = call.count.max(0) as usize;
-        let entering = offloads && matches!(call.kind, Construct::Launch | Construct::Enter);
+        let entering = target.offloads() && matches!(call.kind, Construct::Launch | Construct::Enter);
         let (mut entries, mut mappers) = (Vec::with_capacity(count), Vec::new());
         for index in 0..count {
             let mut entry = call.arrays.entry(index)?.decode(entering);
@@ -129,12 +131,17 @@ impl InFlight {
             mapper_calls: 0,
             pushed: Vec::new(),
             marker_calls: 0,
+            watch: None,
             extended: None,
             substitutes: Vec::new(),
         };
         // Taken first, because the locks nest in this order.
         let state = STATE.lock();
         trace::with(|recorder| construct.write_begin(recorder, &state, number, entering));
+        drop(state);
+        let Call { kind, nowait, caller, .. } = construct.call;
+        construct.watch = Watch::begin(runtime, device, target, kind, nowait, caller);
+        construct.watch.iter_mut().for_each(|watch| watch.announce(&construct.entries));
         Some(construct)
     }
 
@@ -164,7 +171,8 @@ impl InFlight {
 
     fn list_to_forward(&mut self) -> (i32, Arrays) {
         let (count, mut arrays) = (self.entries.len(), self.call.arrays);
-        let marked = self.observed && self.call.kind == Construct::Launch;
+        let marked =
+            self.call.kind == Construct::Launch && (self.observed || (self.watch.is_some() && count > 0));
         if !marked && self.mappers.is_empty() {
             return (self.call.count, arrays);
         }
@@ -200,7 +208,7 @@ impl InFlight {
             (!leaving && self.call.kind != Construct::Update, leaving && self.call.kind == Construct::Launch);
         let pushed = std::mem::take(&mut self.pushed);
         let mut components: Vec<Entry> = pushed.iter().map(|raw| raw.decode(entering)).collect();
-        let shares_memory = STATE.lock().requirements.shares_memory();
+        let shares_memory = super::shares_memory();
         trace::with(|recorder| {
             components.iter_mut().zip(&pushed).for_each(|(entry, raw)| entry.name = recorder.name(raw.name));
             let ((list, is_new), entry) =
@@ -211,6 +219,7 @@ impl InFlight {
             }
         });
         if !second_call {
+            self.watch.iter_mut().for_each(|watch| watch.announce(&components));
             self.components[position] = components;
         }
     }
@@ -238,6 +247,22 @@ impl InFlight {
         });
     }
 
+    fn marker_called(&mut self) {
+        self.marker_calls += 1;
+        let is_before_kernel = self.marker_calls == 1;
+        if is_before_kernel && self.observed {
+            self.observe();
+        }
+        if let Some(mut watch) = self.watch.take() {
+            if is_before_kernel {
+                watch.before_kernel(&self.maps())
+            } else {
+                watch.after_kernel(&self.maps())
+            }
+            self.watch = Some(watch);
+        }
+    }
+
     fn write_computed_padding(&self, recorder: &mut Recorder, list: &[Entry], shares_memory: bool) {
         for (index, entry) in list.iter().enumerate() {
             if map::is_combined(list, index)
@@ -256,7 +281,10 @@ impl InFlight {
         Padding { site: self.site, base, begin, size: entry.size, rule, padding, device_address, placement }
     }
 
-    fn finish(self) {
+    fn finish(mut self) {
+        if let Some(watch) = self.watch.take() {
+            watch.finish(&self.maps());
+        }
         if self.call.kind == Construct::Enter {
             // The runtime has replaced the bases of `use_device_ptr` items.
             for (index, entry) in
@@ -292,12 +320,5 @@ pub fn component_pushed(component: RawEntry) {
 }
 
 extern "C-unwind" fn marker(_: u64, _: u64, _: u64, _: i64, _: u64, _: Text) {
-    own(|| {
-        with_current(|construct| {
-            construct.marker_calls += 1;
-            if construct.marker_calls == 1 {
-                construct.observe();
-            }
-        })
-    });
+    own(|| with_current(InFlight::marker_called));
 }

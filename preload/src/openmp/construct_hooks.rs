@@ -8,7 +8,7 @@ use super::{Runtime, note_untraced, registration};
 use crate::arch::Caller;
 use crate::guard::own;
 use crate::hook::Passed;
-use crate::linker;
+use crate::{linker, tracker};
 use omplens_core::requires::Requirements;
 use omplens_core::trace::Construct::{Enter, Exit, Launch, Update};
 
@@ -70,7 +70,7 @@ hooks! {
     fn __tgt_register_lib(descriptor: Passed<Descriptor>), from |_| Caller::at(descriptor.address()) => |caller, real| {
         linker::changed();
         own(|| registration::register(caller, descriptor));
-        crate::tracker::as_outer_call("the OpenMP runtime", || real(descriptor));
+        tracker::as_outer_call(tracker::RUNTIME, || real(descriptor));
         own(registration::registered);
     };
     fn __tgt_unregister_lib(descriptor: Passed<Descriptor>), from |_| Caller::at(descriptor.address()) => |caller, real| {

@@ -88,6 +88,7 @@ fn cuda_ordinal(runtime: &Runtime, number: i32) -> Option<i32> {
 /// Notes that the program has learnt a mapping's device address, and so may ask about it.
 pub fn reveal(device: i32, host: u64, device_address: u64) -> Option<()> {
     const REMEMBERED: usize = 64;
+    crate::deep::escaped(device, host);
     let shift = (device, device_address.wrapping_sub(host));
     let shifts = &mut STATE.lock().revealed_shifts;
     (device_address != 0 && device_address != host && !shifts.contains(&shift)).then(|| {

@@ -47,6 +47,10 @@ pub struct State {
     untraced: Vec<String>,
 }
 
+pub fn shares_memory() -> bool {
+    STATE.lock().requirements.shares_memory()
+}
+
 /// Says in the trace, once for each reason, that calls are missing from it.
 fn note_untraced(reason: String) {
     let mut state = STATE.lock();

@@ -5,10 +5,11 @@ use super::{Runtime, STATE};
 use crate::arch::{self, Caller};
 use crate::guard::own;
 use crate::hook::Passed;
-use crate::{linker, trace};
+use crate::{deep, linker, trace};
 use omplens_core::container;
 use omplens_core::offload_entry::OffloadEntry;
 use omplens_core::requires::Requirements;
+use omplens_core::span::Span;
 use omplens_core::trace::{DeviceKind, Global, Requires};
 
 const EM_CUDA: u16 = 190;
@@ -35,6 +36,7 @@ pub fn register(caller: Caller, passed: Passed<Descriptor>) -> Option<()> {
                 STATE.lock().kernels.insert(region, name);
             }
             OffloadEntry::Global { address: begin, size, .. } => {
+                deep::global_registered(runtime, Span::sized(begin, size));
                 module.and_then(|module| {
                     trace::with(|recorder| recorder.write_lasting(Global { module, name, begin, size }))
                 });
@@ -58,6 +60,7 @@ pub fn register(caller: Caller, passed: Passed<Descriptor>) -> Option<()> {
 }
 
 pub fn registered() -> Option<()> {
+    deep::heap::follow();
     STATE.lock().device_count = None;
     Some(())
 }
@@ -83,8 +86,12 @@ pub fn initialising_module(caller: Caller) -> Caller {
 }
 
 pub fn unregister(caller: Caller) -> Option<()> {
-    STATE.lock().registered.retain(|descriptor| *descriptor != caller.address());
-    Runtime::serving(caller)?;
+    let mut state = STATE.lock();
+    state.registered.retain(|descriptor| *descriptor != caller.address());
+    let is_last = state.registered.is_empty();
+    drop(state);
+    let runtime = Runtime::serving(caller)?;
+    deep::module_unloading(runtime, caller.address(), is_last);
     trace::with(|recorder| {
         let module = recorder.code(caller.address())?.module;
         recorder.unload(module);

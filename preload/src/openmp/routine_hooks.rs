@@ -5,7 +5,7 @@ use crate::arch::Caller;
 use crate::cuda::driver;
 use crate::guard::own;
 use crate::tracker::{self, Block, Remains};
-use crate::{query, trace};
+use crate::{deep, query, trace};
 use omplens_core::access::{Attachment, Gpu, Memory, Owner};
 use omplens_core::span::Span;
 use omplens_core::trace::{Association, Memcpy};
@@ -108,7 +108,9 @@ fn free(call: &'static str, address: u64, device: i32, real: extern "C-unwind" f
 
 fn associated(status: i32, caller: Caller, device: i32, span: Span, device_address: Option<u64>) -> i32 {
     own(|| {
-        devices::device(Runtime::serving(caller).filter(|_| status == 0)?, device);
+        let runtime = Runtime::serving(caller).filter(|_| status == 0)?;
+        devices::device(runtime, device);
+        deep::associated(runtime, device, span, device_address.is_some());
         trace::with(|recorder| {
             let code = recorder.code(caller.address());
             recorder.write(Association { code, device, begin: span.begin, size: span.len(), device_address });

@@ -2,7 +2,7 @@
 
 use super::note_untraced;
 use crate::arch::Caller;
-use crate::{hook, linker, trace};
+use crate::{hook, linker, sys, trace};
 use omplens_core::access::Reason;
 use omplens_core::llvm::Llvm;
 use omplens_core::span::Span;
@@ -21,6 +21,7 @@ pub struct Runtime {
     pub default_device: extern "C" fn() -> i32,
     pub allocate: extern "C" fn(u64, i32) -> u64,
     pub free: extern "C" fn(u64, i32),
+    copy: extern "C" fn(u64, u64, u64, u64, u64, i32, i32) -> i32,
     mapped_pointer: Option<extern "C" fn(u64, i32) -> u64>,
     data_begin: DataBegin,
 }
@@ -66,10 +67,22 @@ impl Runtime {
                 default_device: hook::function(linker::definition(caller, "omp_get_default_device")?),
                 allocate: hook::function(symbol("omp_target_alloc")?),
                 free: hook::function(symbol("omp_target_free")?),
+                copy: hook::function(symbol("omp_target_memcpy")?),
                 mapped_pointer: symbol("omp_get_mapped_ptr").map(|address| hook::function(address)),
                 data_begin: hook::function(symbol("__tgt_target_data_begin_mapper")?),
             })
         }
+    }
+
+    pub fn read_device(&self, device: i32, address: u64, length: u64) -> Option<Vec<u8>> {
+        let (mut bytes, host) = (sys::buffer(length as usize)?, (self.device_count)());
+        (length > 0 && (self.copy)(bytes.as_mut_ptr() as u64, address, length, 0, 0, host, device) == 0)
+            .then_some(bytes)
+    }
+
+    pub fn write_device(&self, device: i32, address: u64, bytes: &[u8]) -> bool {
+        (self.copy)(address, bytes.as_ptr() as u64, bytes.len() as u64, 0, 0, device, (self.device_count)())
+            == 0
     }
 
     /// The device address of a mapped host address. No count changes.

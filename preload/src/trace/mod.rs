@@ -144,7 +144,7 @@ impl Recorder {
             forked_from: self.forked_from,
             started: self.started.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_micros()
                 as u64,
-            deep: false,
+            deep: settings::get().deep,
         }));
         self.lasting.clone().iter().for_each(|record| self.append(record));
     }

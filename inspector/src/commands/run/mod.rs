@@ -1,6 +1,8 @@
 mod child;
 mod obstacles;
 
+pub use obstacles::obstacle;
+
 use super::access::Collector;
 use crate::cli::SearchOptions;
 use crate::finding::Severity;
@@ -8,6 +10,7 @@ use crate::launcher::Job;
 use crate::render::terminal::{self, Terminal};
 use crate::replay::Traces;
 use crate::report::Report;
+use crate::silence::Silence;
 use crate::{complain, input, library};
 use anyhow::{Context, Result};
 use std::ffi::OsString;
@@ -28,6 +31,9 @@ pub struct Options {
     /// The folder for the traces [default: a new one for each run]
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
+    /// Also compare bytes and follow the heap, for the rules that need it
+    #[arg(long)]
+    deep: bool,
     /// Exit with N if an error was found
     #[arg(long, value_name = "N")]
     error_exitcode: Option<u8>,
@@ -39,6 +45,8 @@ pub struct Options {
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
+    #[command(flatten)]
+    silence: crate::silence::Options,
 }
 
 pub fn host_name() -> String {
@@ -47,6 +55,8 @@ pub fn host_name() -> String {
 
 impl Options {
     pub fn run(self) -> Result<ExitCode> {
+        // A mistake here should not wait until after a long run.
+        let silence = self.silence.load()?;
         let (job, pid, now) = (Job::current(), std::process::id(), SystemTime::UNIX_EPOCH.elapsed()?);
         let unique = job.as_ref().map_or_else(|| format!("{}-{pid}", now.as_secs()), |job| job.id.clone());
         let folder = self.output.clone().unwrap_or_else(|| format!("omplens-trace-{unique}").into());
@@ -62,20 +72,21 @@ impl Options {
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).env("LD_PRELOAD", preloads).env("OMPLENS_RUN", &run);
         command.env("OMPLENS_TRACE", std::path::absolute(&folder).context("cannot use the trace folder")?);
+        command.envs(self.deep.then_some(("OMPLENS_DEEP", "1")));
         let status = match child::run(command) {
             Ok(status) => status,
             Err(error) => return Ok(obstacles::explain_failed_start(&self.command[0], &error).into()),
         };
 
         // From here on, no trouble of ours may hide the program's status.
-        let found_error = self.report(&folder, &run, job.as_ref()).unwrap_or_else(|error| {
+        let found_error = self.report(&folder, &run, job.as_ref(), &silence).unwrap_or_else(|error| {
             complain(&format!("{error:#}"));
             false
         });
         Ok(self.error_exitcode.filter(|_| found_error).unwrap_or(status).into())
     }
 
-    fn report(&self, folder: &Path, run: &str, job: Option<&Job>) -> Result<bool> {
+    fn report(&self, folder: &Path, run: &str, job: Option<&Job>, silence: &Silence) -> Result<bool> {
         let mut files = input::traces_in(folder).unwrap_or_default();
         files.retain(|file| file.to_string_lossy().ends_with(&format!(".{run}.jsonl")));
         if files.is_empty() {
@@ -86,7 +97,7 @@ impl Options {
         }
         let traces = Traces::new(files, &self.search.search_path);
         // Collecting regions too makes the saved answers serve `omplens access`.
-        let (mut report, _) = Report::with(&traces, Collector::default)?;
+        let (mut report, _) = Report::with(&traces, silence, Collector::default)?;
         if let Err(error) = traces.debug_info.save(folder) {
             report.notices.insert(format!("cannot save debug information in {}: {error}", folder.display()));
         }
@@ -105,13 +116,7 @@ impl Options {
                     "each finding is shown by the first rank to end; `omplens report {}` covers all ranks",
                     folder.display()
                 );
-                let notices: Vec<String> = report
-                    .notices
-                    .iter()
-                    .cloned()
-                    .chain(terminal::endings(&report))
-                    .chain([closing])
-                    .collect();
+                let notices: Vec<String> = terminal::notices(&report).into_iter().chain([closing]).collect();
                 report
                     .findings
                     .retain(|finding| job.is_first_to_say(folder, (finding.identity(), finding.severity)));

@@ -1,0 +1,12 @@
+// expect: dangling
+// subject: buffer
+// llvm: 14 15 16 19 22
+// severity: error
+// why: The array is deleted before the exit copies into it.
+int main() {
+  int *buffer = new int[4000](), *keeps_the_heap = new int[4000];
+#pragma omp target enter data map(to: buffer[100:100]) // HERE
+  delete[] buffer;
+#pragma omp target exit data map(from: buffer[100:100])
+  delete[] keeps_the_heap;
+}

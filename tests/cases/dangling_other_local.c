@@ -1,0 +1,17 @@
+// expect: dangling
+// subject: scratch
+// llvm: 14 15 16 19 22
+// severity: warning
+// why: Another function's array lands where the first was left mapped.
+static void prepare(void) {
+  int scratch[256] = {1};
+#pragma omp target enter data map(to: scratch) // HERE
+}
+
+static void use(void) {
+  int input[256] = {2};
+#pragma omp target data map(to: input[100:8])
+  {}
+}
+
+int main(void) { prepare(), use(); }

@@ -1,0 +1,13 @@
+// expect: out-of-bounds
+// subject: data
+// llvm: 14 15 16 19 22
+// severity: error
+// why: The section is one element longer than the vector.
+#include <vector>
+
+int main() {
+  std::vector<double> values(100);
+  double *data = values.data();
+#pragma omp target data map(to: data[0:values.size() + 1]) // HERE
+  {}
+}

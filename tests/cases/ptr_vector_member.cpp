@@ -1,0 +1,13 @@
+// expect: unattached-pointer
+// subject: mesh.cells._M_impl._M_start
+// llvm: 14 15 16 19 22
+// why: Mapping a vector copies its three pointers and none of its elements.
+#include <vector>
+
+struct Mesh { std::vector<double> cells = std::vector<double>(8); };
+
+int main() {
+  Mesh mesh;
+#pragma omp target map(to: mesh) // HERE
+  mesh.cells[0] = 1;
+}

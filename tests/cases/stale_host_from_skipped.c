@@ -1,0 +1,14 @@
+// expect: stale-on-host
+// subject: result
+// llvm: 14 15 16 19 22
+// severity: warning
+// why: Two entries have one exit, whose from therefore copies nothing.
+int main(void) {
+  int result[4] = {0};
+#pragma omp target enter data map(to: result)
+#pragma omp target enter data map(to: result)
+#pragma omp target
+  result[1] = 7;
+#pragma omp target exit data map(from: result) // HERE
+  return result[1] != 7;
+}
