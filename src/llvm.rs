@@ -39,6 +39,27 @@ impl Llvm {
         if self < Self::BETTER_PADDING { PaddingRule::Fixed8 } else { PaddingRule::Base16 }
     }
 
+    /// An exit keeps a mapping's last reference until the end of its list, and a member's `delete` does nothing.
+    pub fn defers_last_release(self) -> bool {
+        self.0 == 14
+    }
+
+    /// A pointer between an object's base and its mapped part finds the mapping.
+    pub fn finds_by_base(self) -> bool {
+        self.0 >= 15
+    }
+
+    /// An exit frees blocks after each mapper, sparing those that begin where its first component does.
+    /// Later versions free at the very end, and only if the last entry to find a block is no member.
+    pub fn frees_after_each_mapper(self) -> bool {
+        self.0 <= 15
+    }
+
+    /// A map copies nothing, even with `always`, into a range that holds an attached pointer.
+    pub fn protects_attachments(self) -> bool {
+        self.0 >= 22
+    }
+
     /// `requires` flags come in an offload entry, and a module without any says nothing.
     pub fn requires_in_entries(self) -> bool {
         self.0 >= 19

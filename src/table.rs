@@ -3,7 +3,7 @@
 use crate::llvm::Llvm;
 use crate::map::{Dimension, Entry, Flags, Map};
 use crate::span::Span;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Identifies a mapping. A later construct may reuse the slot of a removed one.
 pub type Slot = usize;
@@ -21,6 +21,10 @@ pub struct Mapping {
     pub hold_count: u64,
     /// A global or an associated pointer, which no construct removes.
     pub permanent: bool,
+    /// The number of the entering construct that made it.
+    made_by: u64,
+    /// The host addresses of its attached pointers.
+    attached: BTreeSet<u64>,
 }
 
 impl Mapping {
@@ -73,6 +77,7 @@ pub struct Outcome {
     pub missed: Vec<usize>,
     /// The entry at which the runtime aborts.
     pub fatal: Option<usize>,
+    releases: Vec<Release>,
 }
 
 impl Outcome {
@@ -92,6 +97,16 @@ impl Outcome {
     pub fn with(&self, action: Action) -> impl Iterator<Item = &Effect> {
         self.effects.iter().filter(move |effect| effect.action == action)
     }
+}
+
+/// An exit's entry that found its mapping.
+#[derive(Debug)]
+struct Release {
+    map: usize,
+    slot: Slot,
+    begin: u64,
+    was_last: bool,
+    may_free: bool,
 }
 
 enum Lookup {
@@ -115,6 +130,8 @@ pub struct Table {
     llvm: Llvm,
     /// Under `requires unified_shared_memory`, only `close` maps allocate.
     pub shares_memory: bool,
+    /// The entering constructs so far.
+    entries: u64,
     mappings: Vec<Mapping>,
     free: Vec<Slot>,
     by_begin: BTreeMap<(i64, u64), Slot>,
@@ -130,7 +147,14 @@ impl std::ops::Index<Slot> for Table {
 
 impl Table {
     pub fn new(llvm: Llvm) -> Self {
-        Self { llvm, shares_memory: false, mappings: Vec::new(), free: Vec::new(), by_begin: BTreeMap::new() }
+        Self {
+            llvm,
+            shares_memory: false,
+            entries: 0,
+            mappings: Vec::new(),
+            free: Vec::new(),
+            by_begin: BTreeMap::new(),
+        }
     }
 
     pub fn llvm(&self) -> Llvm {
@@ -177,6 +201,7 @@ impl Table {
     /// The start of a `target` or `target data` region, or `target enter data`.
     pub fn enter(&mut self, device: i64, maps: &[Map], outcome: &mut Outcome) {
         outcome.clear();
+        self.entries += 1;
         for (index, map) in maps.iter().enumerate().filter(|(_, map)| map.entry.is_mapped()) {
             self.enter_one(device, index, map, outcome);
         }
@@ -202,15 +227,28 @@ impl Table {
         let found = self.acquire(device, &request, outcome);
         match found {
             Some((slot, new))
-                if entry.has(Flags::TO) && (new || entry.has(Flags::ALWAYS)) && !span.is_empty() =>
+                if entry.has(Flags::TO)
+                    && (new || entry.has(Flags::ALWAYS))
+                    && !span.is_empty()
+                    && !self.refuses_copy(slot, span) =>
             {
                 self.note(outcome, Action::CopiedIn, index, slot, span);
             }
             _ => {}
         }
         if let Some((slot, span)) = pointer.filter(|_| found.is_some() || !self.shares_memory) {
-            self.note(outcome, Action::Attached, index, slot, span);
+            self.note_attached(outcome, index, slot, span.begin);
         }
+    }
+
+    /// Whether the runtime skips a map's copy to protect an attached pointer inside it.
+    pub fn refuses_copy(&self, slot: Slot, span: Span) -> bool {
+        self.llvm.protects_attachments() && self[slot].attached.range(span.begin..span.end).next().is_some()
+    }
+
+    fn note_attached(&mut self, outcome: &mut Outcome, index: usize, slot: Slot, pointer: u64) {
+        self.mappings[slot].attached.insert(pointer);
+        self.note(outcome, Action::Attached, index, slot, Span::sized(pointer, 8));
     }
 
     /// The host range that the runtime uses for an entry, and the padding that is not part of it.
@@ -242,7 +280,8 @@ impl Table {
             }
             Lookup::Absent => {
                 let block_origin = span.begin.wrapping_sub(padding);
-                let mut mapping = Mapping { device, span, block_origin, base, ..Mapping::default() };
+                let mut mapping =
+                    Mapping { device, span, block_origin, base, made_by: self.entries, ..Mapping::default() };
                 *mapping.count_for(entry) = 1;
                 let slot = self.add(mapping);
                 self.note(outcome, Action::Created, index, slot, span);
@@ -254,62 +293,86 @@ impl Table {
         Some((slot, !counted && self[slot].count() == 1))
     }
 
-    fn attach(&self, device: i64, index: usize, entry: &Entry, outcome: &mut Outcome) {
+    fn attach(&mut self, device: i64, index: usize, entry: &Entry, outcome: &mut Outcome) {
         let pointer = Span::sized(entry.base(), entry.span().len());
         let (Lookup::Inside(holder), Some(target)) =
             (self.lookup(device, pointer), self.find(device, entry.begin))
         else {
             return;
         };
-        let is_new = |slot| {
-            let made =
-                |effect: &Effect| effect.action == Action::Created || effect.action == Action::CopiedIn;
-            outcome.effects.iter().any(|effect| effect.slot == slot && made(effect))
-        };
+        let is_new = |slot| self[slot].made_by == self.entries;
         if entry.has(Flags::ALWAYS) || is_new(holder) || is_new(target) {
-            self.note(outcome, Action::Attached, index, holder, Span::sized(pointer.begin, 8));
+            self.note_attached(outcome, index, holder, pointer.begin);
         }
     }
 
     /// The end of a region, or `target exit data`. Removed mappings stay readable until the next entry.
     pub fn exit(&mut self, device: i64, maps: &[Map], outcome: &mut Outcome) {
         outcome.clear();
+        let mut releases = std::mem::take(&mut outcome.releases);
         for (index, map) in maps.iter().enumerate().rev().filter(|(_, map)| map.entry.is_mapped()) {
-            self.exit_one(device, index, map, outcome);
+            let Some(release) = self.exit_one(device, index, map, outcome) else { continue };
+            if map.component == Some(0) && release.was_last && self.llvm.frees_after_each_mapper() {
+                let of_this_mapper =
+                    releases.iter_mut().rev().take_while(|other| maps[other.map].listed_at == map.listed_at);
+                of_this_mapper
+                    .filter(|other| other.begin == release.begin)
+                    .for_each(|other| other.may_free = false);
+            }
+            releases.push(release);
         }
-        // Copies are asynchronous, so the runtime frees blocks only after the whole list.
-        for position in 0..outcome.effects.len() {
-            let Effect { action, map, slot, .. } = outcome.effects[position];
-            let Mapping { span, .. } = self[slot];
-            let frees = action == Action::Released && !maps[map].entry.is_inline_member();
-            if frees && self[slot].count() == 0 && self.by_begin.contains_key(&(device, span.begin)) {
+        // Blocks are freed after the copies: for mappers' components first, then for the list itself.
+        releases.sort_by_key(|release| (release.slot, maps[release.map].component.is_none()));
+        for of_mapping in releases.chunk_by(|a, b| a.slot == b.slot) {
+            let deciding = if self.llvm.frees_after_each_mapper() {
+                of_mapping
+            } else {
+                &of_mapping[of_mapping.len() - 1..]
+            };
+            let Some(&Release { map, slot, .. }) = deciding.iter().find(|release| release.may_free) else {
+                continue;
+            };
+            if self.llvm.defers_last_release() {
+                (self.mappings[slot].dynamic_count, self.mappings[slot].hold_count) = (0, 0);
+            }
+            if self[slot].count() == 0 {
                 self.remove(slot);
-                self.note(outcome, Action::Removed, map, slot, span);
+                self.note(outcome, Action::Removed, map, slot, self[slot].span);
             }
         }
+        releases.clear();
+        outcome.releases = releases;
     }
 
-    fn exit_one(&mut self, device: i64, index: usize, map: &Map, outcome: &mut Outcome) {
+    fn exit_one(&mut self, device: i64, index: usize, map: &Map, outcome: &mut Outcome) -> Option<Release> {
         let (entry, (span, _)) = (&map.entry, self.padded(map));
         let slot = match self.lookup(device, span) {
             Lookup::Inside(slot) => slot,
             Lookup::Partly(slot) if entry.has(Flags::IMPLICIT) => slot,
-            other => return self.skip(other, index, entry, span, outcome),
+            other => {
+                self.skip(other, index, entry, span, outcome);
+                return None;
+            }
         };
+        let (counted, defers) =
+            (!entry.is_inline_member() && map.component != Some(0), self.llvm.defers_last_release());
         let mapping = &mut self.mappings[slot];
         let (total, permanent) = (mapping.count(), mapping.permanent);
         let count = mapping.count_for(entry);
-        let last = !permanent && total == *count && (*count == 1 || entry.has(Flags::DELETE));
-        if entry.has(Flags::DELETE) {
-            *count = (*count).min(1);
+        let was_last = !permanent && total == *count && (*count == 1 || entry.has(Flags::DELETE));
+        if entry.has(Flags::DELETE) && (counted || !defers) {
+            *count = 1;
         }
-        if !entry.is_inline_member() && map.component != Some(0) {
+        if counted && !(was_last && defers) {
             *count = count.saturating_sub(1);
         }
         self.note(outcome, Action::Released, index, slot, span);
-        if entry.has(Flags::FROM) && (last || entry.has(Flags::ALWAYS)) && !span.is_empty() {
+        if entry.has(Flags::FROM) && (was_last || entry.has(Flags::ALWAYS)) && !span.is_empty() {
             self.note(outcome, Action::CopiedOut, index, slot, span);
         }
+        let may_free =
+            if self.llvm.frees_after_each_mapper() { counted && was_last } else { !entry.is_inline_member() };
+        Some(Release { map: index, slot, begin: span.begin, was_last, may_free })
     }
 
     /// `target update`.
@@ -356,7 +419,9 @@ impl Table {
             return if self[slot].span.covers(span) { Lookup::Inside(slot) } else { Lookup::Partly(slot) };
         }
         match self.by_begin.range(key..=(device, u64::MAX)).next().map(|(_, slot)| *slot) {
-            Some(slot) if span.is_empty() && self[slot].base <= span.begin => Lookup::Inside(slot),
+            Some(slot) if span.is_empty() && self[slot].base <= span.begin && self.llvm.finds_by_base() => {
+                Lookup::Inside(slot)
+            }
             Some(slot) if self[slot].span.overlaps(span) => Lookup::Partly(slot),
             _ => Lookup::Absent,
         }
@@ -381,17 +446,15 @@ impl Table {
 /// The contiguous ranges of an update; a strided one is modelled up to a million of them.
 fn pieces(entry: &Entry) -> Vec<Span> {
     const LIMIT: usize = 1 << 20;
-    let Some((element, mut outer)) = entry.dimensions.split_last() else {
-        return vec![entry.span()];
-    };
-    let mut size = element.count.saturating_mul(element.stride);
+    let dimensions = &entry.dimensions[..];
+    let extent = |dimension: &Dimension| dimension.count.wrapping_mul(dimension.stride);
+    let Some(size) = dimensions.last().map(extent) else { return vec![entry.span()] };
+    // The runtime drops dimensions that leave no gap, without making the pieces any larger.
+    let kept =
+        dimensions.len() - dimensions.windows(2).filter(|pair| extent(&pair[1]) == pair[0].stride).count();
     let mut starts = vec![entry.base()];
-    // The runtime copies inner dimensions that leave no gap as one piece.
-    while let Some((inner, rest)) = outer.split_last().filter(|(inner, _)| inner.stride == size) {
-        starts[0] = starts[0].wrapping_add(inner.offset.wrapping_mul(inner.stride));
-        (size, outer) = (size.saturating_mul(inner.count), rest);
-    }
-    for &Dimension { offset, count, stride } in outer {
+    for (index, &Dimension { offset, count, stride }) in dimensions[..kept].iter().enumerate() {
+        let count = if index + 1 == kept { count.min(1) } else { count };
         let steps = (0..count).map(|step| offset.wrapping_add(step).wrapping_mul(stride));
         let moved = starts.iter().flat_map(|start| steps.clone().map(move |step| start.wrapping_add(step)));
         starts = moved.take(LIMIT).collect();

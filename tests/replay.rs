@@ -141,8 +141,13 @@ fn check(llvm: u32) {
                 let explains = |it: &serde_json::Value| {
                     it["line"] == last && ["extension", "not-present"].contains(&string(&it["rule"]))
                 };
+                // Some sequences corrupt the heap of the runtime alone, too.
+                let crashes_by_itself = || {
+                    !run.done.stderr.contains("fatal error")
+                        && program.clone().args([order]).bare().status != 0
+                };
                 assert!(
-                    list(&report["findings"]).iter().any(explains),
+                    list(&report["findings"]).iter().any(explains) || crashes_by_itself(),
                     "{context}: {}: {}",
                     run.done.status,
                     lines[last as usize - 1]

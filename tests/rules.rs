@@ -96,10 +96,13 @@ fn waste_is_ranked_by_bytes_and_transfers_are_summed() {
     let report = run.report();
     let costs: Vec<u64> = list(&report["findings"]).iter().map(|finding| number(&finding["bytes"])).collect();
     assert!(costs.len() > 3 && costs.is_sorted_by(|a, b| a >= b), "{costs:?}");
-    let (largest, transfer) = (&report["findings"][0], &report["transfers"][0]);
+    let (largest, transfer) = (&run.findings("repeated-allocation")[0], &report["transfers"][0]);
     assert_eq!((string(&largest["subject"]), number(&largest["bytes"])), ("c.data", 99 * 128));
     assert!(number(&largest["nanoseconds"]) > 0);
-    assert_eq!((string(&transfer["subject"]), number(&transfer["bytes_from_device"])), ("c.data", 100 * 128));
+    assert_eq!(
+        (string(&transfer["subject"]), number(&transfer["bytes_from_device"])),
+        ("c.data", 100 * (128 + 8))
+    );
     assert_contains(&run.done.stderr, "largest transfers");
 }
 

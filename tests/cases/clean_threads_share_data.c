@@ -1,7 +1,8 @@
 // expect: clean
 // subject: -
 // llvm: 14 15 16 19 22
-// why: Threads map the same input and their own outputs at the same time.
+// builds: 19 22
+// why: Threads map the same input and their own outputs at the same time, which crashes older runtimes by itself.
 #include <pthread.h>
 
 static int table[256], results[4][256];

@@ -77,6 +77,11 @@ impl<'a> Process<'a> {
         self.origins[slot].as_ref().expect("every mapping gets an origin when it is made")
     }
 
+    /// Every version keeps one reference to what a mapper's first component maps, whatever the program does.
+    pub fn is_kept_by_runtime(&self, slot: Slot) -> bool {
+        self.origin(slot).clause.map().component == Some(0) && self.table[slot].count() <= 1
+    }
+
     pub fn device(&self, number: i64) -> Option<&Device> {
         self.devices.get(&number)
     }

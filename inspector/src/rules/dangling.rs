@@ -84,6 +84,8 @@ impl Dangling {
             (self.mappings.at(change.slot), &process.origin(change.slot).clause, &change.clause);
         let (severity, consequence) = match change.action {
             Action::Created => return *state = State::default(),
+            // The program could not have unmapped it. If that does harm, another rule says so.
+            _ if process.is_kept_by_runtime(change.slot) => return,
             Action::CopiedOut if state.freed_at.is_some() => {
                 (Severity::Error, "copies into the freed memory")
             }
@@ -112,7 +114,11 @@ impl Dangling {
     fn outlived(&mut self, process: &Process, slot: Slot, findings: &mut Findings) {
         let (state, origin) = (self.mappings.at(slot), &process.origin(slot).clause);
         let left_scope = local(origin).is_some_and(|(function, _)| function != "main");
-        if !state.was_reported && !process.table[slot].permanent && (state.freed_at.is_some() || left_scope) {
+        if !state.was_reported
+            && !process.table[slot].permanent
+            && !process.is_kept_by_runtime(slot)
+            && (state.freed_at.is_some() || left_scope)
+        {
             let (severity, note) = match state.was_inherited {
                 true => (
                     Severity::Warning,

@@ -5,6 +5,7 @@ use super::{Check, Rule};
 use crate::finding::{Finding, Findings, Severity};
 use crate::replay::{Event, Process};
 use crate::text::{bytes, counted};
+use omplens_core::map::Flags;
 use omplens_core::table::Slot;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -28,7 +29,13 @@ impl Check for Leak {
             return;
         }
         let mut by_clause: BTreeMap<_, Vec<Slot>> = BTreeMap::new();
-        for slot in process.table.live().filter(|slot| !process.table[*slot].permanent) {
+        // A single struct behind a mapper stays in every program that has one, and costs next to nothing.
+        let is_single_struct = |slot: Slot| {
+            process.is_kept_by_runtime(slot) && !process.origin(slot).clause.has(Flags::IMPLICIT)
+        };
+        for slot in
+            process.table.live().filter(|slot| !process.table[*slot].permanent && !is_single_struct(*slot))
+        {
             let clause = &process.origin(slot).clause;
             by_clause
                 .entry((clause.site().id, clause.label(), process.table[slot].device))
@@ -68,10 +75,10 @@ fn describe(process: &Process, slots: &[Slot], grows: bool) -> Finding {
             format!("{} of `{}`, with {total}, are left at exit", counted(count, "mapping"), clause.label())
         }
     };
-    let finding = match clause.map().component.filter(|_| clause.site().kind == omplens_core::trace::Construct::Launch) {
-        Some(_) => Finding::new(message, "name the whole struct in the mapper, or map the array without one")
-            .note("the code is valid: for an array and a mapper that names several members, the runtime counts more entries than exits"),
-        None => Finding::new(message, format!("give each entry a `#pragma omp target exit data map(release: {})`", clause.text())),
+    let finding = match process.is_kept_by_runtime(slots[0]) {
+        true => Finding::new(message, format!("add `#pragma omp target exit data map(delete: {})` after its last use", clause.text()))
+            .note("the code is valid: the runtime, up to LLVM 22 at least, never releases what it maps through a mapper"),
+        false => Finding::new(message, format!("give each entry a `#pragma omp target exit data map(release: {})`", clause.text())),
     };
     count_history(process, first.device, first.span).into_iter().fold(finding, Finding::note)
 }

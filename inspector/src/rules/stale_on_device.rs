@@ -195,7 +195,14 @@ fn copied_nothing(
         clause.map_type(),
         clause.text()
     );
-    let cause = if mapping.permanent {
+    let is_refused = process.table.refuses_copy(change.slot, change.span);
+    let help = if is_refused { update_help(process, change.slot) } else { help };
+    let cause = if is_refused && (clause.has(Flags::ALWAYS) || process.is_kept_by_runtime(change.slot)) {
+        Some(format!(
+            "the code is valid: {} skips a map's copy over an attached pointer, and LLVM 19 does not",
+            process.table.llvm()
+        ))
+    } else if mapping.permanent {
         Some("it is a `declare target` variable, which always counts as present".into())
     } else if difference.span.begin < origin.entry().begin {
         let llvm = process.table.llvm();

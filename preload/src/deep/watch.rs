@@ -25,6 +25,8 @@ pub struct Watch {
     ticket: u64,
     /// The entries that the runtime did not have before this construct.
     fresh: Vec<u64>,
+    /// The entries that name `declare target` variables, which are compared once they are mapped.
+    globals: Vec<(Entry, Slot, Span)>,
     /// The device bytes of the mappings that may end here.
     snapshots: Vec<(Slot, Vec<u8>)>,
     suspects: Vec<pointers::Suspect>,
@@ -47,7 +49,7 @@ impl Watch {
             mirror.tickets += 1;
             target.offloads().then(|| mirror.use_device(device.into())).map(|()| mirror.tickets)
         })??;
-        let (fresh, snapshots, suspects) = Default::default();
+        let (fresh, globals, snapshots, suspects) = Default::default();
         let hashes = Hashes { thread: trace::thread(), ..Hashes::default() };
         Some(Self {
             runtime,
@@ -58,6 +60,7 @@ impl Watch {
             caller,
             ticket,
             fresh,
+            globals,
             snapshots,
             suspects,
             hashes,
@@ -81,6 +84,10 @@ impl Watch {
                 Construct::Launch | Construct::Enter => {
                     for (index, entry) in entries() {
                         match self.reach(mirror, entry) {
+                            // Some runtimes load a device's globals only inside its first construct.
+                            Some((slot, span)) if mirror.table[slot].permanent => {
+                                self.globals.push((entry.clone(), slot, span))
+                            }
                             Some((slot, span)) if !map::is_combined(list, index) => {
                                 _ = self.compare_on_entry(mirror, entry, slot, span)
                             }
@@ -217,6 +224,11 @@ impl Watch {
         let mut outcome = Outcome::default();
         mirror.table.enter(self.device, maps, &mut outcome);
         self.entered = true;
+        for (entry, slot, span) in
+            self.globals.iter().filter(|_| !mirror.contested.contains(&self.ticket)).collect::<Vec<_>>()
+        {
+            self.compare_on_entry(mirror, entry, *slot, *span);
+        }
         self.fresh.sort_unstable();
         outcome.effects.iter().for_each(|effect| self.follow(mirror, effect, maps));
         // A fill must never undo the runtime's work, even if our model of that is wrong.
