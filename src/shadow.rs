@@ -148,16 +148,20 @@ impl Shadow {
         self.find(begin, device.len(), |at, mark, old| mark == Mark::Filled && device[at] == old)
     }
 
-    /// Whether the bytes all look like the pattern plus a small number, and not all like the pattern.
-    pub fn is_derived(&self, begin: u64, device: &[u8]) -> bool {
+    /// Whether, as numbers of this width, the bytes look like the pattern plus something small.
+    /// Of 4-byte numbers only every other one is tried: the rest hold the top of a double.
+    pub fn is_derived(&self, begin: u64, device: &[u8], width: usize) -> bool {
         let range = self.range(Span::sized(begin, device.len() as u64));
-        let is_near = |(now, old): (&[u8], &[u8])| {
-            [2..4, 6..8].into_iter().any(|top| now.get(top.clone()).is_some_and(|it| *it == old[top]))
+        let numbers = || {
+            device
+                .chunks(8)
+                .zip(self.remembered[range.clone()].chunks(8))
+                .filter_map(|(now, old)| now.get(..width).zip(old.get(..width)))
         };
         range.len() == device.len()
             && self.marks[range.clone()].iter().all(|mark| *mark == Mark::Filled)
-            && !self.matches(begin, device)
-            && device.chunks(8).zip(self.remembered[range].chunks(8)).all(is_near)
+            && numbers().all(|(now, old)| now[width - 2..] == old[width - 2..])
+            && numbers().any(|(now, old)| now != old)
     }
 
     /// The aligned words of `span` that were copied or attached: their address, mark and host value.
@@ -215,10 +219,11 @@ mod tests {
         let (shadow, pattern) = filled(8);
         let (double, float) =
             (f64::from_le_bytes(PATTERN), f32::from_le_bytes(*PATTERN.first_chunk().unwrap()));
-        assert!(shadow.is_derived(64, &(double + 1234.5).to_le_bytes()));
-        assert!(shadow.is_derived(64, &(float + 100.0).to_le_bytes()));
-        assert!(shadow.is_derived(64, &(u64::from_le_bytes(PATTERN) - 70_000).to_le_bytes()));
-        assert!(!shadow.is_derived(64, &1234.5f64.to_le_bytes()) && !shadow.is_derived(64, &pattern));
+        assert!(shadow.is_derived(64, &(double + 1234.5).to_le_bytes(), 8));
+        assert!(shadow.is_derived(64, &(float + 100.0).to_le_bytes(), 4));
+        assert!(shadow.is_derived(64, &(u64::from_le_bytes(PATTERN) - 70_000).to_le_bytes(), 8));
+        assert!(!shadow.is_derived(64, &1234.5f64.to_le_bytes(), 8) && !shadow.is_derived(64, &pattern, 8));
+        assert!(!shadow.is_derived(64, &[&[1, 0, 0, 0], &pattern[4..]].concat(), 4));
     }
 
     #[test]

@@ -425,8 +425,10 @@ format_types! {
         NeverSent,
         /// They reached the host still holding the fill pattern.
         UnwrittenCopied,
-        /// They reached the host holding the fill pattern plus a small number.
-        DerivedCopied,
+        /// Read as 32-bit numbers, they reached the host holding the fill pattern plus something small.
+        Derived32Copied,
+        /// The same, read as 64-bit numbers.
+        Derived64Copied,
         #[serde(other)]
         Other,
     }

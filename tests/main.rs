@@ -1,11 +1,13 @@
 //! End-to-end tests: real programs on real runtimes. `scripts/test` installs what they need.
 
 mod access;
+mod binary;
 mod cases;
 mod command_line;
 mod constructs;
 mod debug_info;
 mod harm;
+mod install;
 mod loss;
 mod misaligned;
 mod random_structs;
@@ -13,4 +15,5 @@ mod ranks;
 mod reading;
 mod replay;
 mod rules;
+mod sharing;
 mod support;

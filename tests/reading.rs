@@ -185,7 +185,14 @@ fn no_trace_makes_the_inspector_panic() {
     }
 }
 
-const COMMANDS: &[&[&str]] = &[&["report", "--notes"], &["layout"], &["access"]];
+const COMMANDS: &[&[&str]] = &[
+    &["report", "--notes"],
+    &["report", "--format", "html"],
+    &["report", "--format", "sarif"],
+    &["layout"],
+    &["access"],
+    &["export"],
+];
 
 #[test]
 fn a_long_read_shows_progress_on_a_terminal_only() {

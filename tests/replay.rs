@@ -133,7 +133,8 @@ fn check(llvm: u32) {
             &[&steps, &format!("-DCOUNT={DIRECTIVES}"), if seed % 3 == 2 { "-DSHARED" } else { "-O0" }],
         );
         for order in 0..12 {
-            let run = program.clone().args([order]).env("LIBOMPTARGET_INFO", 40).preloaded();
+            let logging = program.clone().args([order]).env("LIBOMPTARGET_INFO", 40);
+            let run = logging.preloaded();
             let report = run.report();
             let ((mut expected, last), mut actual) = (logged(&run.done.stderr), replayed(&report));
             let context = format!("LLVM {llvm}, {steps}, order {order}");
@@ -141,11 +142,9 @@ fn check(llvm: u32) {
                 let explains = |it: &serde_json::Value| {
                     it["line"] == last && ["extension", "not-present"].contains(&string(&it["rule"]))
                 };
-                // Some sequences corrupt the heap of the runtime alone, too.
-                let crashes_by_itself = || {
-                    !run.done.stderr.contains("fatal error")
-                        && program.clone().args([order]).bare().status != 0
-                };
+                // LLVM 14's own logging can crash.
+                let crashes_by_itself =
+                    || !run.done.stderr.contains("fatal error") && logging.bare().status != 0;
                 assert!(
                     list(&report["findings"]).iter().any(explains) || crashes_by_itself(),
                     "{context}: {}: {}",

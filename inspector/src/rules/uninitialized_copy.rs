@@ -43,22 +43,23 @@ fn judge(
         None => run.len() >= 16 || (is_whole && run.len() >= 4),
     };
     let (clause, origin) = (&copy.clause, process.origin(copy.slot));
-    let datum = match difference.kind {
-        DifferenceKind::UnwrittenCopied | DifferenceKind::DerivedCopied => {
-            first_datum(process, copy.slot, Some(clause), &difference.runs, is_unwritten)?
-        }
+    let find = |runs: &[Span], counts: &dyn Fn(Span, Option<&Leaf>) -> bool| {
+        first_datum(process, copy.slot, Some(clause), runs, counts)
+    };
+    // In a sum, every byte belongs to a number of that width; a mix of fields only looks like one.
+    let sum_of = |width: u64| {
+        let is_number = |at| {
+            find(&[Span::sized(at, 1)], &|_, leaf| leaf.is_some_and(|leaf| leaf.span.len() == width))
+                .is_some()
+        };
+        (copy.span.begin..copy.span.end).take(64).all(is_number).then(String::new)
+    };
+    let (datum, is_derived) = match difference.kind {
+        DifferenceKind::UnwrittenCopied => (find(&difference.runs, &is_unwritten)?, false),
+        DifferenceKind::Derived32Copied => (sum_of(4)?, true),
+        DifferenceKind::Derived64Copied => (sum_of(8)?, true),
         _ => return None,
     };
-    // In a sum, every byte belongs to a number; narrow fields and holes only look like one.
-    let is_number = |at: u64| {
-        first_datum(process, copy.slot, Some(clause), &[Span::sized(at, 1)], |_, leaf| {
-            leaf.is_some_and(|it| it.span.len() >= 4)
-        })
-    };
-    let is_derived = difference.kind == DifferenceKind::DerivedCopied;
-    if is_derived && !(copy.span.begin..copy.span.end).take(64).all(|at| is_number(at).is_some()) {
-        return None;
-    }
     let no_kernel_ran = process.launches(step.device) == origin.launches_before;
     let severity = if is_derived || no_kernel_ran { Severity::Warning } else { Severity::Note };
     findings.report(severity, clause.on(step.device), || {

@@ -294,14 +294,13 @@ impl Watch {
         if !shadowed.is_empty() {
             let host = sys::read_memory(shadowed)?;
             if action == Action::CopiedOut && shadow.has(shadowed, Mark::Filled) {
-                let derived = Found { bytes: shadowed.len(), runs: vec![shadowed] };
-                match shadow.is_derived(shadowed.begin, &host) {
-                    true => self.report(DifferenceKind::DerivedCopied, span, derived),
-                    false => self.report(
-                        DifferenceKind::UnwrittenCopied,
-                        span,
-                        shadow.unwritten(shadowed.begin, &host),
-                    ),
+                self.report(DifferenceKind::UnwrittenCopied, span, shadow.unwritten(shadowed.begin, &host));
+                for (kind, width) in
+                    [(DifferenceKind::Derived32Copied, 4), (DifferenceKind::Derived64Copied, 8)]
+                {
+                    if shadow.is_derived(shadowed.begin, &host, width) {
+                        self.report(kind, span, Found { bytes: shadowed.len(), runs: vec![shadowed] });
+                    }
                 }
             }
             shadow.copied(
