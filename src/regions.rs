@@ -1,11 +1,14 @@
 //! Disjoint address ranges, each with a value.
 
 use crate::span::Span;
-use std::collections::BTreeMap;
+use rustc_hash::FxBuildHasher;
+use std::collections::{BTreeSet, HashMap};
 
+/// Most lookups name a region's first byte, which the hash map finds several times faster than the tree.
 #[derive(Debug)]
 pub struct RegionMap<T> {
-    by_begin: BTreeMap<u64, (u64, T)>,
+    begins: BTreeSet<u64>,
+    by_begin: HashMap<u64, (u64, T), FxBuildHasher>,
 }
 
 impl<T> Default for RegionMap<T> {
@@ -16,19 +19,26 @@ impl<T> Default for RegionMap<T> {
 
 impl<T> RegionMap<T> {
     pub const fn new() -> Self {
-        Self { by_begin: BTreeMap::new() }
+        Self { begins: BTreeSet::new(), by_begin: HashMap::with_hasher(FxBuildHasher) }
+    }
+
+    fn starting_at(&self, begin: u64) -> Option<(Span, &T)> {
+        self.by_begin.get(&begin).map(|(end, value)| (Span { begin, end: *end }, value))
     }
 
     pub fn get(&self, address: u64) -> Option<(Span, &T)> {
-        let (&begin, (end, value)) = self.by_begin.range(..=address).next_back()?;
-        (address < *end).then_some((Span { begin, end: *end }, value))
+        let around = || {
+            self.starting_at(*self.begins.range(..address).next_back()?)
+                .filter(|(region, _)| region.contains(address))
+        };
+        self.starting_at(address).or_else(around)
     }
 
     /// The regions that share a byte with `span`, lowest first.
     pub fn overlapping(&self, span: Span) -> impl Iterator<Item = (Span, &T)> {
         let first = self.get(span.begin).map_or(span.begin, |(region, _)| region.begin);
         let last = if span.is_empty() { first } else { span.end };
-        self.by_begin.range(first..last).map(|(&begin, (end, value))| (Span { begin, end: *end }, value))
+        self.begins.range(first..last).filter_map(|begin| self.starting_at(*begin))
     }
 
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
@@ -39,6 +49,7 @@ impl<T> RegionMap<T> {
     pub fn insert(&mut self, span: Span, value: T) -> Vec<(Span, T)> {
         let evicted = self.remove_overlapping(span);
         if !span.is_empty() {
+            self.begins.insert(span.begin);
             self.by_begin.insert(span.begin, (span.end, value));
         }
         evicted
@@ -46,7 +57,9 @@ impl<T> RegionMap<T> {
 
     /// Removes the region that starts exactly at `begin`.
     pub fn remove(&mut self, begin: u64) -> Option<(Span, T)> {
-        self.by_begin.remove(&begin).map(|(end, value)| (Span { begin, end }, value))
+        let (end, value) = self.by_begin.remove(&begin)?;
+        self.begins.remove(&begin);
+        Some((Span { begin, end }, value))
     }
 
     pub fn remove_overlapping(&mut self, span: Span) -> Vec<(Span, T)> {

@@ -104,6 +104,9 @@ pub fn live_stack() -> Span {
 pub fn read_memory(span: Span) -> Option<Vec<u8>> {
     let length = span.len() as usize;
     let mut bytes = buffer(length)?;
+    if span.is_empty() {
+        return Some(bytes);
+    }
     if live_stack().covers(span) {
         // SAFETY: the range lies in the frames of this thread's callers.
         unsafe { bytes.as_mut_ptr().copy_from(span.begin as *const u8, length) };

@@ -11,10 +11,14 @@ use omplens_core::trace::{Block, Freed, Notice};
 use std::cell::Cell;
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::MutexGuard;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 /// For each block, whether the trace has been told about it.
 static BLOCKS: Lock<RegionMap<bool>> = Lock::new(RegionMap::new());
+
+/// At least the number of blocks whose address falls in each class. Most calls of `free` are the
+/// runtime's, for blocks that were never recorded, and this lets them pass without the lock.
+static RECORDED: [AtomicU32; 1 << 14] = [const { AtomicU32::new(0) }; 1 << 14];
 
 thread_local! {
     static PAUSED: Cell<bool> = const { Cell::new(false) };
@@ -128,8 +132,20 @@ fn ended(block: Option<(Span, bool)>, was_freed: bool) {
     }
 }
 
+fn class_of(block: *mut c_void) -> &'static AtomicU32 {
+    &RECORDED[(block as usize >> 4) % RECORDED.len()]
+}
+
+fn take(block: *mut c_void) -> Option<(Span, bool)> {
+    let taken =
+        (class_of(block).load(Relaxed) > 0).then(|| with_blocks(|blocks| blocks.remove(block as u64)))??;
+    class_of(block).fetch_sub(1, Relaxed);
+    Some(taken)
+}
+
 fn added(block: *mut c_void, size: usize) -> *mut c_void {
     if !block.is_null() && !tracker::is_inside_runtime() {
+        class_of(block).fetch_add(1, Relaxed);
         let evicted = with_blocks(|blocks| blocks.insert(Span::sized(block as u64, size as u64), false));
         evicted.into_iter().for_each(|block| ended(Some(block), false));
     }
@@ -137,13 +153,13 @@ fn added(block: *mut c_void, size: usize) -> *mut c_void {
 }
 
 extern "C" fn free(block: *mut c_void) {
-    ended(with_blocks(|blocks| blocks.remove(block as u64)), true);
+    ended(take(block), true);
     // SAFETY: the program's own call, passed on.
     unsafe { libc::free(block) }
 }
 
 extern "C" fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
-    let old = with_blocks(|blocks| blocks.remove(block as u64));
+    let old = take(block);
     // SAFETY: the program's own call, passed on.
     let new = unsafe { libc::realloc(block, size) };
     ended(old, new != block && !new.is_null());

@@ -42,6 +42,8 @@ pub struct Mirror {
     /// Each `declare target` variable, with its initial bytes.
     globals: Vec<(Span, Vec<u8>)>,
     devices: Vec<i64>,
+    /// The loaded objects, as of a generation of the linker.
+    modules: Option<(u64, Vec<Span>)>,
 }
 
 impl Mirror {
@@ -56,6 +58,7 @@ impl Mirror {
             shadowed: 0,
             globals: Vec::new(),
             devices: Vec::new(),
+            modules: None,
         }
     }
 
@@ -111,6 +114,19 @@ impl Mirror {
         let newer =
             shadow.newer(span.begin, device, &host, |mark| matches!(mark, Mark::Copied | Mark::Filled));
         report(thread, number, DifferenceKind::DeviceNewer, span, newer);
+    }
+
+    pub fn is_in_a_module(&mut self, address: u64) -> bool {
+        self.modules.take_if(|(generation, _)| *generation != linker::generation());
+        let (_, spans) = self.modules.get_or_insert_with(|| {
+            let mut spans = Vec::new();
+            linker::find_object(|object| {
+                spans.push(object.span());
+                None::<()>
+            });
+            (linker::generation(), spans)
+        });
+        spans.iter().any(|span| span.contains(address))
     }
 
     /// Globals are mapped on a device from its first use.

@@ -4,7 +4,7 @@ use super::heap;
 use super::mirror::Mirror;
 use crate::arch::Caller;
 use crate::openmp::Device;
-use crate::{linker, query, sys, trace};
+use crate::{query, sys, trace};
 use omplens_core::map::{Flags, Map};
 use omplens_core::shadow::Mark;
 use omplens_core::span::Span;
@@ -75,7 +75,6 @@ pub fn find(mirror: &mut Mirror, caller: Caller, device: i64, target: Device, ma
         let searched = Span::sized(span.begin, span.len().min(SEARCHED));
         let words: Vec<_> =
             mirror.shadow(slot).words(searched).filter(|(.., value)| ADDRESSES.contains(*value)).collect();
-        let mut modules = None;
         for (address, mark, value) in words {
             let word = Span::sized(address, 8);
             let is_on_device = |mirror: &Mirror| {
@@ -85,7 +84,7 @@ pub fn find(mirror: &mut Mirror, caller: Caller, device: i64, target: Device, ma
                 let now =
                     sys::read_memory(word).and_then(|bytes| Some(u64::from_le_bytes(*bytes.first_chunk()?)));
                 found.extend(
-                    now.filter(|now| *now != value && is_host_address(*now, &mut modules))
+                    now.filter(|now| *now != value && is_host_address(*now, mirror))
                         .map(|now| pointer(Some(address), now, true)),
                 );
                 let pointee = mirror
@@ -93,7 +92,7 @@ pub fn find(mirror: &mut Mirror, caller: Caller, device: i64, target: Device, ma
                     .find(device, value)
                     .filter(|slot| reached.len() < MOST_MAPPINGS && reached.iter().all(|it| it.0 != *slot));
                 reached.extend(pointee.map(|slot| (slot, mirror.table[slot].span)));
-            } else if is_host_address(value, &mut modules) && !is_capture(address) {
+            } else if is_host_address(value, mirror) && !is_capture(address) {
                 // A GPU's copies may still be queued, so there the shadow has to do.
                 let is_certain =
                     if target.is_host_plugin() { is_on_device(mirror) } else { mark == Mark::Copied };
@@ -113,18 +112,8 @@ fn pointer(held_at: Option<u64>, value: u64, moved: bool) -> Pointer {
     Pointer { thread: trace::thread(), held_at, value, moved, written: false }
 }
 
-fn is_host_address(value: u64, modules: &mut Option<Vec<Span>>) -> bool {
-    let all_modules = || {
-        let mut spans = Vec::new();
-        linker::find_object(|object| {
-            spans.push(object.span());
-            None::<()>
-        });
-        spans
-    };
-    heap::block_at(value).is_some()
-        || sys::live_stack().contains(value)
-        || modules.get_or_insert_with(all_modules).iter().any(|span| span.contains(value))
+fn is_host_address(value: u64, mirror: &mut Mirror) -> bool {
+    heap::block_at(value).is_some() || sys::live_stack().contains(value) || mirror.is_in_a_module(value)
 }
 
 fn suspect(pointer: Pointer) -> Option<Suspect> {

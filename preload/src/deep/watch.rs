@@ -91,13 +91,7 @@ impl Watch {
                             Some((slot, span)) if !map::is_combined(list, index) => {
                                 _ = self.compare_on_entry(mirror, entry, slot, span)
                             }
-                            None if self
-                                .runtime
-                                .device_address(self.device as i32, entry.begin)
-                                .is_none() =>
-                            {
-                                self.fresh.push(entry.begin)
-                            }
+                            None if self.is_fresh(entry) => self.fresh.push(entry.begin),
                             _ => {}
                         }
                     }
@@ -149,6 +143,12 @@ impl Watch {
         if !self.hashes.to.is_empty() || !self.hashes.from.is_empty() {
             trace::with(|recorder| recorder.write(self.hashes));
         }
+    }
+
+    /// Before bytes may be filled, the runtime must confirm that they were not mapped. Asking is
+    /// slow, and needless for an entry whose bytes are all copied.
+    fn is_fresh(&self, entry: &Entry) -> bool {
+        entry.has(Flags::TO) || self.runtime.device_address(self.device as i32, entry.begin).is_none()
     }
 
     /// The mapping that an entry finds, and the part of it that the entry stands for.
@@ -291,8 +291,8 @@ impl Watch {
         const MOST_HASHES: usize = 4096;
         let (shadow, mut hash) = (mirror.shadow(slot), 0);
         let shadowed = shadow.span().intersection(span);
+        let host = sys::read_memory(shadowed)?;
         if !shadowed.is_empty() {
-            let host = sys::read_memory(shadowed)?;
             if action == Action::CopiedOut && shadow.has(shadowed, Mark::Filled) {
                 self.report(DifferenceKind::UnwrittenCopied, span, shadow.unwritten(shadowed.begin, &host));
                 for (kind, width) in
@@ -310,7 +310,14 @@ impl Watch {
             );
         }
         for begin in (span.begin..span.end).step_by(PIECE as usize) {
-            hash = xxh3_64_with_seed(&sys::read_memory(Span::sized(begin, PIECE).intersection(span))?, hash);
+            let piece = Span::sized(begin, PIECE).intersection(span);
+            hash = match shadowed.covers(piece) {
+                true => xxh3_64_with_seed(
+                    &host[(begin - shadowed.begin) as usize..][..piece.len() as usize],
+                    hash,
+                ),
+                false => xxh3_64_with_seed(&sys::read_memory(piece)?, hash),
+            };
         }
         let hashes = if action == Action::CopiedIn { &mut self.hashes.to } else { &mut self.hashes.from };
         hashes.extend((hashes.len() < MOST_HASHES).then_some([span.begin, span.len(), hash >> 12]));

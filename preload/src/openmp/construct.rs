@@ -15,7 +15,7 @@ use crate::trace::{self, Recorder, SiteKey};
 use crate::tracker;
 use omplens_core::map::{self, Entry, Flags, Map};
 use omplens_core::trace::{Begin, Construct, Done, Mapper, Padding, Placed, Placement, Site};
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::mem::ManuallyDrop;
 
 /// A site is observed this many times, and then at each doubling of its runs.
@@ -50,6 +50,7 @@ struct InFlight {
     mapper_calls: usize,
     /// What each of `mappers` pushed on entry.
     components: Vec<Vec<Entry>>,
+    maps: OnceCell<Vec<Map>>,
     pushed: Vec<RawEntry>,
     marker_calls: u32,
     watch: Option<Watch>,
@@ -129,6 +130,7 @@ impl InFlight {
             entries,
             mappers,
             mapper_calls: 0,
+            maps: OnceCell::new(),
             pushed: Vec::new(),
             marker_calls: 0,
             watch: None,
@@ -224,9 +226,11 @@ impl InFlight {
         }
     }
 
-    fn maps(&self) -> Vec<Map> {
+    /// For use once every mapper has been called.
+    fn maps(&self) -> &[Map] {
         let position = |index| self.mappers.iter().position(|(listed_at, _)| *listed_at == index);
-        map::expand(&self.entries, |index| position(index).map_or(&[], |position| &self.components[position]))
+        let components = |index| position(index).map_or(&[][..], |position| &self.components[position]);
+        self.maps.get_or_init(|| map::expand(&self.entries, components))
     }
 
     /// Looks up where everything lies, now that all of it is mapped.
@@ -255,9 +259,9 @@ impl InFlight {
         }
         if let Some(mut watch) = self.watch.take() {
             if is_before_kernel {
-                watch.before_kernel(&self.maps())
+                watch.before_kernel(self.maps())
             } else {
-                watch.after_kernel(&self.maps())
+                watch.after_kernel(self.maps())
             }
             self.watch = Some(watch);
         }
@@ -283,7 +287,7 @@ impl InFlight {
 
     fn finish(mut self) {
         if let Some(watch) = self.watch.take() {
-            watch.finish(&self.maps());
+            watch.finish(self.maps());
         }
         if self.call.kind == Construct::Enter {
             // The runtime has replaced the bases of `use_device_ptr` items.
