@@ -98,6 +98,26 @@ impl Entry {
         Span::sized(self.begin, self.size.max(0) as u64)
     }
 
+    /// The contiguous ranges of an update; a strided one is modelled up to a million of them.
+    pub fn pieces(&self) -> Vec<Span> {
+        const LIMIT: usize = 1 << 20;
+        let dimensions = &self.dimensions[..];
+        let extent = |dimension: &Dimension| dimension.count.wrapping_mul(dimension.stride);
+        let Some(size) = dimensions.last().map(extent) else { return vec![self.span()] };
+        // The runtime drops dimensions that leave no gap, without making the pieces any larger.
+        let kept = dimensions.len()
+            - dimensions.windows(2).filter(|pair| extent(&pair[1]) == pair[0].stride).count();
+        let mut starts = vec![self.base()];
+        for (index, &Dimension { offset, count, stride }) in dimensions[..kept].iter().enumerate() {
+            let count = if index + 1 == kept { count.min(1) } else { count };
+            let steps = (0..count).map(|step| offset.wrapping_add(step).wrapping_mul(stride));
+            let moved =
+                starts.iter().flat_map(|start| steps.clone().map(move |step| start.wrapping_add(step)));
+            starts = moved.take(LIMIT).collect();
+        }
+        starts.into_iter().map(|start| Span::sized(start, size)).collect()
+    }
+
     /// Whether the runtime looks this entry up in its table of mappings.
     pub fn is_mapped(&self) -> bool {
         !self.has(Flags::LITERAL) && !self.has(Flags::PRIVATE) && !self.has(Flags::ATTACH)

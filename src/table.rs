@@ -1,7 +1,7 @@
 //! A model of the runtime's table of mappings: what each construct creates, copies and removes.
 
 use crate::llvm::Llvm;
-use crate::map::{Dimension, Entry, Flags, Map};
+use crate::map::{Entry, Flags, Map};
 use crate::span::Span;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -379,7 +379,7 @@ impl Table {
     pub fn update(&mut self, device: i64, maps: &[Map], outcome: &mut Outcome) {
         outcome.clear();
         for (index, Map { entry, .. }) in maps.iter().enumerate().filter(|(_, map)| map.entry.is_mapped()) {
-            for span in pieces(entry) {
+            for span in entry.pieces() {
                 let slot = match self.lookup(device, span) {
                     Lookup::Inside(slot) => slot,
                     other => {
@@ -441,23 +441,4 @@ impl Table {
         self.by_begin.remove(&(self[slot].device, self[slot].span.begin));
         self.free.push(slot);
     }
-}
-
-/// The contiguous ranges of an update; a strided one is modelled up to a million of them.
-fn pieces(entry: &Entry) -> Vec<Span> {
-    const LIMIT: usize = 1 << 20;
-    let dimensions = &entry.dimensions[..];
-    let extent = |dimension: &Dimension| dimension.count.wrapping_mul(dimension.stride);
-    let Some(size) = dimensions.last().map(extent) else { return vec![entry.span()] };
-    // The runtime drops dimensions that leave no gap, without making the pieces any larger.
-    let kept =
-        dimensions.len() - dimensions.windows(2).filter(|pair| extent(&pair[1]) == pair[0].stride).count();
-    let mut starts = vec![entry.base()];
-    for (index, &Dimension { offset, count, stride }) in dimensions[..kept].iter().enumerate() {
-        let count = if index + 1 == kept { count.min(1) } else { count };
-        let steps = (0..count).map(|step| offset.wrapping_add(step).wrapping_mul(stride));
-        let moved = starts.iter().flat_map(|start| steps.clone().map(move |step| start.wrapping_add(step)));
-        starts = moved.take(LIMIT).collect();
-    }
-    starts.into_iter().map(|start| Span::sized(start, size)).collect()
 }

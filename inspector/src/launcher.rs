@@ -5,6 +5,10 @@ use std::hash::{BuildHasher, Hash};
 use std::io::ErrorKind;
 use std::path::Path;
 
+pub fn host_name() -> String {
+    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
+}
+
 /// One of several ranks that a launcher started together.
 pub struct Job {
     /// The same for all of them; where the launcher gives no id, for all on this host.
@@ -22,8 +26,7 @@ impl Job {
             .find_map(|name| variable(name));
         size?.parse::<u32>().ok().filter(|size| *size > 1)?;
         let step = || Some(format!("{}.{}", variable("SLURM_JOB_ID")?, variable("SLURM_STEP_ID")?));
-        let parent =
-            || format!("{}.{}", crate::commands::run::host_name(), std::os::unix::process::parent_id());
+        let parent = || format!("{}.{}", host_name(), std::os::unix::process::parent_id());
         let id = variable("PMIX_NAMESPACE")
             .or_else(|| variable("OMPI_MCA_ess_base_jobid"))
             .or_else(step)

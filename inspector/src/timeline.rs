@@ -1,6 +1,5 @@
 //! How many bytes of each mapping and region were live over time, at a fixed resolution.
 
-use crate::commands::access::kind_name;
 use crate::replay::{Analysis, Event, Process};
 use omplens_core::table::Action;
 use omplens_core::trace::Record;
@@ -95,7 +94,7 @@ impl Analysis for Collector {
                 }
             }
             Event::Record(Record::Region(region)) => {
-                let lane = self.lane(None, &format!("{} memory", kind_name(region.kind)).into());
+                let lane = self.lane(None, &format!("{} memory", region.kind.name()).into());
                 self.regions.insert(region.id, (lane, region.size));
                 self.timeline.change(lane, region.at, region.size, 0);
             }

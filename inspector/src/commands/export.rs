@@ -1,5 +1,4 @@
 use crate::cli::TraceOptions;
-use crate::commands::access::kind_name;
 use crate::replay::{Analysis, Event, Process, Step, Summary};
 use crate::{complain, output};
 use anyhow::Result;
@@ -183,7 +182,7 @@ impl Analysis for Tracks<'_, '_> {
                     process,
                     region.at,
                     &region.call,
-                    &json!({"region": region.id, "kind": kind_name(region.kind), "bytes": region.size}),
+                    &json!({"region": region.id, "kind": region.kind.name(), "bytes": region.size}),
                 );
             }
             Event::Record(Record::Release(release)) => {

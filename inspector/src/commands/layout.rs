@@ -1,17 +1,11 @@
 use crate::cli::{FormatOption, TraceOptions};
-use crate::layout::Layout;
+use crate::layout::collector::{Collector, Drawn, merged};
 use crate::render::picture;
-use crate::replay::{Analysis, Event, Process};
 use crate::text::counted;
 use anyhow::{Context, Result};
 use omplens_core::llvm::Llvm;
-use omplens_core::table::Action;
-use rustc_hash::FxHashMap;
 use serde::Serialize;
-use std::collections::{BTreeMap, BTreeSet};
-
-/// A directive whose sizes keep changing is drawn in this many forms.
-const FORMS_A_CLAUSE: usize = 4;
+use std::collections::BTreeSet;
 
 /// Draw every mapped struct: its host and device layout, its padding and why
 #[derive(clap::Args)]
@@ -24,15 +18,6 @@ pub struct Options {
     llvm: Option<u32>,
     #[command(flatten)]
     format: FormatOption,
-}
-
-#[derive(Eq, Ord, PartialEq, PartialOrd, Serialize)]
-pub struct Drawn {
-    #[serde(flatten)]
-    pub layout: Layout,
-    /// The LLVM versions that would misalign a member.
-    pub misaligned_on: Vec<u32>,
-    pub count: u64,
 }
 
 #[derive(Serialize)]
@@ -57,15 +42,6 @@ impl Options {
     }
 }
 
-pub fn merged(drawn: impl Iterator<Item = Drawn>) -> Vec<Drawn> {
-    let mut counts = BTreeMap::new();
-    drawn.for_each(|it| *counts.entry((it.layout, it.misaligned_on)).or_insert(0) += it.count);
-    counts
-        .into_iter()
-        .map(|((layout, misaligned_on), count)| Drawn { layout, misaligned_on, count })
-        .collect()
-}
-
 fn lines(page: &Page) -> Vec<String> {
     let mut lines = Vec::new();
     for drawn in &page.layouts {
@@ -79,60 +55,4 @@ fn lines(page: &Page) -> Vec<String> {
     lines.extend(page.notices.iter().cloned());
     lines.push(counted(page.layouts.len() as u64, "mapped struct"));
     lines
-}
-
-impl Drawn {
-    pub fn verdict(&self) -> String {
-        let versions = |broken: bool| {
-            let matching =
-                Llvm::all().map(Llvm::major).filter(|major| self.misaligned_on.contains(major) == broken);
-            crate::text::number_list(matching.map(i64::from))
-        };
-        match (versions(false), versions(true)) {
-            _ if self.layout.r#type.is_none() => {
-                "-g would add the members' names, types and alignments".into()
-            }
-            (fine, broken) if broken.is_empty() => format!("fine on LLVM {fine}"),
-            (fine, broken) if fine.is_empty() => format!("misaligned on LLVM {broken}"),
-            (fine, broken) => format!("fine on LLVM {fine}, misaligned on {broken}"),
-        }
-    }
-}
-
-/// What can make the same clause look different: its offset, size and address modulo 16.
-type Form = (i64, i64, u64);
-
-/// A clause's site, position and name.
-type Key = (usize, usize, Option<u32>);
-
-#[derive(Default)]
-pub struct Collector(FxHashMap<Key, Vec<(Form, Option<Drawn>)>>);
-
-impl Analysis for Collector {
-    type Output = Vec<Drawn>;
-
-    fn observe(&mut self, process: &Process, event: &Event) {
-        let Event::Step(step) = event else { return };
-        for clause in step.with(Action::Created).map(|change| &change.clause) {
-            let entry = clause.entry();
-            let forms = self.0.entry((step.site().id, clause.map().listed_at, entry.name)).or_default();
-            let form = (entry.offset, entry.size, entry.begin % 16);
-            if forms.len() < FORMS_A_CLAUSE && forms.iter().all(|(known, _)| *known != form) {
-                let breaks =
-                    |llvm: &Llvm| Layout::of(clause, *llvm).is_some_and(|layout| layout.is_misaligned());
-                let drawn = |layout| Drawn {
-                    layout,
-                    misaligned_on: Llvm::all().filter(breaks).map(Llvm::major).collect(),
-                    count: 0,
-                };
-                forms.push((form, Layout::of(clause, process.table.llvm()).map(drawn)));
-            }
-            let position = forms.iter().position(|(known, _)| *known == form).unwrap_or(0);
-            forms[position].1.iter_mut().for_each(|drawn| drawn.count += 1);
-        }
-    }
-
-    fn output(self) -> Vec<Drawn> {
-        self.0.into_values().flatten().filter_map(|(_, drawn)| drawn).collect()
-    }
 }

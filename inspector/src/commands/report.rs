@@ -1,6 +1,6 @@
-use super::layout;
 use crate::cli::TraceOptions;
 use crate::finding::Severity;
+use crate::layout::collector as layout;
 use crate::render::{self, terminal::Terminal};
 use crate::report::Report;
 use crate::{output, timeline};

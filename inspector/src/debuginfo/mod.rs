@@ -169,11 +169,12 @@ impl Answers {
 
 impl State {
     fn binary(&mut self, at: &Address, search: &[PathBuf]) -> Option<&mut Binary> {
-        let open =
-            || Elf::of_module(&at.module, search).map_err(|problem| self.problems.insert(problem)).ok();
-        self.binaries
-            .entry(at.module_key())
-            .or_insert_with(|| { open }().map(|elf| Binary::new(elf, search)))
-            .as_mut()
+        let open = || {
+            Elf::of_module(&at.module, search)
+                .map(|elf| Binary::new(elf, search))
+                .map_err(|problem| self.problems.insert(problem))
+                .ok()
+        };
+        self.binaries.entry(at.module_key()).or_insert_with(open).as_mut()
     }
 }

@@ -1,5 +1,6 @@
 //! A mapped struct as it lies on the host and in its device block.
 
+pub mod collector;
 mod demand;
 
 pub use demand::{Demand, allocator_alignment};

@@ -18,6 +18,8 @@ use std::rc::Rc;
 #[derive(Clone)]
 pub struct Origin {
     pub clause: Clause,
+    /// Tells it from the earlier mappings in its slot.
+    serial: u64,
     /// The kernels that its device had begun before.
     pub launches_before: u64,
     /// Where the program itself put it, with `omp_target_associate_ptr`.
@@ -109,7 +111,8 @@ impl<'a> Process<'a> {
             self.origins.resize(slot + 1, None);
         }
         let launches_before = self.launches(self.table[slot].device);
-        self.origins[slot] = Some(Origin { clause, launches_before, associated_at });
+        let serial = self.origins[slot].as_ref().map_or(0, |earlier| earlier.serial + 1);
+        self.origins[slot] = Some(Origin { clause, serial, launches_before, associated_at });
     }
 
     /// Takes in a record that is not part of a construct.
@@ -200,20 +203,19 @@ impl<'a> Process<'a> {
     }
 }
 
-/// A value for each mapping, which its owner resets when the slot is reused.
-pub struct PerMapping<T>(Vec<T>);
-
-impl<T> Default for PerMapping<T> {
-    fn default() -> Self {
-        Self(Vec::new())
-    }
-}
+/// A value for each mapping, which starts as the default.
+#[derive(Default)]
+pub struct PerMapping<T>(Vec<(u64, T)>);
 
 impl<T: Default> PerMapping<T> {
-    pub fn at(&mut self, slot: Slot) -> &mut T {
+    pub fn at(&mut self, process: &Process, slot: Slot) -> &mut T {
         if self.0.len() <= slot {
-            self.0.resize_with(slot + 1, T::default);
+            self.0.resize_with(slot + 1, Default::default);
         }
-        &mut self.0[slot]
+        let (held, serial) = (&mut self.0[slot], process.origin(slot).serial);
+        if held.0 != serial {
+            *held = (serial, T::default());
+        }
+        &mut held.1
     }
 }

@@ -47,7 +47,7 @@ impl Check for Dangling {
                         frame.line.is_some()
                             && !frame.file.as_ref().is_some_and(|file| file.contains("/include/c++/"))
                     });
-                    self.mappings.at(slot).freed_at = Some(own.unwrap_or_default());
+                    self.mappings.at(process, slot).freed_at = Some(own.unwrap_or_default());
                 }
             }
             Event::Finished if process.exited => {
@@ -81,9 +81,8 @@ fn is_another_local(clause: &Clause, origin: &Clause) -> bool {
 impl Dangling {
     fn changed(&mut self, process: &Process, step: &Step, change: &Change, findings: &mut Findings) {
         let (state, origin, clause) =
-            (self.mappings.at(change.slot), &process.origin(change.slot).clause, &change.clause);
+            (self.mappings.at(process, change.slot), &process.origin(change.slot).clause, &change.clause);
         let (severity, consequence) = match change.action {
-            Action::Created => return *state = State::default(),
             // The program could not have unmapped it. If that does harm, another rule says so.
             _ if process.is_kept_by_runtime(change.slot) => return,
             Action::CopiedOut if state.freed_at.is_some() => {
@@ -112,7 +111,7 @@ impl Dangling {
     }
 
     fn outlived(&mut self, process: &Process, slot: Slot, findings: &mut Findings) {
-        let (state, origin) = (self.mappings.at(slot), &process.origin(slot).clause);
+        let (state, origin) = (self.mappings.at(process, slot), &process.origin(slot).clause);
         let left_scope = local(origin).is_some_and(|(function, _)| function != "main");
         if !state.was_reported
             && !process.table[slot].permanent

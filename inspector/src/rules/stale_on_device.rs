@@ -40,16 +40,15 @@ impl Check for StaleOnDevice {
             return;
         }
         for change in &step.changes {
-            let state = self.mappings.at(change.slot);
+            let state = self.mappings.at(process, change.slot);
             match change.action {
-                Action::Created => *state = State::default(),
                 Action::CopiedIn => state.skipped = None,
                 Action::Found => _ = self.check_entry(process, step, change, findings),
                 Action::Removed => _ = self.check_end(process, step, change, findings),
                 _ => {}
             }
             if step.is_launch() && change.clause.has(Flags::TARGET_PARAM) {
-                self.mappings.at(change.slot).user = Some(change.clause.clone());
+                self.mappings.at(process, change.slot).user = Some(change.clause.clone());
             }
         }
     }
@@ -67,7 +66,7 @@ impl StaleOnDevice {
         change: &Change,
         findings: &mut Findings,
     ) -> Option<()> {
-        let (clause, slot, state) = (&change.clause, change.slot, self.mappings.at(change.slot));
+        let (clause, slot, state) = (&change.clause, change.slot, self.mappings.at(process, change.slot));
         let reach = if change.span.is_empty() {
             process.table[slot].span
         } else {
@@ -85,7 +84,8 @@ impl StaleOnDevice {
                 state.skipped =
                     Some((clause.clone(), copied_nothing(process, step, change, difference, &datum)));
             }
-            _ if !step.is_launch() => {}
+            // A plain `from` says that the kernel does not read it.
+            _ if !step.is_launch() || (clause.has(Flags::FROM) && !clause.has(Flags::TO)) => {}
             Some((difference, datum)) if asks_for_a_copy(clause) => {
                 state.was_reported = true;
                 findings.report(Severity::Warning, clause.on(step.device), || {
@@ -125,7 +125,7 @@ impl StaleOnDevice {
         change: &Change,
         findings: &mut Findings,
     ) -> Option<()> {
-        let (state, origin) = (self.mappings.at(change.slot), &process.origin(change.slot).clause);
+        let (state, origin) = (self.mappings.at(process, change.slot), &process.origin(change.slot).clause);
         step.evidence
             .of_kind(DifferenceKind::NeverSent)
             .find(|it| it.span.begin == change.span.begin && !state.was_reported)?;

@@ -33,9 +33,8 @@ impl Check for StaleOnHost {
         match event {
             Event::Step(step) if process.header.deep => {
                 for change in &step.changes {
-                    let (clause, state) = (&change.clause, self.mappings.at(change.slot));
+                    let (clause, state) = (&change.clause, self.mappings.at(process, change.slot));
                     match change.action {
-                        Action::Created => *state = State::default(),
                         Action::Released if clause.has(Flags::FROM) && !clause.has(Flags::IMPLICIT) => {
                             state.skipped = Some(clause.clone())
                         }
@@ -52,7 +51,7 @@ impl Check for StaleOnHost {
                         _ => {}
                     }
                     if step.is_launch() && change.action == Action::Found {
-                        self.mappings.at(change.slot).kernel = Some(clause.clone());
+                        self.mappings.at(process, change.slot).kernel = Some(clause.clone());
                     }
                 }
             }
@@ -80,7 +79,7 @@ impl StaleOnHost {
         // The runtime itself rewrites pointers on the device.
         let datum =
             first_datum(process, slot, None, &lost.runs, |_, leaf| leaf.is_none_or(|leaf| !leaf.is_pointer))?;
-        let (state, origin) = (self.mappings.at(slot), &process.origin(slot).clause);
+        let (state, origin) = (self.mappings.at(process, slot), &process.origin(slot).clause);
         let skipped = state
             .skipped
             .as_ref()

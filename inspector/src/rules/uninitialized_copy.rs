@@ -60,8 +60,7 @@ fn judge(
         DifferenceKind::Derived64Copied => (sum_of(8)?, true),
         _ => return None,
     };
-    let no_kernel_ran = process.launches(step.device) == origin.launches_before;
-    let severity = if is_derived || no_kernel_ran { Severity::Warning } else { Severity::Note };
+    let severity = if is_derived { Severity::Warning } else { Severity::Note };
     findings.report(severity, clause.on(step.device), || {
         let help = format!("map it with `tofrom`, so that the device starts from the host's values, or have the kernel set all of `{}`", clause.text());
         let finding = match is_derived {

@@ -39,11 +39,9 @@ impl Check for UnusedTransfer {
         let launches =
             process.launches(step.device) - u64::from(step.is_launch() && !step.changes.is_empty());
         for change in &step.changes {
-            let state = self.mappings.at(change.slot);
-            if change.action == Action::Created || state.launches != launches {
+            let state = self.mappings.at(process, change.slot);
+            if std::mem::replace(&mut state.launches, launches) != launches {
                 state.waiting.clear();
-                (state.launches, state.escaped) =
-                    (launches, state.escaped && change.action != Action::Created);
             }
             state.escaped |= change.clause.has(Flags::RETURN_PARAM);
             let fate = match change.action {

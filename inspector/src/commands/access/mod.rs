@@ -85,10 +85,6 @@ impl Options {
     }
 }
 
-pub fn kind_name(kind: RegionKind) -> String {
-    format!("{kind:?}").to_lowercase()
-}
-
 fn lines(OfProcess { process, accesses }: &OfProcess) -> Vec<String> {
     let mut lines = vec![process.title()];
     lines.extend(process.notices.iter().map(|notice| format!("  {notice}")));
@@ -102,7 +98,7 @@ fn lines(OfProcess { process, accesses }: &OfProcess) -> Vec<String> {
         };
         rows.push(vec![
             region.id.to_string(),
-            kind_name(region.kind),
+            region.kind.name().into(),
             bytes(region.size),
             format!("{} {origin}", region.call),
             lifetime,

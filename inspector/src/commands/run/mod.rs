@@ -6,7 +6,7 @@ pub use obstacles::obstacle;
 use super::access::Collector;
 use crate::cli::SearchOptions;
 use crate::finding::Severity;
-use crate::launcher::Job;
+use crate::launcher::{Job, host_name};
 use crate::render::terminal::{self, Terminal};
 use crate::replay::Traces;
 use crate::report::Report;
@@ -47,10 +47,6 @@ pub struct Options {
     command: Vec<OsString>,
     #[command(flatten)]
     silence: crate::silence::Options,
-}
-
-pub fn host_name() -> String {
-    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 impl Options {

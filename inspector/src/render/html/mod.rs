@@ -3,8 +3,8 @@
 mod drawings;
 
 use super::terminal::{notices, occurrences, position_of, verdict};
-use crate::commands::layout::Drawn;
 use crate::finding::{Finding, Severity};
+use crate::layout::collector::Drawn;
 use crate::place::file_name;
 use crate::replay::Summary;
 use crate::report::Report;

@@ -33,9 +33,6 @@ impl Check for Misaligned {
     fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
         let Event::Step(step) = event else { return };
         for change in &step.changes {
-            if change.action == Action::Created {
-                self.reported.at(change.slot).clear();
-            }
             if matches!(change.action, Action::Created | Action::Found) {
                 self.check_mapped(process, step, change, findings);
                 self.note_use(process, step, change, findings);
@@ -92,7 +89,7 @@ impl Misaligned {
         let severity = severity(offset, demand, allocator_alignment(process, step.device))?;
 
         // A pointer into a block that is known to be at risk is only another name for it.
-        let reported = self.reported.at(change.slot);
+        let reported = self.reported.at(process, change.slot);
         let is_alias = clause.entry().size == 0 && severity == Severity::Warning;
         if !reported.iter().any(|(known, grade, _)| *grade >= severity && (is_alias || known.overlaps(span)))
         {
@@ -111,7 +108,9 @@ impl Misaligned {
     fn note_use(&mut self, process: &Process, step: &Step, change: &Change, findings: &mut Findings) {
         if step.is_launch() && step.site().id != process.origin(change.slot).clause.site().id {
             let reaches = |span: &Span| change.span.is_empty() || change.span.overlaps(*span);
-            for (.., position) in self.reported.at(change.slot).iter().filter(|(span, ..)| reaches(span)) {
+            for (.., position) in
+                self.reported.at(process, change.slot).iter().filter(|(span, ..)| reaches(span))
+            {
                 findings.found[*position].relate(&step.site().place, "used by this kernel");
             }
         }

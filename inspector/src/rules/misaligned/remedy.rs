@@ -83,7 +83,7 @@ fn earlier_member(
     let is_plain = |part: &Clause| {
         members.iter().any(|member| part.label().strip_prefix(&container.prefix) == Some(&member.name))
     };
-    let candidates = members.iter().rev().filter(|member| {
+    let member = members.iter().rev().find(|member| {
         let can_name =
             member.role == Role::Public || (member.role == Role::Private && container.prefix == "this->");
         let begin = address.wrapping_add(member.offset);
@@ -93,7 +93,7 @@ fn earlier_member(
             && begin.saturating_add(member.size) <= creator.entry().begin
             && aligns(origin, demand)
     });
-    let member = { candidates }.next().filter(|_| parts.iter().all(is_plain))?;
+    let member = member.filter(|_| parts.iter().all(is_plain))?;
     Some(Fix { remove: Vec::new(), add: format!("map(alloc: {})", name_of(&member.name)) })
 }
 

@@ -1,0 +1,121 @@
+//! Constructs.
+
+use super::{Code, is_default};
+use crate::map::Entry;
+use crate::padding::PaddingRule;
+use serde::{Deserialize, Serialize};
+
+format_types! {
+    /// The compiler's text for a mapped item.
+    pub struct Name {
+        pub id: u32,
+        pub text: String,
+    }
+
+    /// A call that the compiler made from a directive.
+    pub struct Site {
+        pub id: u32,
+        pub kind: Construct,
+        pub code: Option<Code>,
+        /// The compiler's text for the directive's place.
+        pub location: Option<String>,
+        /// The kernel's symbol.
+        pub kernel: Option<String>,
+        pub nowait: bool,
+    }
+
+    #[derive(Copy, Eq, Hash)]
+    #[serde(rename_all = "snake_case")]
+    pub enum Construct {
+        Launch,
+        Enter,
+        Exit,
+        Update,
+    }
+
+    /// A map list. It replaces any earlier list with the same id.
+    pub struct List {
+        pub id: u32,
+        pub site: u32,
+        pub entries: Vec<Entry>,
+        /// Further entries follow in the next `list` record.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub more: bool,
+    }
+
+    /// A construct is about to be forwarded to the runtime.
+    pub struct Begin {
+        pub thread: u32,
+        pub at: u64,
+        pub site: u32,
+        pub device: i64,
+        pub list: u32,
+    }
+
+    /// The components that a mapper gave for one entry of the thread's current construct.
+    pub struct Mapper {
+        pub thread: u32,
+        pub entry: u32,
+        pub list: u32,
+        /// This is a launch's second call of the mapper, after the kernel.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub exit: bool,
+    }
+
+    /// The padding decision for a partly mapped struct. Repeats that were not observed are left out.
+    pub struct Padding {
+        pub site: u32,
+        pub base: u64,
+        pub begin: u64,
+        pub size: i64,
+        pub rule: PaddingRule,
+        /// The bytes in front of `begin` if this construct allocates the block.
+        pub padding: u64,
+        /// The device address of `begin`; null if computed, when it is the block's start + `padding`.
+        pub device_address: Option<u64>,
+        pub placement: Placement,
+    }
+
+    #[derive(Copy)]
+    #[serde(rename_all = "snake_case")]
+    pub enum Placement {
+        Observed,
+        Computed,
+    }
+
+    /// The observed device address of each entry of the thread's current construct, with mappers
+    /// expanded; 0 where there is none.
+    pub struct Placed {
+        pub thread: u32,
+        pub addresses: Vec<u64>,
+    }
+
+    /// The runtime returned from the thread's current construct.
+    pub struct Done {
+        pub thread: u32,
+        /// Nanoseconds since its `begin`.
+        pub took: u64,
+    }
+
+    /// `omp_target_associate_ptr`, or without an address `omp_target_disassociate_ptr`.
+    pub struct Association {
+        pub code: Option<Code>,
+        pub device: i32,
+        pub begin: u64,
+        pub size: u64,
+        pub device_address: Option<u64>,
+    }
+
+    /// A successful `omp_target_memcpy`.
+    pub struct Memcpy {
+        pub thread: u32,
+        pub code: Option<Code>,
+        pub at: u64,
+        pub took: u64,
+        pub size: u64,
+        pub to: u64,
+        pub to_device: i32,
+        pub from: u64,
+        pub from_device: i32,
+    }
+}

@@ -1,0 +1,74 @@
+//! The evidence of deep mode. A record with a `thread` belongs to that thread's current construct.
+
+use super::Code;
+use crate::span::Span;
+use serde::{Deserialize, Serialize};
+
+format_types! {
+    /// A heap block that a construct is about to use for the first time.
+    pub struct Block {
+        pub span: Span,
+    }
+
+    /// The end of such a block.
+    pub struct Freed {
+        pub span: Span,
+        /// The callers of `free`, innermost first; null if the block was only resized or lost sight of.
+        pub stack: Option<Vec<Code>>,
+    }
+
+    /// The result of comparing a mapped range with its state at its last copy.
+    pub struct Difference {
+        /// 0 for the comparison at exit.
+        pub thread: u32,
+        pub device: i64,
+        pub kind: DifferenceKind,
+        /// The host range that was compared.
+        pub span: Span,
+        /// The number of bytes of that kind.
+        pub bytes: u64,
+        /// Their first and their longest runs.
+        pub runs: Vec<Span>,
+    }
+
+    #[derive(Copy, Eq)]
+    #[serde(rename_all = "kebab-case")]
+    pub enum DifferenceKind {
+        /// On entry: the host changed them, and the device does not have the change.
+        HostNewer,
+        /// On entry: nothing has ever been copied or written to them on the device.
+        Unwritten,
+        /// At the mapping's end: the device changed them, and the host does not have the change.
+        DeviceNewer,
+        /// At the mapping's end: the host has data, and the device never had any.
+        NeverSent,
+        /// They reached the host still holding the fill pattern.
+        UnwrittenCopied,
+        /// Read as 32-bit numbers, they reached the host holding the fill pattern plus something small.
+        Derived32Copied,
+        /// The same, read as 64-bit numbers.
+        Derived64Copied,
+        #[serde(other)]
+        Other,
+    }
+
+    /// A host address that a kernel receives and its device cannot reach.
+    pub struct Pointer {
+        pub thread: u32,
+        /// The host address of the word that holds it; null for a kernel's argument.
+        pub held_at: Option<u64>,
+        pub value: u64,
+        /// The word is attached, to what the host's pointer pointed to before it became `value`.
+        pub moved: bool,
+        /// The kernel changed the host's memory there.
+        pub written: bool,
+    }
+
+    /// For each copy of the construct: its host address, its size, and a 52-bit hash of its bytes.
+    #[derive(Default)]
+    pub struct Hashes {
+        pub thread: u32,
+        pub to: Vec<[u64; 3]>,
+        pub from: Vec<[u64; 3]>,
+    }
+}

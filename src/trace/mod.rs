@@ -1,0 +1,107 @@
+//! The records of a trace. Each line is an object with one key, the record's kind.
+//!
+//! This is a released format: add records and optional fields, and change nothing that exists.
+
+use serde::de::{Deserializer, Error, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Serialize};
+
+/// The major version of the format.
+pub const FORMAT: u32 = 1;
+/// The longest line that is written or read.
+pub const LINE_LIMIT: usize = 16 << 20;
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Gives each item the derives of a type that is part of the format.
+macro_rules! format_types {
+    ($($item:item)*) => {$(
+        #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+        #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+        $item
+    )*};
+}
+
+mod constructs;
+mod evidence;
+mod process;
+mod regions;
+
+pub use constructs::*;
+pub use evidence::*;
+pub use process::*;
+pub use regions::*;
+
+macro_rules! records {
+    ($($kind:ident),* $(,)?) => {
+        /// One line of an omplens trace.
+        #[derive(Clone, Debug, PartialEq, Serialize)]
+        #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+        #[serde(rename_all = "snake_case")]
+        pub enum Record {
+            $($kind($kind),)*
+            /// A record that a later version of omplens added.
+            #[serde(skip)]
+            Unknown,
+        }
+
+        $(impl From<$kind> for Record {
+            fn from(record: $kind) -> Self {
+                Self::$kind(record)
+            }
+        })*
+
+        #[derive(Deserialize)]
+        #[serde(field_identifier, rename_all = "snake_case")]
+        enum Key {
+            $($kind,)*
+            #[serde(other)]
+            Unknown,
+        }
+
+        impl Key {
+            fn value<'de, A: MapAccess<'de>>(self, map: &mut A) -> Result<Option<Record>, A::Error> {
+                match self {
+                    $(Self::$kind => map.next_value().map(Record::$kind).map(Some),)*
+                    Self::Unknown => map.next_value::<IgnoredAny>().map(|_| None),
+                }
+            }
+        }
+    };
+}
+
+records! {
+    Header, Module, Runtime, Untraced, Requires, Global, Unload, Devices, Device,
+    Name, Site, List, Begin, Mapper, Padding, Placed, Done, Association, Memcpy,
+    Region, Release, Query, Block, Freed, Difference, Pointer, Hashes, Notice, Dropped, End,
+}
+
+// By hand, because the derived form rejects unknown kinds and extra keys.
+impl<'de> Deserialize<'de> for Record {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Line;
+        impl<'de> Visitor<'de> for Line {
+            type Value = Record;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.write_str("a trace record")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Record, A::Error> {
+                let mut record = None;
+                while let Some(key) = map.next_key::<Key>()? {
+                    match key.value(&mut map)? {
+                        Some(_) if record.is_some() => {
+                            return Err(A::Error::custom("two records on one line"));
+                        }
+                        Some(known) => record = Some(known),
+                        None => {}
+                    }
+                }
+                Ok(record.unwrap_or(Record::Unknown))
+            }
+        }
+        deserializer.deserialize_map(Line)
+    }
+}

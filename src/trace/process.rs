@@ -1,0 +1,116 @@
+//! The process and what it has loaded.
+
+use crate::requires::Requirements;
+use serde::{Deserialize, Serialize};
+
+format_types! {
+    /// The first record of a process.
+    #[derive(Default)]
+    pub struct Header {
+        /// The major version of the format.
+        pub format: u32,
+        /// The version of omplens that wrote it.
+        pub omplens: String,
+        pub program: String,
+        pub host: String,
+        pub pid: u32,
+        pub rank: Option<u32>,
+        /// The process that this one was forked from, whose mappings it inherited unseen.
+        pub forked_from: Option<u32>,
+        /// Microseconds since 1970. Every `at` counts nanoseconds from here.
+        pub started: u64,
+        pub deep: bool,
+    }
+
+    /// An executable or shared library.
+    pub struct Module {
+        pub id: u32,
+        pub path: String,
+        pub build_id: Option<String>,
+        /// When the file was last changed, in seconds since 1970; it stands in for a missing build id.
+        pub modified: Option<i64>,
+        /// What the loader added to the file's addresses.
+        pub bias: u64,
+    }
+
+    /// A return address, as the module's file numbers it.
+    #[derive(Copy, Eq, Hash, Ord, PartialOrd)]
+    pub struct Code {
+        pub module: u32,
+        pub address: u64,
+    }
+
+    /// The libomptarget whose calls follow.
+    pub struct Runtime {
+        pub soname: String,
+        pub llvm: u32,
+    }
+
+    /// Calls that were forwarded untouched and are missing from the trace.
+    pub struct Untraced {
+        pub reason: String,
+    }
+
+    /// The `requires` flags that a module registers.
+    pub struct Requires {
+        pub code: Code,
+        pub flags: Requirements,
+        /// The module has kernels but told the runtime nothing.
+        pub implied: bool,
+    }
+
+    /// A `declare target` variable, which is mapped while its module is loaded.
+    pub struct Global {
+        pub module: u32,
+        pub name: String,
+        pub begin: u64,
+        pub size: u64,
+    }
+
+    /// A module withdrew its device code.
+    pub struct Unload {
+        pub module: u32,
+    }
+
+    /// The number of offload devices from here on.
+    pub struct Devices {
+        pub count: i32,
+    }
+
+    /// What an OpenMP device is. It precedes the device's first use.
+    #[derive(Copy)]
+    pub struct Device {
+        pub number: i32,
+        pub kind: DeviceKind,
+        /// Its CUDA ordinal.
+        pub ordinal: Option<i32>,
+        /// Whether a CUDA device reaches ordinary host memory.
+        pub pageable: Option<bool>,
+    }
+
+    #[derive(Copy)]
+    #[serde(rename_all = "kebab-case")]
+    pub enum DeviceKind {
+        HostPlugin,
+        Cuda,
+        #[serde(other)]
+        Other,
+    }
+
+    /// Something that limits the evidence, in words.
+    pub struct Notice {
+        pub text: String,
+    }
+
+    /// Recording stopped here.
+    pub struct Dropped {
+        pub reason: String,
+    }
+
+    /// The last record of a process that exited normally.
+    pub struct End {
+        pub at: u64,
+        /// The number of records that were not written.
+        pub dropped: u64,
+    }
+}
