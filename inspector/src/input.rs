@@ -98,17 +98,26 @@ pub fn read(mut input: impl BufRead, mut each: impl FnMut(Line)) -> Result<()> {
                     has_header |= matches!(record, Record::Header(_));
                     match has_header {
                         true => each(Line::Record(record)),
-                        false => drop(first_fault.get_or_insert("it does not begin with a header record")),
+                        false => {
+                            _ = first_fault.get_or_insert("it does not begin with a header record".into())
+                        }
                     }
                     None
                 }
                 Err(fault) => {
                     match has_header {
                         true => each(Line::Damaged(number, fault)),
+                        false if line == b"[" => {
+                            bail!("it is one JSON array; `jq -c '.[]'` puts each record on a line")
+                        }
                         false if line == b"{" => {
                             bail!("its records span several lines; `jq -c .` puts each on one")
                         }
-                        false => drop(first_fault.get_or_insert("it is not JSON Lines")),
+                        false => {
+                            _ = first_fault.get_or_insert(format!(
+                                "it is not JSON Lines of records (line {number}: {fault})"
+                            ))
+                        }
                     }
                     // Another trace may have been appended to a cut line.
                     memchr::memmem::find(&line[1..], b"{\"header\":").map(|start| &line[1 + start..])
@@ -120,7 +129,7 @@ pub fn read(mut input: impl BufRead, mut each: impl FnMut(Line)) -> Result<()> {
             break;
         }
     }
-    ensure!(has_header, "not an omplens trace: {}", first_fault.unwrap_or("it is empty"));
+    ensure!(has_header, "not an omplens trace: {}", first_fault.as_deref().unwrap_or("it is empty"));
     Ok(())
 }
 

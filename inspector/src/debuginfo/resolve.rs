@@ -35,9 +35,16 @@ pub fn resolve(binary: &mut Binary, address: u64, name: &ItemName) -> Option<Vec
             || item.variable == "this"
             || is_at_line(candidate.variable.origin().number(DW_AT_decl_line))
     };
-    let in_unit = index.candidates(unit, address, item.variable).into_iter().find_map(|group| {
-        distinct(group.into_iter().filter(is_meant).filter_map(|candidate| from_variable(binary, candidate)))
-    });
+    let mut search = |with_stand_ins: bool| {
+        index.candidates(unit, address, item.variable).into_iter().find_map(|group| {
+            let meant = group
+                .into_iter()
+                .filter(|candidate| is_meant(candidate) && (with_stand_ins || !candidate.is_stand_in()));
+            distinct(meant.filter_map(|candidate| from_variable(binary, candidate)))
+        })
+    };
+    // Only the declaration has the variable's alignment, but a stand-in tells a template's instances apart.
+    let in_unit = search(false).filter(|objects| objects.len() == 1).or_else(|| search(true));
     let global = |binary: &mut Binary| {
         let variable = binary.global(item.variable)?;
         from_variable(binary, Candidate { variable, function: None }).map(|object| vec![object])
@@ -79,6 +86,8 @@ struct Walk {
     through_pointer: bool,
     /// An array here may run past its declared end: it ends a struct, or is a Fortran dummy argument.
     may_run_on: bool,
+    /// The value lies in a variable of the declared size, and not behind a pointer.
+    is_in_variable: bool,
     fortran: bool,
 }
 
@@ -103,6 +112,7 @@ impl Walk {
             member_line: None,
             through_pointer: false,
             may_run_on: false,
+            is_in_variable: false,
             fortran,
         }
     }
@@ -111,6 +121,7 @@ impl Walk {
         let declaration = candidate.variable.origin();
         let type_die = candidate.variable.follow(DW_AT_type).or_else(|| declaration.follow(DW_AT_type))?;
         let mut walk = Self::from_type(binary, type_die, fortran);
+        walk.is_in_variable = true;
         walk.may_run_on = declaration.tag() == DW_TAG_formal_parameter;
         if let Some(stated) = declared_alignment(&candidate.variable).or(declared_alignment(&declaration)) {
             walk.object.alignment = stated;
@@ -161,7 +172,8 @@ impl Walk {
             ..next.object
         };
         (next.member_line, next.may_run_on) =
-            (member.number(DW_AT_decl_line), found.is_last && self.object.local_to.is_none());
+            (member.number(DW_AT_decl_line), found.is_last && !self.is_in_variable);
+        next.is_in_variable = self.is_in_variable;
         next.see_through_reference(binary)
     }
 
@@ -211,7 +223,7 @@ impl Walk {
             array: self.object.array.clone().or(Some(declared)),
             ..self.object
         };
-        Some(next)
+        Some(Self { is_in_variable: self.is_in_variable, ..next })
     }
 
     fn pointee(&self, binary: &mut Binary, pointer: &Die) -> Option<Self> {

@@ -31,6 +31,16 @@ pub struct Candidate {
     pub function: Option<Die>,
 }
 
+impl Candidate {
+    /// Whether it is the parameter through which a kernel or an outlined region receives the real variable.
+    pub fn is_stand_in(&self) -> bool {
+        let function =
+            self.function.as_ref().and_then(|function| function.origin().name()).unwrap_or_default();
+        self.variable.tag() == DW_TAG_formal_parameter
+            && ["omp_offloading", "omp_outlined"].iter().any(|part| function.contains(part))
+    }
+}
+
 fn is_function(tag: DwTag) -> bool {
     matches!(tag, DW_TAG_subprogram | DW_TAG_inlined_subroutine)
 }

@@ -134,18 +134,19 @@ impl<'a> Catalog<'a> {
         // A mapper's own variable stands for what the directive named.
         let item =
             self.item(site, &map.entry, map, outer.object.as_ref().map(|object| &**object.r#type.element()));
-        if map.combined || item.object.is_some() {
+        let names_a_part =
+            item.expression.as_deref().and_then(expression::parse).is_some_and(|it| !it.steps.is_empty());
+        if names_a_part && !map.combined {
             return item;
         }
-        let is_whole = listed.span().covers(map.entry.span())
-            && outer.object.as_ref().is_some_and(|object| {
-                map.entry.size > 0 && map.entry.span().len().is_multiple_of(object.r#type.element().size)
-            });
-        if is_whole || item.expression.is_none() {
-            Item { object: outer.object.filter(|_| is_whole), ..outer }
-        } else {
-            item
-        }
+        let is_whole = |object: &Arc<Object>| {
+            let span = map.entry.span();
+            !map.combined
+                && !span.is_empty()
+                && listed.span().covers(span)
+                && span.len().checked_rem(object.r#type.element().size) == Some(0)
+        };
+        Item { object: outer.object.clone().filter(is_whole), ..outer }
     }
 
     /// `entry` is the map's own, or the one whose mapper made it. That mapper is for `mapped_type`.
@@ -200,9 +201,9 @@ impl<'a> Catalog<'a> {
 
 /// A combined entry has no name of its own, or a misleading one, so it takes it from its first member.
 fn name_structs(maps: &[Map], items: &mut [Item]) {
-    for index in (0..maps.len().saturating_sub(1))
-        .filter(|index| maps[*index].combined && maps[*index].entry.is_mapped())
-    {
+    for index in (0..maps.len().saturating_sub(1)).filter(|index| {
+        maps[*index].combined && maps[*index].entry.is_mapped() && maps[*index].component.is_none()
+    }) {
         let member = &items[index + 1];
         let Some(text) = member.expression.as_deref() else { continue };
         let whole = member.object.as_ref().and_then(|object| Some(object.container.as_ref()?.whole.as_str()));

@@ -2,6 +2,7 @@
 
 use crate::finding::{Finding, Findings, Severity};
 use crate::replay::{Change, Clause, Step};
+use omplens_core::map::Flags;
 use omplens_core::span::Span;
 use rustc_hash::FxHashMap;
 
@@ -24,6 +25,13 @@ impl Cost {
         device: i64,
         describe: impl FnOnce() -> Finding,
     ) {
+        // flang copies an array's descriptor with every construct, and no clause can stop it.
+        if clause.item().fortran
+            && clause.entry().is_inline_member()
+            && (clause.has(Flags::ALWAYS) || clause.object().is_none())
+        {
+            return;
+        }
         let position = findings.report(Severity::Note, clause.on(device), describe);
         let Finding { bytes, nanoseconds, .. } = &mut findings.found[position];
         *bytes = Some(bytes.unwrap_or(0).saturating_add(self.bytes));

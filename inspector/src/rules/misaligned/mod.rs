@@ -207,13 +207,14 @@ fn misplaced(
     associated: bool,
 ) -> Finding {
     let llvm = process.table.llvm();
-    let element = clause.object().and_then(|object| {
-        Some(demand.address.checked_sub(object.start(clause.entry())?)? / object.r#type.size)
-    });
-    let what = match element.filter(|_| demand.of_array) {
-        Some(element) => format!(" element {element}"),
-        None if demand.of_array => " its first aligned element".into(),
-        None => String::new(),
+    let position = clause
+        .object()
+        .and_then(|it| Some((demand.address.checked_sub(it.start(clause.entry())?)?, it.r#type.size)));
+    let what = match position {
+        _ if !demand.of_array => String::new(),
+        Some((byte, size)) if byte.is_multiple_of(size) => format!(" element {}", byte / size),
+        Some((byte, _)) => format!(" byte {byte}"),
+        None => " its first aligned element".into(),
     };
     let side = if offset < 0 { "before" } else { "into" };
     let message = format!(
