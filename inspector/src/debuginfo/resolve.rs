@@ -161,7 +161,7 @@ impl Walk {
         // Inside a packed struct, everything is as loosely aligned as the struct.
         let alignment = match found.is_packed || self.object.alignment < self.object.r#type.alignment {
             true => NonZeroU64::MIN,
-            false => declared_alignment(member).unwrap_or(next.object.alignment),
+            false => types::member_alignment(member, &next.object.r#type),
         };
         let offset_from_base = self.element_offset().map(|offset| offset.wrapping_add(found.offset));
         next.object = Object {

@@ -24,6 +24,11 @@ pub fn declared_alignment(die: &Die) -> Option<NonZeroU64> {
     die.number(DW_AT_alignment).map(alignment)
 }
 
+/// An attribute on a member can raise its type's alignment, but not lower it.
+pub fn member_alignment(member: &Die, r#type: &Type) -> NonZeroU64 {
+    declared_alignment(member).unwrap_or(NonZeroU64::MIN).max(r#type.alignment)
+}
+
 fn opaque(name: String) -> Type {
     Type { name, size: 0, alignment: NonZeroU64::MIN, shape: Shape::Opaque }
 }
@@ -138,7 +143,7 @@ impl Types {
         let type_die = die.follow(DW_AT_type)?;
         let r#type = self.get(&type_die);
         let name = die.name().unwrap_or_default().to_owned();
-        let alignment = declared_alignment(die).unwrap_or(r#type.alignment);
+        let alignment = member_alignment(die, &r#type);
         if let Some(bits) = die.number(DW_AT_bit_size) {
             let first = first_bit(die, bits)?;
             let (offset, size) = (first / 8, (first % 8).saturating_add(bits).div_ceil(8));
