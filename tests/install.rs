@@ -17,6 +17,8 @@ fn shell(folder: &Path, bin: &Path, script: &str) -> Done {
     let mut bash = Command::new("bash");
     bash.args(["-ec", script]).current_dir(folder).env_remove("CARGO_TARGET_DIR");
     bash.env("PATH", format!("{}:/usr/lib/llvm-22/bin:{}", text(bin), std::env::var("PATH").unwrap()));
+    // These tests are about where files go, and optimising three builds would treble the suite's time.
+    bash.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0").env("CARGO_PROFILE_RELEASE_LTO", "off");
     bash.env("LIBRARY_PATH", runtime(22)).env("LD_LIBRARY_PATH", runtime(22));
     bash.env("OMPLENS_TOOLS", tool(""))
         .env("XDG_CACHE_HOME", bin.with_file_name("cache"))
