@@ -81,6 +81,11 @@ impl Finding {
         self
     }
 
+    pub fn maybe_note(mut self, note: Option<String>) -> Self {
+        self.notes.extend(note);
+        self
+    }
+
     pub fn also(mut self, site: &Site, message: impl Into<String>) -> Self {
         self.relate(&site.place, &message.into());
         self

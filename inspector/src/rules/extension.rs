@@ -1,6 +1,6 @@
 //! A map partly overlaps an existing mapping.
 
-use super::wording::{count_history, range};
+use super::wording::{count_history, range, with_origin};
 use super::{Check, Rule};
 use crate::finding::{Finding, Findings, Severity};
 use crate::replay::{Change, Clause, Event, Process, Step};
@@ -87,9 +87,7 @@ fn describe(process: &Process, step: &Step, change: &Change, aborted: bool) -> F
     };
     let history =
         count_history(process, step.device, mapping.span).filter(|_| !is_own_struct(clause, earlier));
-    history
-        .into_iter()
-        .fold(finding.also(earlier.site(), format!("mapped `{}`", earlier.text())), Finding::note)
+    with_origin(finding, earlier).maybe_note(history)
 }
 
 /// Whether the mapping is the block that this very construct made for the member's struct.

@@ -80,5 +80,5 @@ fn describe(process: &Process, slots: &[Slot], grows: bool) -> Finding {
             .note("the code is valid: the runtime, up to LLVM 22 at least, never releases what it maps through a mapper"),
         false => Finding::new(message, format!("give each entry a `#pragma omp target exit data map(release: {})`", clause.text())),
     };
-    count_history(process, first.device, first.span).into_iter().fold(finding, Finding::note)
+    finding.maybe_note(count_history(process, first.device, first.span))
 }

@@ -71,7 +71,9 @@ fn describe(process: &Process, step: &Step, clause: &Clause) -> Finding {
                 .note("no recent directive mapped it")
         }
     };
-    count_history(process, step.device, span)
-        .into_iter()
-        .fold(finding.note(format!("this directive names {}", range(clause, span))), Finding::note)
+    finding.note(format!("this directive names {}", range(clause, span))).maybe_note(count_history(
+        process,
+        step.device,
+        span,
+    ))
 }

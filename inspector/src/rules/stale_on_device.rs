@@ -1,6 +1,6 @@
 //! The host changed bytes that were never copied to the device.
 
-use super::wording::{count_history, first_datum, share};
+use super::wording::{count_history, first_datum, share, with_origin};
 use super::{Check, Rule};
 use crate::finding::{Finding, Findings, Severity};
 use crate::replay::{Change, Clause, Event, PerMapping, Process, Step};
@@ -109,8 +109,11 @@ impl StaleOnDevice {
                         "the host changed `{}` after its last copy, and this kernel gets the old bytes",
                         clause.label()
                     );
-                    with_origin(process, slot, Finding::new(message, update_help(process, slot)))
-                        .note(differ(difference, &datum))
+                    with_origin(
+                        Finding::new(message, update_help(process, slot)),
+                        &process.origin(slot).clause,
+                    )
+                    .note(differ(difference, &datum))
                 });
             }
             None => {}
@@ -171,11 +174,6 @@ fn update_help(process: &Process, slot: Slot) -> String {
     )
 }
 
-fn with_origin(process: &Process, slot: Slot, finding: Finding) -> Finding {
-    let origin = &process.origin(slot).clause;
-    finding.also(origin.site(), format!("mapped `{}`", origin.text()))
-}
-
 fn copied_nothing(
     process: &Process,
     step: &Step,
@@ -215,8 +213,5 @@ fn copied_nothing(
         count_history(process, step.device, mapping.span)
             .map(|history| format!("it was present already; {history}"))
     };
-    cause.into_iter().fold(
-        with_origin(process, change.slot, Finding::new(message, help)).note(differ(difference, datum)),
-        Finding::note,
-    )
+    with_origin(Finding::new(message, help), origin).note(differ(difference, datum)).maybe_note(cause)
 }

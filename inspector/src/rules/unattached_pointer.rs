@@ -1,6 +1,6 @@
 //! A kernel receives a pointer that it cannot use, or a stale attached one.
 
-use super::wording::{Content, content_at};
+use super::wording::{Content, content_at, with_origin};
 use super::{Check, Rule};
 use crate::finding::{Finding, Findings, Severity, Subject};
 use crate::replay::{Event, Process, Step};
@@ -41,7 +41,7 @@ impl Check for UnattachedPointer {
                     _ => "this is harmless if the kernel never follows it",
                 });
                 let origin = holder.map(|slot| &process.origin(slot).clause).filter(|origin| origin.site().id != step.site().id);
-                origin.into_iter().fold(finding, |finding, origin| finding.also(origin.site(), format!("mapped `{}`", origin.text())))
+                origin.into_iter().fold(finding, with_origin)
             });
         }
     }

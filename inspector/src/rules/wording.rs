@@ -1,6 +1,7 @@
 //! What several rules need to say about ranges, members and counts.
 
 use crate::debuginfo::model::{Role, Shape, Type};
+use crate::finding::Finding;
 use crate::replay::{Clause, Process};
 use crate::text::{bytes, counted};
 use omplens_core::span::Span;
@@ -31,6 +32,11 @@ pub fn range(clause: &Clause, span: Span) -> String {
             clause.label()
         ),
     }
+}
+
+/// Points at the directive that made a mapping.
+pub fn with_origin(finding: Finding, origin: &Clause) -> Finding {
+    finding.also(origin.site(), format!("mapped `{}`", origin.text()))
 }
 
 /// The latest changes to the count of the mappings that overlap `span`, oldest first.
