@@ -7,9 +7,20 @@ use std::process::Command;
 fn main() {
     let variable = |name| env::var_os(name).unwrap_or_else(|| panic!("cargo sets {name}"));
     let workspace = PathBuf::from(variable("CARGO_MANIFEST_DIR")).join("..");
-    let (output, target) = (PathBuf::from(variable("OUT_DIR")).join("preload"), variable("TARGET"));
+    let (output, target) = (
+        PathBuf::from(variable("OUT_DIR")).join("preload"),
+        variable("TARGET"),
+    );
     let status = Command::new(variable("CARGO"))
-        .args(["build", "--locked", "--package", "omplens-preload", "--profile", "preload", "--target"])
+        .args([
+            "build",
+            "--locked",
+            "--package",
+            "omplens-preload",
+            "--profile",
+            "preload",
+            "--target",
+        ])
         .arg(&target)
         .arg("--target-dir")
         .arg(&output)
@@ -21,8 +32,14 @@ fn main() {
     assert!(status.success(), "cannot build libomplens.so");
 
     let library = output.join(target).join("preload/libomplens.so");
-    println!("cargo::rustc-env=OMPLENS_EMBEDDED_LIBRARY={}", library.display());
+    println!(
+        "cargo::rustc-env=OMPLENS_EMBEDDED_LIBRARY={}",
+        library.display()
+    );
     for input in ["preload", "src", "Cargo.toml", "Cargo.lock"] {
-        println!("cargo::rerun-if-changed={}", workspace.join(input).display());
+        println!(
+            "cargo::rerun-if-changed={}",
+            workspace.join(input).display()
+        );
     }
 }

@@ -50,7 +50,11 @@ impl Grants {
     }
 
     pub fn set(&mut self, ordinal: i32, granted: bool) {
-        self.0 = if granted { self.0 | Self::bit(ordinal) } else { self.0 & !Self::bit(ordinal) };
+        self.0 = if granted {
+            self.0 | Self::bit(ordinal)
+        } else {
+            self.0 & !Self::bit(ordinal)
+        };
     }
 
     fn include(self, owner: Owner) -> bool {
@@ -132,8 +136,13 @@ pub enum Reason {
 impl Reason {
     pub fn is_accessible(self) -> bool {
         use Reason::*;
-        matches!(self, Host | Pinned | Registered | RegisteredReadOnly | Managed | OwnMemory | PeerMemory)
-            || matches!(self, Granted | Pageable | AddressableShadow | RuntimeSaidYes)
+        matches!(
+            self,
+            Host | Pinned | Registered | RegisteredReadOnly | Managed | OwnMemory | PeerMemory
+        ) || matches!(
+            self,
+            Granted | Pageable | AddressableShadow | RuntimeSaidYes
+        )
     }
 }
 
@@ -161,7 +170,14 @@ pub fn queried_span(begin: u64, size: u64) -> Result<Span, Reason> {
 pub fn decide(gpu: &Gpu, span: Span, space: &mut impl AddressSpace) -> Reason {
     let (first, mut reached) = judge_piece(gpu, span, space);
     while first.is_accessible() && reached < span.end {
-        match judge_piece(gpu, Span { begin: reached, ..span }, space) {
+        match judge_piece(
+            gpu,
+            Span {
+                begin: reached,
+                ..span
+            },
+            space,
+        ) {
             (Reason::Ordinary, _) => return Reason::PastRegionEnd,
             (reason, _) if !reason.is_accessible() => return reason,
             (_, end) => reached = end,
@@ -178,16 +194,27 @@ fn judge_piece(gpu: &Gpu, rest: Span, space: &mut impl AddressSpace) -> (Reason,
     if !gpu.pageable {
         return (Reason::Ordinary, rest.end);
     }
-    let end = space.next_region(rest).filter(|next| *next > rest.begin).unwrap_or(rest.end);
-    (if space.is_readable(Span { end, ..rest }) { Reason::Pageable } else { Reason::Unreadable }, end)
+    let end = space
+        .next_region(rest)
+        .filter(|next| *next > rest.begin)
+        .unwrap_or(rest.end);
+    (
+        if space.is_readable(Span { end, ..rest }) {
+            Reason::Pageable
+        } else {
+            Reason::Unreadable
+        },
+        end,
+    )
 }
 
 fn judge(gpu: &Gpu, memory: Memory, space: &mut impl AddressSpace) -> Reason {
     match memory {
         Memory::Pinned { same_address: true } if gpu.unified_addressing => Reason::Pinned,
-        Memory::Registered { same_address, read_only }
-            if gpu.pageable || (same_address && gpu.registered_at_host_address) =>
-        {
+        Memory::Registered {
+            same_address,
+            read_only,
+        } if gpu.pageable || (same_address && gpu.registered_at_host_address) => {
             if read_only {
                 Reason::RegisteredReadOnly
             } else {
@@ -200,7 +227,9 @@ fn judge(gpu: &Gpu, memory: Memory, space: &mut impl AddressSpace) -> Reason {
         Memory::Managed(Attachment::Stream) if !gpu.concurrent_managed => Reason::AttachedToStream,
         Memory::Managed(_) => Reason::Managed,
         Memory::Device { owner, .. } if owner == gpu.identity => Reason::OwnMemory,
-        Memory::Device { context, .. } if space.has_peer_access(gpu.identity, context) => Reason::PeerMemory,
+        Memory::Device { context, .. } if space.has_peer_access(gpu.identity, context) => {
+            Reason::PeerMemory
+        }
         Memory::Device { .. } => Reason::OtherDevice,
         Memory::Pool { grants, .. } | Memory::Virtual(grants) if grants.include(gpu.identity) => {
             Reason::Granted

@@ -16,7 +16,9 @@ impl Llvm {
     pub const WHOLE_SECTIONS: Self = Self(19);
 
     pub fn new(major: u32) -> Option<Self> {
-        (Self::OLDEST.0..=Self::NEWEST.0).contains(&major).then_some(Self(major))
+        (Self::OLDEST.0..=Self::NEWEST.0)
+            .contains(&major)
+            .then_some(Self(major))
     }
 
     pub fn all() -> impl Iterator<Item = Self> {
@@ -36,7 +38,11 @@ impl Llvm {
     }
 
     pub fn padding_rule(self) -> PaddingRule {
-        if self < Self::BETTER_PADDING { PaddingRule::Fixed8 } else { PaddingRule::Base16 }
+        if self < Self::BETTER_PADDING {
+            PaddingRule::Fixed8
+        } else {
+            PaddingRule::Base16
+        }
     }
 
     /// An exit keeps a mapping's last reference until the end of its list, and a member's `delete` does nothing.

@@ -103,19 +103,40 @@ impl Entry {
         const LIMIT: usize = 1 << 20;
         let dimensions = &self.dimensions[..];
         let extent = |dimension: &Dimension| dimension.count.wrapping_mul(dimension.stride);
-        let Some(size) = dimensions.last().map(extent) else { return vec![self.span()] };
+        let Some(size) = dimensions.last().map(extent) else {
+            return vec![self.span()];
+        };
         // The runtime drops dimensions that leave no gap, without making the pieces any larger.
         let kept = dimensions.len()
-            - dimensions.windows(2).filter(|pair| extent(&pair[1]) == pair[0].stride).count();
+            - dimensions
+                .windows(2)
+                .filter(|pair| extent(&pair[1]) == pair[0].stride)
+                .count();
         let mut starts = vec![self.base()];
-        for (index, &Dimension { offset, count, stride }) in dimensions[..kept].iter().enumerate() {
-            let count = if index + 1 == kept { count.min(1) } else { count };
+        for (
+            index,
+            &Dimension {
+                offset,
+                count,
+                stride,
+            },
+        ) in dimensions[..kept].iter().enumerate()
+        {
+            let count = if index + 1 == kept {
+                count.min(1)
+            } else {
+                count
+            };
             let steps = (0..count).map(|step| offset.wrapping_add(step).wrapping_mul(stride));
-            let moved =
-                starts.iter().flat_map(|start| steps.clone().map(move |step| start.wrapping_add(step)));
+            let moved = starts
+                .iter()
+                .flat_map(|start| steps.clone().map(move |step| start.wrapping_add(step)));
             starts = moved.take(LIMIT).collect();
         }
-        starts.into_iter().map(|start| Span::sized(start, size)).collect()
+        starts
+            .into_iter()
+            .map(|start| Span::sized(start, size))
+            .collect()
     }
 
     /// Whether the runtime looks this entry up in its table of mappings.
@@ -142,7 +163,9 @@ impl Entry {
 /// Whether `list[index]` is the combined entry of a partly mapped struct, which the runtime pads.
 pub fn is_combined(list: &[Entry], index: usize) -> bool {
     list[index].member_of == 0
-        && list.get(index + 1).is_some_and(|next| usize::from(next.member_of) == index + 1)
+        && list
+            .get(index + 1)
+            .is_some_and(|next| usize::from(next.member_of) == index + 1)
 }
 
 /// An entry of a construct's list once each mapper is replaced by its components.
@@ -168,17 +191,27 @@ pub fn expand<'a>(list: &[Entry], components: impl Fn(usize) -> &'a [Entry]) -> 
         starts.push((!entry.mapper).then_some(start));
         if entry.mapper {
             let group = components(listed_at);
-            maps.extend(group.iter().enumerate().map(|(index, entry)| Map {
-                entry: entry.clone(),
-                listed_at,
-                component: Some(index),
-                parent: parent_of(entry).filter(|parent| *parent < index).map(|parent| start + parent),
-                combined: is_combined(group, index),
+            maps.extend(group.iter().enumerate().map(|(index, entry)| {
+                Map {
+                    entry: entry.clone(),
+                    listed_at,
+                    component: Some(index),
+                    parent: parent_of(entry)
+                        .filter(|parent| *parent < index)
+                        .map(|parent| start + parent),
+                    combined: is_combined(group, index),
+                }
             }));
         } else {
             let parent = parent_of(entry).and_then(|parent| *starts[..listed_at].get(parent)?);
             let combined = is_combined(list, listed_at);
-            maps.push(Map { entry: entry.clone(), listed_at, component: None, parent, combined });
+            maps.push(Map {
+                entry: entry.clone(),
+                listed_at,
+                component: None,
+                parent,
+                combined,
+            });
         }
     }
     maps

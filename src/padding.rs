@@ -66,7 +66,11 @@ impl PaddingRule {
             let gap = match self {
                 Self::Fixed8 => remainder,
                 Self::Base16 => {
-                    let held = if remainder == 0 { known_alignment } else { remainder };
+                    let held = if remainder == 0 {
+                        known_alignment
+                    } else {
+                        remainder
+                    };
                     known_alignment = held.max(self.alignment(entry.begin));
                     known_alignment - held
                 }
@@ -88,8 +92,14 @@ mod tests {
     fn neither_packing_rule_keeps_alignment() {
         let list = [(0x1000, 5), (0x2004, 12), (0x3008, 16), (0x4000, 2000)]
             .map(|(address, size)| Entry::new(address, address, size, 0xa1));
-        assert_eq!(PaddingRule::Fixed8.pack(&list), [Some(0), Some(10), Some(26), None]);
-        assert_eq!(PaddingRule::Base16.pack(&list), [Some(0), Some(5), Some(23), None]);
+        assert_eq!(
+            PaddingRule::Fixed8.pack(&list),
+            [Some(0), Some(10), Some(26), None]
+        );
+        assert_eq!(
+            PaddingRule::Base16.pack(&list),
+            [Some(0), Some(5), Some(23), None]
+        );
     }
 
     proptest! {

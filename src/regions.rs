@@ -19,11 +19,16 @@ impl<T> Default for RegionMap<T> {
 
 impl<T> RegionMap<T> {
     pub const fn new() -> Self {
-        Self { begins: BTreeSet::new(), by_begin: HashMap::with_hasher(FxBuildHasher) }
+        Self {
+            begins: BTreeSet::new(),
+            by_begin: HashMap::with_hasher(FxBuildHasher),
+        }
     }
 
     fn starting_at(&self, begin: u64) -> Option<(Span, &T)> {
-        self.by_begin.get(&begin).map(|(end, value)| (Span { begin, end: *end }, value))
+        self.by_begin
+            .get(&begin)
+            .map(|(end, value)| (Span { begin, end: *end }, value))
     }
 
     pub fn get(&self, address: u64) -> Option<(Span, &T)> {
@@ -36,9 +41,13 @@ impl<T> RegionMap<T> {
 
     /// The regions that share a byte with `span`, lowest first.
     pub fn overlapping(&self, span: Span) -> impl Iterator<Item = (Span, &T)> {
-        let first = self.get(span.begin).map_or(span.begin, |(region, _)| region.begin);
+        let first = self
+            .get(span.begin)
+            .map_or(span.begin, |(region, _)| region.begin);
         let last = if span.is_empty() { first } else { span.end };
-        self.begins.range(first..last).filter_map(|begin| self.starting_at(*begin))
+        self.begins
+            .range(first..last)
+            .filter_map(|begin| self.starting_at(*begin))
     }
 
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
@@ -63,14 +72,26 @@ impl<T> RegionMap<T> {
     }
 
     pub fn remove_overlapping(&mut self, span: Span) -> Vec<(Span, T)> {
-        let begins: Vec<u64> = self.overlapping(span).map(|(region, _)| region.begin).collect();
-        begins.into_iter().filter_map(|begin| self.remove(begin)).collect()
+        let begins: Vec<u64> = self
+            .overlapping(span)
+            .map(|(region, _)| region.begin)
+            .collect();
+        begins
+            .into_iter()
+            .filter_map(|begin| self.remove(begin))
+            .collect()
     }
 
     pub fn remove_if(&mut self, condition: impl Fn(&T) -> bool) -> Vec<(Span, T)> {
-        let matching = self.by_begin.iter().filter(|(_, (_, value))| condition(value));
+        let matching = self
+            .by_begin
+            .iter()
+            .filter(|(_, (_, value))| condition(value));
         let begins: Vec<u64> = matching.map(|(begin, _)| *begin).collect();
-        begins.into_iter().filter_map(|begin| self.remove(begin)).collect()
+        begins
+            .into_iter()
+            .filter_map(|begin| self.remove(begin))
+            .collect()
     }
 }
 
@@ -79,8 +100,20 @@ impl<T: Clone> RegionMap<T> {
     pub fn update(&mut self, span: Span, change: impl Fn(&mut T)) {
         for (region, mut value) in self.remove_overlapping(span) {
             let inside = region.intersection(span);
-            self.insert(Span { end: inside.begin, ..region }, value.clone());
-            self.insert(Span { begin: inside.end, ..region }, value.clone());
+            self.insert(
+                Span {
+                    end: inside.begin,
+                    ..region
+                },
+                value.clone(),
+            );
+            self.insert(
+                Span {
+                    begin: inside.end,
+                    ..region
+                },
+                value.clone(),
+            );
             change(&mut value);
             self.insert(inside, value);
         }
@@ -96,7 +129,9 @@ mod tests {
     type Naive = [Option<(u64, u32)>; 96];
 
     fn clear(naive: &mut Naive, condition: impl Fn(u64, u32) -> bool) {
-        naive.iter_mut().for_each(|byte| *byte = byte.filter(|(start, value)| !condition(*start, *value)));
+        naive
+            .iter_mut()
+            .for_each(|byte| *byte = byte.filter(|(start, value)| !condition(*start, *value)));
     }
 
     proptest! {

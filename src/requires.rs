@@ -26,7 +26,10 @@ impl Requirements {
     }
 
     pub fn clauses(self) -> impl Iterator<Item = &'static str> {
-        Self::CLAUSES.into_iter().filter(move |(bit, _)| self.0 & bit != 0).map(|(_, name)| name)
+        Self::CLAUSES
+            .into_iter()
+            .filter(move |(bit, _)| self.0 & bit != 0)
+            .map(|(_, name)| name)
     }
 
     /// The clauses that this has and `other` lacks.
@@ -59,7 +62,17 @@ mod tests {
 
     #[test]
     fn only_the_four_clauses_can_disagree() {
-        let missing: Vec<_> = Requirements(0x3f).without(Requirements(0x4)).clauses().collect();
-        assert_eq!(missing, ["reverse_offload", "unified_shared_memory", "dynamic_allocators"]);
+        let missing: Vec<_> = Requirements(0x3f)
+            .without(Requirements(0x4))
+            .clauses()
+            .collect();
+        assert_eq!(
+            missing,
+            [
+                "reverse_offload",
+                "unified_shared_memory",
+                "dynamic_allocators"
+            ]
+        );
     }
 }

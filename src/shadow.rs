@@ -44,8 +44,15 @@ impl Found {
         }
         if self.runs.len() < 2 * RUNS_KEPT {
             self.runs.push(run);
-        } else if let Some(shortest) = self.runs[RUNS_KEPT..].iter_mut().min_by_key(|kept| kept.len()) {
-            *shortest = if run.len() > shortest.len() { run } else { *shortest };
+        } else if let Some(shortest) = self.runs[RUNS_KEPT..]
+            .iter_mut()
+            .min_by_key(|kept| kept.len())
+        {
+            *shortest = if run.len() > shortest.len() {
+                run
+            } else {
+                *shortest
+            };
         }
     }
 }
@@ -53,7 +60,11 @@ impl Found {
 impl Shadow {
     pub fn new(span: Span) -> Self {
         let length = span.len() as usize;
-        Self { begin: span.begin, remembered: vec![0; length], marks: vec![Mark::Unknown; length] }
+        Self {
+            begin: span.begin,
+            remembered: vec![0; length],
+            marks: vec![Mark::Unknown; length],
+        }
     }
 
     pub fn span(&self) -> Span {
@@ -71,7 +82,9 @@ impl Shadow {
 
     pub fn has(&self, span: Span, mark: Mark) -> bool {
         // Without an early exit, this is vectorised.
-        self.marks[self.range(span)].iter().fold(false, |any, other| any | (*other == mark))
+        self.marks[self.range(span)]
+            .iter()
+            .fold(false, |any, other| any | (*other == mark))
     }
 
     pub fn forget(&mut self, span: Span) {
@@ -122,7 +135,10 @@ impl Shadow {
         for stretch in self.marks.chunk_by_mut(|a, b| a == b) {
             let bytes = &mut self.remembered[start..start + stretch.len()];
             if stretch[0] == Mark::Unknown {
-                bytes.iter_mut().zip(PATTERN.iter().cycle()).for_each(|(byte, pattern)| *byte = *pattern);
+                bytes
+                    .iter_mut()
+                    .zip(PATTERN.iter().cycle())
+                    .for_each(|(byte, pattern)| *byte = *pattern);
                 if write(self.begin + start as u64, bytes) {
                     stretch.fill(Mark::Filled);
                 }
@@ -137,7 +153,13 @@ impl Shadow {
     }
 
     /// The bytes from `begin` that `changed` altered since their last copy and `other` does not have.
-    pub fn newer(&self, begin: u64, changed: &[u8], other: &[u8], counts: impl Fn(Mark) -> bool) -> Found {
+    pub fn newer(
+        &self,
+        begin: u64,
+        changed: &[u8],
+        other: &[u8],
+        counts: impl Fn(Mark) -> bool,
+    ) -> Found {
         self.find(begin, changed.len(), |at, mark, old| {
             counts(mark) && changed[at] != old && other.get(at) != Some(&changed[at])
         })
@@ -145,7 +167,9 @@ impl Shadow {
 
     /// The device's bytes from `begin` that still hold the pattern.
     pub fn unwritten(&self, begin: u64, device: &[u8]) -> Found {
-        self.find(begin, device.len(), |at, mark, old| mark == Mark::Filled && device[at] == old)
+        self.find(begin, device.len(), |at, mark, old| {
+            mark == Mark::Filled && device[at] == old
+        })
     }
 
     /// Whether, as numbers of this width, the bytes look like the pattern plus something small.
@@ -159,7 +183,9 @@ impl Shadow {
                 .filter_map(|(now, old)| now.get(..width).zip(old.get(..width)))
         };
         range.len() == device.len()
-            && self.marks[range.clone()].iter().all(|mark| *mark == Mark::Filled)
+            && self.marks[range.clone()]
+                .iter()
+                .all(|mark| *mark == Mark::Filled)
             && numbers().all(|(now, old)| now[width - 2..] == old[width - 2..])
             && numbers().any(|(now, old)| now != old)
     }
@@ -167,16 +193,25 @@ impl Shadow {
     /// The aligned words of `span` that were copied or attached: their address, mark and host value.
     pub fn words(&self, span: Span) -> impl Iterator<Item = (u64, Mark, u64)> {
         let inside = self.span().intersection(span);
-        (inside.begin.next_multiple_of(8)..inside.end.saturating_sub(7)).step_by(8).filter_map(|address| {
-            let index = (address - self.begin) as usize;
-            let (mark, value) =
-                (self.marks[index], u64::from_le_bytes(*self.remembered[index..].first_chunk()?));
-            (mark == self.marks[index + 7] && !matches!(mark, Mark::Unknown | Mark::Filled))
-                .then_some((address, mark, value))
-        })
+        (inside.begin.next_multiple_of(8)..inside.end.saturating_sub(7))
+            .step_by(8)
+            .filter_map(|address| {
+                let index = (address - self.begin) as usize;
+                let (mark, value) = (
+                    self.marks[index],
+                    u64::from_le_bytes(*self.remembered[index..].first_chunk()?),
+                );
+                (mark == self.marks[index + 7] && !matches!(mark, Mark::Unknown | Mark::Filled))
+                    .then_some((address, mark, value))
+            })
     }
 
-    fn find(&self, begin: u64, length: usize, condition: impl Fn(usize, Mark, u8) -> bool) -> Found {
+    fn find(
+        &self,
+        begin: u64,
+        length: usize,
+        condition: impl Fn(usize, Mark, u8) -> bool,
+    ) -> Found {
         let (mut found, mut run) = (Found::default(), Span::default());
         for (at, index) in self.range(Span::sized(begin, length as u64)).enumerate() {
             if condition(at, self.marks[index], self.remembered[index]) {
@@ -210,19 +245,30 @@ mod tests {
         let mut shadow = Shadow::new(Span::sized(64, 4));
         shadow.copied(64, &[1, 2, 3, 4], false);
         let (host, device) = ([9, 2, 7, 4], [1, 8, 7, 4]);
-        assert_eq!(shadow.newer(64, &host, &device, |_| true).runs, [Span::sized(64, 1)]);
-        assert_eq!(shadow.newer(64, &device, &host, |_| true).runs, [Span::sized(65, 1)]);
+        assert_eq!(
+            shadow.newer(64, &host, &device, |_| true).runs,
+            [Span::sized(64, 1)]
+        );
+        assert_eq!(
+            shadow.newer(64, &device, &host, |_| true).runs,
+            [Span::sized(65, 1)]
+        );
     }
 
     #[test]
     fn sums_into_the_pattern_are_recognised_and_plain_stores_are_not() {
         let (shadow, pattern) = filled(8);
-        let (double, float) =
-            (f64::from_le_bytes(PATTERN), f32::from_le_bytes(*PATTERN.first_chunk().unwrap()));
+        let (double, float) = (
+            f64::from_le_bytes(PATTERN),
+            f32::from_le_bytes(*PATTERN.first_chunk().unwrap()),
+        );
         assert!(shadow.is_derived(64, &(double + 1234.5).to_le_bytes(), 8));
         assert!(shadow.is_derived(64, &(float + 100.0).to_le_bytes(), 4));
         assert!(shadow.is_derived(64, &(u64::from_le_bytes(PATTERN) - 70_000).to_le_bytes(), 8));
-        assert!(!shadow.is_derived(64, &1234.5f64.to_le_bytes(), 8) && !shadow.is_derived(64, &pattern, 8));
+        assert!(
+            !shadow.is_derived(64, &1234.5f64.to_le_bytes(), 8)
+                && !shadow.is_derived(64, &pattern, 8)
+        );
         assert!(!shadow.is_derived(64, &[&[1, 0, 0, 0], &pattern[4..]].concat(), 4));
     }
 

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 /// The bytes from `begin` up to, but without, `end`.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+#[derive(
+    Clone, Copy, Debug, Default, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize,
+)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Span {
     pub begin: u64,
@@ -12,7 +14,10 @@ pub struct Span {
 
 impl Span {
     pub fn sized(begin: u64, size: u64) -> Self {
-        Self { begin, end: begin.saturating_add(size) }
+        Self {
+            begin,
+            end: begin.saturating_add(size),
+        }
     }
 
     pub fn len(self) -> u64 {
@@ -37,7 +42,10 @@ impl Span {
 
     pub fn intersection(self, other: Self) -> Self {
         let begin = self.begin.max(other.begin);
-        Self { begin, end: self.end.min(other.end).max(begin) }
+        Self {
+            begin,
+            end: self.end.min(other.end).max(begin),
+        }
     }
 }
 

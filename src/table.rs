@@ -29,7 +29,11 @@ pub struct Mapping {
 
 impl Mapping {
     pub fn count(&self) -> u64 {
-        if self.permanent { u64::MAX } else { self.dynamic_count + self.hold_count }
+        if self.permanent {
+            u64::MAX
+        } else {
+            self.dynamic_count + self.hold_count
+        }
     }
 
     /// How far into the device block the copy of a host address lies.
@@ -38,7 +42,11 @@ impl Mapping {
     }
 
     fn count_for(&mut self, entry: &Entry) -> &mut u64 {
-        if entry.has(Flags::HOLD) { &mut self.hold_count } else { &mut self.dynamic_count }
+        if entry.has(Flags::HOLD) {
+            &mut self.hold_count
+        } else {
+            &mut self.dynamic_count
+        }
     }
 }
 
@@ -95,7 +103,9 @@ impl Outcome {
     }
 
     pub fn with(&self, action: Action) -> impl Iterator<Item = &Effect> {
-        self.effects.iter().filter(move |effect| effect.action == action)
+        self.effects
+            .iter()
+            .filter(move |effect| effect.action == action)
     }
 }
 
@@ -167,7 +177,11 @@ impl Table {
 
     /// The mappings of a device that share a byte with `span`, highest first.
     pub fn overlapping(&self, device: i64, span: Span) -> impl Iterator<Item = Slot> {
-        let below_end = self.by_begin.range((device, 0)..(device, span.end)).rev().map(|(_, slot)| *slot);
+        let below_end = self
+            .by_begin
+            .range((device, 0)..(device, span.end))
+            .rev()
+            .map(|(_, slot)| *slot);
         below_end.take_while(move |slot| self[*slot].span.end > span.begin)
     }
 
@@ -193,7 +207,11 @@ impl Table {
     }
 
     pub fn remove_permanent(&mut self, device: i64, begin: u64) {
-        if let Some(&slot) = self.by_begin.get(&(device, begin)).filter(|slot| self[**slot].permanent) {
+        if let Some(&slot) = self
+            .by_begin
+            .get(&(device, begin))
+            .filter(|slot| self[**slot].permanent)
+        {
             self.remove(slot);
         }
     }
@@ -202,7 +220,11 @@ impl Table {
     pub fn enter(&mut self, device: i64, maps: &[Map], outcome: &mut Outcome) {
         outcome.clear();
         self.entries += 1;
-        for (index, map) in maps.iter().enumerate().filter(|(_, map)| map.entry.is_mapped()) {
+        for (index, map) in maps
+            .iter()
+            .enumerate()
+            .filter(|(_, map)| map.entry.is_mapped())
+        {
             self.enter_one(device, index, map, outcome);
         }
         for (index, map) in maps.iter().enumerate() {
@@ -218,12 +240,28 @@ impl Table {
         let mut pointer = None;
         if entry.has(Flags::PTR_AND_OBJ) {
             let span = Span::sized(entry.base(), 8);
-            let request = Request { index, entry, span, base: span.begin, padding: 0, counted };
-            pointer = self.acquire(device, &request, outcome).map(|(slot, _)| (slot, span));
+            let request = Request {
+                index,
+                entry,
+                span,
+                base: span.begin,
+                padding: 0,
+                counted,
+            };
+            pointer = self
+                .acquire(device, &request, outcome)
+                .map(|(slot, _)| (slot, span));
             counted = map.component != Some(0);
         }
         let (span, padding) = self.padded(map);
-        let request = Request { index, entry, span, base: entry.object_base(), padding, counted };
+        let request = Request {
+            index,
+            entry,
+            span,
+            base: entry.object_base(),
+            padding,
+            counted,
+        };
         let found = self.acquire(device, &request, outcome);
         match found {
             Some((slot, new))
@@ -243,28 +281,61 @@ impl Table {
 
     /// Whether the runtime skips a map's copy to protect an attached pointer inside it.
     pub fn refuses_copy(&self, slot: Slot, span: Span) -> bool {
-        self.llvm.protects_attachments() && self[slot].attached.range(span.begin..span.end).next().is_some()
+        self.llvm.protects_attachments()
+            && self[slot]
+                .attached
+                .range(span.begin..span.end)
+                .next()
+                .is_some()
     }
 
     fn note_attached(&mut self, outcome: &mut Outcome, index: usize, slot: Slot, pointer: u64) {
         self.mappings[slot].attached.insert(pointer);
-        self.note(outcome, Action::Attached, index, slot, Span::sized(pointer, 8));
+        self.note(
+            outcome,
+            Action::Attached,
+            index,
+            slot,
+            Span::sized(pointer, 8),
+        );
     }
 
     /// The host range that the runtime uses for an entry, and the padding that is not part of it.
     fn padded(&self, map: &Map) -> (Span, u64) {
         let (rule, span) = (self.llvm.padding_rule(), map.entry.span());
-        let padding = if map.combined { rule.padding(map.entry.base(), span.begin) } else { 0 };
+        let padding = if map.combined {
+            rule.padding(map.entry.base(), span.begin)
+        } else {
+            0
+        };
         if rule.widens_host_range() {
-            (Span { begin: span.begin - padding, ..span }, 0)
+            (
+                Span {
+                    begin: span.begin - padding,
+                    ..span
+                },
+                0,
+            )
         } else {
             (span, padding)
         }
     }
 
     /// Finds or makes the mapping for a request, and says whether it counts as new.
-    fn acquire(&mut self, device: i64, request: &Request, outcome: &mut Outcome) -> Option<(Slot, bool)> {
-        let &Request { index, entry, span, base, padding, counted } = request;
+    fn acquire(
+        &mut self,
+        device: i64,
+        request: &Request,
+        outcome: &mut Outcome,
+    ) -> Option<(Slot, bool)> {
+        let &Request {
+            index,
+            entry,
+            span,
+            base,
+            padding,
+            counted,
+        } = request;
         let slot = match self.lookup(device, span) {
             Lookup::Inside(slot) => slot,
             Lookup::Partly(slot) if entry.has(Flags::IMPLICIT) => slot,
@@ -280,8 +351,14 @@ impl Table {
             }
             Lookup::Absent => {
                 let block_origin = span.begin.wrapping_sub(padding);
-                let mut mapping =
-                    Mapping { device, span, block_origin, base, made_by: self.entries, ..Mapping::default() };
+                let mut mapping = Mapping {
+                    device,
+                    span,
+                    block_origin,
+                    base,
+                    made_by: self.entries,
+                    ..Mapping::default()
+                };
                 *mapping.count_for(entry) = 1;
                 let slot = self.add(mapping);
                 self.note(outcome, Action::Created, index, slot, span);
@@ -310,11 +387,20 @@ impl Table {
     pub fn exit(&mut self, device: i64, maps: &[Map], outcome: &mut Outcome) {
         outcome.clear();
         let mut releases = std::mem::take(&mut outcome.releases);
-        for (index, map) in maps.iter().enumerate().rev().filter(|(_, map)| map.entry.is_mapped()) {
-            let Some(release) = self.exit_one(device, index, map, outcome) else { continue };
+        for (index, map) in maps
+            .iter()
+            .enumerate()
+            .rev()
+            .filter(|(_, map)| map.entry.is_mapped())
+        {
+            let Some(release) = self.exit_one(device, index, map, outcome) else {
+                continue;
+            };
             if map.component == Some(0) && release.was_last && self.llvm.frees_after_each_mapper() {
-                let of_this_mapper =
-                    releases.iter_mut().rev().take_while(|other| maps[other.map].listed_at == map.listed_at);
+                let of_this_mapper = releases
+                    .iter_mut()
+                    .rev()
+                    .take_while(|other| maps[other.map].listed_at == map.listed_at);
                 of_this_mapper
                     .filter(|other| other.begin == release.begin)
                     .for_each(|other| other.may_free = false);
@@ -329,11 +415,15 @@ impl Table {
             } else {
                 &of_mapping[of_mapping.len() - 1..]
             };
-            let Some(&Release { map, slot, .. }) = deciding.iter().find(|release| release.may_free) else {
+            let Some(&Release { map, slot, .. }) = deciding.iter().find(|release| release.may_free)
+            else {
                 continue;
             };
             if self.llvm.defers_last_release() {
-                (self.mappings[slot].dynamic_count, self.mappings[slot].hold_count) = (0, 0);
+                (
+                    self.mappings[slot].dynamic_count,
+                    self.mappings[slot].hold_count,
+                ) = (0, 0);
             }
             if self[slot].count() == 0 {
                 self.remove(slot);
@@ -344,7 +434,13 @@ impl Table {
         outcome.releases = releases;
     }
 
-    fn exit_one(&mut self, device: i64, index: usize, map: &Map, outcome: &mut Outcome) -> Option<Release> {
+    fn exit_one(
+        &mut self,
+        device: i64,
+        index: usize,
+        map: &Map,
+        outcome: &mut Outcome,
+    ) -> Option<Release> {
         let (entry, (span, _)) = (&map.entry, self.padded(map));
         let slot = match self.lookup(device, span) {
             Lookup::Inside(slot) => slot,
@@ -354,8 +450,10 @@ impl Table {
                 return None;
             }
         };
-        let (counted, defers) =
-            (!entry.is_inline_member() && map.component != Some(0), self.llvm.defers_last_release());
+        let (counted, defers) = (
+            !entry.is_inline_member() && map.component != Some(0),
+            self.llvm.defers_last_release(),
+        );
         let mapping = &mut self.mappings[slot];
         let (total, permanent) = (mapping.count(), mapping.permanent);
         let count = mapping.count_for(entry);
@@ -370,15 +468,28 @@ impl Table {
         if entry.has(Flags::FROM) && (was_last || entry.has(Flags::ALWAYS)) && !span.is_empty() {
             self.note(outcome, Action::CopiedOut, index, slot, span);
         }
-        let may_free =
-            if self.llvm.frees_after_each_mapper() { counted && was_last } else { !entry.is_inline_member() };
-        Some(Release { map: index, slot, begin: span.begin, was_last, may_free })
+        let may_free = if self.llvm.frees_after_each_mapper() {
+            counted && was_last
+        } else {
+            !entry.is_inline_member()
+        };
+        Some(Release {
+            map: index,
+            slot,
+            begin: span.begin,
+            was_last,
+            may_free,
+        })
     }
 
     /// `target update`.
     pub fn update(&mut self, device: i64, maps: &[Map], outcome: &mut Outcome) {
         outcome.clear();
-        for (index, Map { entry, .. }) in maps.iter().enumerate().filter(|(_, map)| map.entry.is_mapped()) {
+        for (index, Map { entry, .. }) in maps
+            .iter()
+            .enumerate()
+            .filter(|(_, map)| map.entry.is_mapped())
+        {
             for span in entry.pieces() {
                 let slot = match self.lookup(device, span) {
                     Lookup::Inside(slot) => slot,
@@ -387,7 +498,10 @@ impl Table {
                         continue;
                     }
                 };
-                for (flag, action) in [(Flags::TO, Action::CopiedIn), (Flags::FROM, Action::CopiedOut)] {
+                for (flag, action) in [
+                    (Flags::TO, Action::CopiedIn),
+                    (Flags::FROM, Action::CopiedOut),
+                ] {
                     if entry.has(flag) && !span.is_empty() {
                         self.note(outcome, action, index, slot, span);
                     }
@@ -407,19 +521,42 @@ impl Table {
     }
 
     fn note(&self, outcome: &mut Outcome, action: Action, map: usize, slot: Slot, span: Span) {
-        outcome.effects.push(Effect { action, map, slot, span, count: self[slot].count() });
+        outcome.effects.push(Effect {
+            action,
+            map,
+            slot,
+            span,
+            count: self[slot].count(),
+        });
     }
 
     fn lookup(&self, device: i64, span: Span) -> Lookup {
         let key = (device, span.begin);
-        let below = self.by_begin.range(..=key).next_back().map(|(_, slot)| *slot);
-        if let Some(slot) =
-            below.filter(|slot| self[*slot].device == device && self[*slot].span.contains(span.begin))
+        let below = self
+            .by_begin
+            .range(..=key)
+            .next_back()
+            .map(|(_, slot)| *slot);
+        if let Some(slot) = below
+            .filter(|slot| self[*slot].device == device && self[*slot].span.contains(span.begin))
         {
-            return if self[slot].span.covers(span) { Lookup::Inside(slot) } else { Lookup::Partly(slot) };
+            return if self[slot].span.covers(span) {
+                Lookup::Inside(slot)
+            } else {
+                Lookup::Partly(slot)
+            };
         }
-        match self.by_begin.range(key..=(device, u64::MAX)).next().map(|(_, slot)| *slot) {
-            Some(slot) if span.is_empty() && self[slot].base <= span.begin && self.llvm.finds_by_base() => {
+        match self
+            .by_begin
+            .range(key..=(device, u64::MAX))
+            .next()
+            .map(|(_, slot)| *slot)
+        {
+            Some(slot)
+                if span.is_empty()
+                    && self[slot].base <= span.begin
+                    && self.llvm.finds_by_base() =>
+            {
                 Lookup::Inside(slot)
             }
             Some(slot) if self[slot].span.overlaps(span) => Lookup::Partly(slot),
@@ -432,13 +569,15 @@ impl Table {
             self.mappings.push(Mapping::default());
             self.mappings.len() - 1
         });
-        self.by_begin.insert((mapping.device, mapping.span.begin), slot);
+        self.by_begin
+            .insert((mapping.device, mapping.span.begin), slot);
         self.mappings[slot] = mapping;
         slot
     }
 
     fn remove(&mut self, slot: Slot) {
-        self.by_begin.remove(&(self[slot].device, self[slot].span.begin));
+        self.by_begin
+            .remove(&(self[slot].device, self[slot].span.begin));
         self.free.push(slot);
     }
 }

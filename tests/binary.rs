@@ -7,7 +7,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 fn describe(path: &Path) -> Value {
-    omplens().args(["binary", "--format", "json"]).arg(path).finish().succeeded().json()["files"][0].take()
+    omplens()
+        .args(["binary", "--format", "json"])
+        .arg(path)
+        .finish()
+        .succeeded()
+        .json()["files"][0]
+        .take()
 }
 
 /// One field of each kernel, in the order of their lines.
@@ -20,50 +26,96 @@ fn of_kernels(binary: &Value, field: &str) -> Value {
 /// A real sm_90 build. `ptxas` must be CUDA 12's for these compilers; only CUDA 13's wheel has the linker.
 fn for_gpu(llvm: u32, flags: &[&str]) -> PathBuf {
     let root = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cuda");
-    ["bin", "include", "lib64"].iter().for_each(|folder| std::fs::create_dir_all(root.join(folder)).unwrap());
+    ["bin", "include", "lib64"]
+        .iter()
+        .for_each(|folder| std::fs::create_dir_all(root.join(folder)).unwrap());
     for (link, target) in [
         ("bin/ptxas", "cuda-12/nvidia/cuda_nvcc/bin/ptxas"),
         ("bin/nvlink", "cuda-13/nvidia/cu13/bin/nvlink"),
         ("bin/fatbinary", "cuda-13/nvidia/cu13/bin/fatbinary"),
         ("nvvm", "cuda-12/nvidia/cuda_nvcc/nvvm"),
-        ("include/cuda.h", "cuda-12/nvidia/cuda_runtime/include/cuda.h"),
+        (
+            "include/cuda.h",
+            "cuda-12/nvidia/cuda_runtime/include/cuda.h",
+        ),
     ] {
         let _ = std::os::unix::fs::symlink(tool(target), root.join(link));
     }
     let mut clang = openmp_compiler(llvm, &fixture("programs/kernels.c"));
-    clang.env("PATH", format!("{}/bin:/usr/lib/llvm-{llvm}/bin:/usr/bin:/bin", text(&root)));
+    clang.env(
+        "PATH",
+        format!("{}/bin:/usr/lib/llvm-{llvm}/bin:/usr/bin:/bin", text(&root)),
+    );
     build(
         "kernels",
-        clang.args(["--offload-arch=sm_90", &format!("--cuda-path={}", text(&root))]).args(flags),
+        clang
+            .args([
+                "--offload-arch=sm_90",
+                &format!("--cuda-path={}", text(&root)),
+            ])
+            .args(flags),
     )
 }
 
 #[test]
 fn host_binaries_of_every_version_and_form() {
     for llvm in VERSIONS {
-        for flags in [&["-g"][..], &["-O2", "-no-pie", "-s"], &["-O2", "-shared", "-fPIC", "-s"]] {
+        for flags in [
+            &["-g"][..],
+            &["-O2", "-no-pie", "-s"],
+            &["-O2", "-shared", "-fPIC", "-s"],
+        ] {
             let binary = describe(&offload(llvm, &fixture("programs/kernels.c"), flags).path);
-            let facts = ["llvm", "obstacle", "requires", "debug_info", "cudart", "openmp_version"]
-                .map(|key| binary[key].clone());
-            assert_eq!(json!(facts), json!([llvm, null, [], flags == ["-g"], "none", null]), "{flags:?}");
-            let [image] = list(&binary["images"]) else { panic!("{llvm} {flags:?}: {binary}") };
+            let facts = [
+                "llvm",
+                "obstacle",
+                "requires",
+                "debug_info",
+                "cudart",
+                "openmp_version",
+            ]
+            .map(|key| binary[key].clone());
+            assert_eq!(
+                json!(facts),
+                json!([llvm, null, [], flags == ["-g"], "none", null]),
+                "{flags:?}"
+            );
+            let [image] = list(&binary["images"]) else {
+                panic!("{llvm} {flags:?}: {binary}")
+            };
             assert!(
                 string(&image["triple"]).starts_with("x86_64")
                     && number(&image["size"]) > 1000
                     && image["debug_kind"].is_null()
             );
             let kernels = ["function", "line", "mode"].map(|field| of_kernels(&binary, field));
-            assert_eq!(json!(kernels), json!([["fill", "fill", "fill"], [13, 15, 22], [null, null, null]]));
+            assert_eq!(
+                json!(kernels),
+                json!([["fill", "fill", "fill"], [13, 15, 22], [null, null, null]])
+            );
             let globals = list(&binary["globals"]);
-            assert!(globals.contains(&json!({"name": "limit", "size": 4, "link": false})), "{globals:?}");
-            assert!(globals.contains(&json!({"name": "table", "size": null, "link": true})), "{globals:?}");
+            assert!(
+                globals.contains(&json!({"name": "limit", "size": 4, "link": false})),
+                "{globals:?}"
+            );
+            assert!(
+                globals.contains(&json!({"name": "table", "size": null, "link": true})),
+                "{globals:?}"
+            );
         }
     }
 }
 
 #[test]
 fn flang_binaries() {
-    let binary = describe(&offload(22, &fixture("cases/ext_fortran_section.f90"), &["-g", "-O0"]).path);
+    let binary = describe(
+        &offload(
+            22,
+            &fixture("cases/ext_fortran_section.f90"),
+            &["-g", "-O0"],
+        )
+        .path,
+    );
     assert_eq!(
         [of_kernels(&binary, "function"), of_kernels(&binary, "line")],
         [json!(["main program"]), json!([10])]
@@ -72,16 +124,28 @@ fn flang_binaries() {
 
 #[test]
 fn gpu_binaries_show_modes_settings_and_shared_stack_variables() {
-    let settings = ["-O0", "-fopenmp-target-debug=3", "-fopenmp-assume-no-thread-state"];
+    let settings = [
+        "-O0",
+        "-fopenmp-target-debug=3",
+        "-fopenmp-assume-no-thread-state",
+    ];
     for llvm in [16, 19] {
         let binary = describe(&for_gpu(llvm, &settings));
         let image = &binary["images"][0];
         assert_eq!(
-            json!([image["triple"], image["architecture"], image["kind"], image["debug_kind"]]),
+            json!([
+                image["triple"],
+                image["architecture"],
+                image["kind"],
+                image["debug_kind"]
+            ]),
             json!(["nvptx64-nvidia-cuda", "sm_90", "cubin", 3])
         );
         assert_eq!(
-            json!([image["assumptions"]["no_thread_state"], image["assumptions"]["teams_oversubscription"]]),
+            json!([
+                image["assumptions"]["no_thread_state"],
+                image["assumptions"]["teams_oversubscription"]
+            ]),
             json!([true, null])
         );
         assert_eq!(
@@ -92,13 +156,23 @@ fn gpu_binaries_show_modes_settings_and_shared_stack_variables() {
         assert_eq!(list(&of_kernels(&binary, "mode"))[..2], ["SPMD", "generic"]);
     }
     assert_contains(
-        &omplens().arg("binary").arg(for_gpu(19, &settings)).finish().stdout,
+        &omplens()
+            .arg("binary")
+            .arg(for_gpu(19, &settings))
+            .finish()
+            .stdout,
         "generic  moves stack variables to shared memory",
     );
-    assert_eq!(of_kernels(&describe(&for_gpu(19, &["-O2"])), "mode")[1], "generic made SPMD");
+    assert_eq!(
+        of_kernels(&describe(&for_gpu(19, &["-O2"])), "mode")[1],
+        "generic made SPMD"
+    );
     let bitcode = describe(&for_gpu(19, &["-O2", "-fopenmp-target-jit"]));
     assert_eq!(
-        (string(&bitcode["images"][0]["kind"]), of_kernels(&bitcode, "mode")),
+        (
+            string(&bitcode["images"][0]["kind"]),
+            of_kernels(&bitcode, "mode")
+        ),
         ("LLVM bitcode", json!([null, null, null]))
     );
 }
@@ -106,10 +180,22 @@ fn gpu_binaries_show_modes_settings_and_shared_stack_variables() {
 #[test]
 fn requirements_and_disagreements() {
     let kernel = "int one(void) { int x;\n#pragma omp target map(from: x)\nx = 1;\nreturn x; }";
-    let requiring = source("usm.c", &format!("#pragma omp requires unified_shared_memory\n{kernel}"));
+    let requiring = source(
+        "usm.c",
+        &format!("#pragma omp requires unified_shared_memory\n{kernel}"),
+    );
     for llvm in VERSIONS {
-        for flags in [["-O0", "-fplt"], ["-O2", "-fcf-protection"], ["-O2", "-fno-plt"]] {
-            let library = offload(llvm, &requiring, &[&flags[..], &["-shared", "-fPIC", "-s"]].concat()).path;
+        for flags in [
+            ["-O0", "-fplt"],
+            ["-O2", "-fcf-protection"],
+            ["-O2", "-fno-plt"],
+        ] {
+            let library = offload(
+                llvm,
+                &requiring,
+                &[&flags[..], &["-shared", "-fPIC", "-s"]].concat(),
+            )
+            .path;
             assert_eq!(
                 describe(&library)["requires"],
                 json!(["unified_shared_memory"]),
@@ -133,9 +219,20 @@ fn requirements_and_disagreements() {
             );
         }
     }
-    let forced = describe(&program(22, "storm.c", &["-fopenmp-force-usm", "-grecord-command-line"]).path);
+    let forced = describe(
+        &program(
+            22,
+            "storm.c",
+            &["-fopenmp-force-usm", "-grecord-command-line"],
+        )
+        .path,
+    );
     assert_eq!(
-        json!([forced["requires"], forced["forced_usm"], forced["openmp_version"]]),
+        json!([
+            forced["requires"],
+            forced["forced_usm"],
+            forced["openmp_version"]
+        ]),
         json!([["unified_shared_memory"], true, "5.1"])
     );
 }
@@ -146,26 +243,54 @@ fn what_stands_in_the_way_of_tracing() {
         "real.c",
         "int cudaMallocHost(void **, long); int main(void) { void *p; return cudaMallocHost(&p, 8) != 801; }",
     );
-    for (library, kind) in [("libcudart_static.a", "static"), ("libcudart.so.13", "shared")] {
-        let built =
-            gcc("real", &code, &[&text(tool("cuda-13/nvidia/cu13/lib").join(library)), "-ldl", "-lrt", "-s"]);
+    for (library, kind) in [
+        ("libcudart_static.a", "static"),
+        ("libcudart.so.13", "shared"),
+    ] {
+        let built = gcc(
+            "real",
+            &code,
+            &[
+                &text(tool("cuda-13/nvidia/cu13/lib").join(library)),
+                "-ldl",
+                "-lrt",
+                "-s",
+            ],
+        );
         assert_eq!(describe(&built)["cudart"], kind);
     }
-    let gomp = gcc("gomp", &fixture("programs/kernels.c"), &["-fopenmp", "-foffload=disable"]);
+    let gomp = gcc(
+        "gomp",
+        &fixture("programs/kernels.c"),
+        &["-fopenmp", "-foffload=disable"],
+    );
     assert_contains(string(&describe(&gomp)["obstacle"]), "libgomp");
 }
 
 #[test]
 fn damaged_and_foreign_files_get_a_clear_error() {
     let good = program(22, "kernels.c", &[]).path;
-    let container =
-        |bytes: &[u8]| bytes.windows(4).position(|window| window == [0x10, 0xff, 0x10, 0xad]).unwrap();
+    let container = |bytes: &[u8]| {
+        bytes
+            .windows(4)
+            .position(|window| window == [0x10, 0xff, 0x10, 0xad])
+            .unwrap()
+    };
     for (path, reason) in [
         (repository().join("LICENSE"), "not an ELF"),
         (repository().join("docs"), "not a regular file"),
-        (gcc("empty.o", &source("empty.c", "int main(void) {}"), &["-c"]), "not linked yet"),
-        (patched(&good, "cut", |bytes| bytes.truncate(3000)), "damaged ELF"),
-        (patched(&good, "foreign", |bytes| bytes[18] = 21), "built for PowerPc64"),
+        (
+            gcc("empty.o", &source("empty.c", "int main(void) {}"), &["-c"]),
+            "not linked yet",
+        ),
+        (
+            patched(&good, "cut", |bytes| bytes.truncate(3000)),
+            "damaged ELF",
+        ),
+        (
+            patched(&good, "foreign", |bytes| bytes[18] = 21),
+            "built for PowerPc64",
+        ),
         (
             patched(&good, "newer", |bytes| {
                 let at = container(bytes);
@@ -184,19 +309,32 @@ fn damaged_and_foreign_files_get_a_clear_error() {
 fn no_damage_to_a_binary_makes_the_inspector_panic() {
     let run = offload(14, &fixture("cases/mis_nested_struct.c"), &["-g", "-O0"]).preloaded();
     let built = PathBuf::from(string(&run.records("module")[0]["path"]));
-    let (folder, originals) =
-        (scratch(), [std::fs::read(for_gpu(19, &["-O2"])).unwrap(), std::fs::read(&built).unwrap()]);
+    let (folder, originals) = (
+        scratch(),
+        [
+            std::fs::read(for_gpu(19, &["-O2"])).unwrap(),
+            std::fs::read(&built).unwrap(),
+        ],
+    );
     let path = folder.path().join("damaged");
-    std::fs::write(&run.traces()[0], run.trace().replace(&text(&built), &text(&path))).unwrap();
+    std::fs::write(
+        &run.traces()[0],
+        run.trace().replace(&text(&built), &text(&path)),
+    )
+    .unwrap();
     for seed in 0..sample_size(100) {
         let (mut random, mut bytes) = (Rng::with_seed(seed), originals[seed as usize % 2].clone());
         for _ in 0..random.usize(1..200) {
             // Debug information and tables are at the end.
-            let at = bytes.len() - 1 - random.usize(..if seed % 4 < 2 { bytes.len() } else { 8000 });
+            let at =
+                bytes.len() - 1 - random.usize(..if seed % 4 < 2 { bytes.len() } else { 8000 });
             bytes[at] = random.choice([0, 1, 0x80, 0xff, bytes[at] ^ 1]).unwrap();
         }
         std::fs::write(&path, bytes).unwrap();
-        for done in [Command::new(OMPLENS).arg("binary").arg(&path).finish(), run.omplens(&["report"])] {
+        for done in [
+            Command::new(OMPLENS).arg("binary").arg(&path).finish(),
+            run.omplens(&["report"]),
+        ] {
             assert!(done.status <= 2, "seed {seed}: {}", done.stderr);
         }
     }

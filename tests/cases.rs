@@ -23,27 +23,41 @@ pub struct Case {
 
 impl Case {
     pub fn all(prefix: &str) -> Vec<Self> {
-        let paths = fixture("cases").read_dir().unwrap().map(|entry| entry.unwrap().path());
-        let paths = paths.filter(|path| path.file_name().unwrap().to_str().unwrap().starts_with(prefix));
+        let paths = fixture("cases")
+            .read_dir()
+            .unwrap()
+            .map(|entry| entry.unwrap().path());
+        let paths = paths.filter(|path| {
+            path.file_name()
+                .unwrap()
+                .to_str()
+                .unwrap()
+                .starts_with(prefix)
+        });
         let cases: Vec<Self> = paths.map(|path| Self::read(&path)).collect();
         assert!(!cases.is_empty());
         cases
     }
 
     pub fn read(path: &Path) -> Self {
-        Self { source: std::fs::read_to_string(path).unwrap(), path: path.into() }
+        Self {
+            source: std::fs::read_to_string(path).unwrap(),
+            path: path.into(),
+        }
     }
 
     pub fn header(&self, key: &str) -> Option<&str> {
-        self.source
-            .lines()
-            .find_map(|line| line.trim_start_matches(['/', '!']).strip_prefix(&format!(" {key}: ")))
+        self.source.lines().find_map(|line| {
+            line.trim_start_matches(['/', '!'])
+                .strip_prefix(&format!(" {key}: "))
+        })
     }
 
     pub fn builds_on(&self, llvm: u32) -> bool {
-        self.header("builds").map_or(llvm == 22 || self.path.extension().unwrap() != "f90", |list| {
-            list.contains(&llvm.to_string())
-        })
+        self.header("builds").map_or(
+            llvm == 22 || self.path.extension().unwrap() != "f90",
+            |list| list.contains(&llvm.to_string()),
+        )
     }
 
     pub fn is_faulty_on(&self, llvm: u32) -> bool {
@@ -51,22 +65,38 @@ impl Case {
     }
 
     pub fn marked_line(&self) -> usize {
-        1 + self.source.lines().position(|line| line.ends_with(" HERE")).unwrap()
+        1 + self
+            .source
+            .lines()
+            .position(|line| line.ends_with(" HERE"))
+            .unwrap()
     }
 
     fn judge(&self, llvm: u32, report: &Value) -> Result<(), String> {
         let (rule, findings) = (self.header("expect").unwrap(), list(&report["findings"]));
-        let matching: Vec<&Value> = findings.iter().filter(|finding| finding["rule"] == rule).collect();
+        let matching: Vec<&Value> = findings
+            .iter()
+            .filter(|finding| finding["rule"] == rule)
+            .collect();
         let holds = if rule == "clean" {
             let may_note = |rule: &str| {
-                WASTE.contains(&rule) || self.header("may-note").is_some_and(|list| list.contains(rule))
+                WASTE.contains(&rule)
+                    || self
+                        .header("may-note")
+                        .is_some_and(|list| list.contains(rule))
             };
             report["summary"]["constructs"] != 0
-                && findings.iter().all(|it| it["severity"] == "note" && may_note(string(&it["rule"])))
+                && findings
+                    .iter()
+                    .all(|it| it["severity"] == "note" && may_note(string(&it["rule"])))
         } else if !self.is_faulty_on(llvm) {
-            matching.iter().all(|finding| finding["severity"] != "error")
+            matching
+                .iter()
+                .all(|finding| finding["severity"] != "error")
         } else {
-            let by_gpu = self.header("gpu").map(|gpu| if gpu == "yes" { "error" } else { "warning" });
+            let by_gpu = self
+                .header("gpu")
+                .map(|gpu| if gpu == "yes" { "error" } else { "warning" });
             matching.iter().any(|finding| {
                 let mut places = [*finding].into_iter().chain(list(&finding["related"]));
                 finding["subject"] == self.header("subject").unwrap()
@@ -103,7 +133,13 @@ fn check(prefix: &str, versions: &[u32], level: &str, options: &[&str]) {
             let run = offload(llvm, &case.path, &["-g", level]).run(options);
             assert!(!run.done.stderr.contains("panicked"), "{}", run.done.stderr);
             if case.header("expect") == Some("clean") {
-                assert_eq!(run.done.status, 0, "{} on {llvm}: {}", text(&case.path), run.done.stderr);
+                assert_eq!(
+                    run.done.status,
+                    0,
+                    "{} on {llvm}: {}",
+                    text(&case.path),
+                    run.done.stderr
+                );
             }
             failures.extend(case.judge(llvm, &run.report()).err());
         }

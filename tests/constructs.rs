@@ -10,12 +10,27 @@ fn each_construct_is_recorded_exactly_once() {
         let run = program.preloaded().succeeded();
         assert_eq!(run.done.stdout, program.bare().stdout);
         let sites = run.records("site");
-        let begun: Vec<_> =
-            run.records("begin").iter().map(|begin| &sites[number(&begin["site"]) as usize]).collect();
+        let begun: Vec<_> = run
+            .records("begin")
+            .iter()
+            .map(|begin| &sites[number(&begin["site"]) as usize])
+            .collect();
         let count = |kind| begun.iter().filter(|site| site["kind"] == kind).count();
-        assert_eq!(["launch", "enter", "exit", "update"].map(count), [6, 4, 4, 2], "LLVM {llvm}");
-        assert_eq!(begun.iter().filter(|site| site["nowait"] == true).count(), 5, "LLVM {llvm}");
-        assert_eq!((run.records("done").len(), run.records("mapper").len()), (16, 4), "LLVM {llvm}");
+        assert_eq!(
+            ["launch", "enter", "exit", "update"].map(count),
+            [6, 4, 4, 2],
+            "LLVM {llvm}"
+        );
+        assert_eq!(
+            begun.iter().filter(|site| site["nowait"] == true).count(),
+            5,
+            "LLVM {llvm}"
+        );
+        assert_eq!(
+            (run.records("done").len(), run.records("mapper").len()),
+            (16, 4),
+            "LLVM {llvm}"
+        );
         assert_eq!(run.records("runtime")[0]["llvm"], llvm);
         assert_eq!(run.faults(), [""; 0], "LLVM {llvm}");
     }
@@ -24,16 +39,26 @@ fn each_construct_is_recorded_exactly_once() {
 #[test]
 fn padding_and_device_addresses_are_the_runtimes_own() {
     for llvm in VERSIONS {
-        let run = program(llvm, "paddings.c", &[]).env("LIBOMPTARGET_INFO", 8).preloaded().succeeded();
-        let created: Vec<&str> =
-            run.done.stderr.lines().filter(|line| line.contains("Creating new map entry")).collect();
+        let run = program(llvm, "paddings.c", &[])
+            .env("LIBOMPTARGET_INFO", 8)
+            .preloaded()
+            .succeeded();
+        let created: Vec<&str> = run
+            .done
+            .stderr
+            .lines()
+            .filter(|line| line.contains("Creating new map entry"))
+            .collect();
         let logged = run.records("padding");
         assert_eq!((created.len(), logged.len()), (21, 21), "LLVM {llvm}");
         for (line, record) in created.iter().zip(&logged) {
-            let (host, device) =
-                (info_field(line, "HstPtrBegin").unwrap(), info_field(line, "TgtPtrBegin").unwrap());
+            let (host, device) = (
+                info_field(line, "HstPtrBegin").unwrap(),
+                info_field(line, "TgtPtrBegin").unwrap(),
+            );
             let widening = number(&record["begin"]) - host;
-            let padding = info_field(line, "TgtAllocBegin").map_or(widening, |block| device - block);
+            let padding =
+                info_field(line, "TgtAllocBegin").map_or(widening, |block| device - block);
             let rule = if llvm <= 16 { "fixed-8" } else { "base-16" };
             let seen = json!([
                 record["padding"],
@@ -43,17 +68,29 @@ fn padding_and_device_addresses_are_the_runtimes_own() {
                 record["placement"]
             ]);
             let size = info_field(line, "Size").unwrap() - widening;
-            assert_eq!(seen, json!([padding, device + widening, size, rule, "observed"]), "{line}");
+            assert_eq!(
+                seen,
+                json!([padding, device + widening, size, rule, "observed"]),
+                "{line}"
+            );
         }
-        assert!(logged.iter().filter(|record| record["padding"] != 0).count() >= 10);
+        assert!(
+            logged
+                .iter()
+                .filter(|record| record["padding"] != 0)
+                .count()
+                >= 10
+        );
     }
 }
 
 #[test]
 fn observation_can_be_turned_off() {
     let paddings = program(22, "paddings.c", &[]).env("LIBOMPTARGET_INFO", 1);
-    let (observed, computed) =
-        (paddings.preloaded(), paddings.clone().env("OMPLENS_OBSERVE", "off").preloaded());
+    let (observed, computed) = (
+        paddings.preloaded(),
+        paddings.clone().env("OMPLENS_OBSERVE", "off").preloaded(),
+    );
     assert_eq!(computed.done.stderr, paddings.bare().stderr);
     assert!(computed.records("placed").is_empty());
     assert!(
@@ -63,7 +100,11 @@ fn observation_can_be_turned_off() {
             .all(|it| it["placement"] == "computed" && it["device_address"].is_null())
     );
     let bytes = |run: &Run| {
-        run.records("padding").iter().take(20).map(|it| number(&it["padding"])).collect::<Vec<_>>()
+        run.records("padding")
+            .iter()
+            .take(20)
+            .map(|it| number(&it["padding"]))
+            .collect::<Vec<_>>()
     };
     assert_eq!(bytes(&computed), bytes(&observed));
 }
@@ -71,7 +112,14 @@ fn observation_can_be_turned_off() {
 #[test]
 fn observation_thins_out_unless_all_is_asked_for() {
     assert_eq!(storm(100).preloaded().records("placed").len(), 16 + 2);
-    assert_eq!(storm(100).env("OMPLENS_OBSERVE", "all").preloaded().records("placed").len(), 100);
+    assert_eq!(
+        storm(100)
+            .env("OMPLENS_OBSERVE", "all")
+            .preloaded()
+            .records("placed")
+            .len(),
+        100
+    );
 }
 
 const LOAD_AND_CALL: &str = "
@@ -100,7 +148,11 @@ fn python_loads_and_unloads_offloading_libraries() {
             run.done.stderr
         );
         assert!(bare.stdout.starts_with("2\n"));
-        assert_eq!(run.records("done").len(), bare.stdout.lines().count(), "LLVM {llvm}");
+        assert_eq!(
+            run.records("done").len(),
+            bare.stdout.lines().count(),
+            "LLVM {llvm}"
+        );
         assert_contains(&run.omplens(&["layout"]).stdout, "double scale");
     }
 }
@@ -114,23 +166,44 @@ fn a_second_runtime_gets_its_own_calls() {
         .on(19)
         .on(22);
     let run = python.preloaded().succeeded();
-    assert_eq!((run.done.stdout.as_str(), run.records("begin").len()), ("2\n2\n", 1));
-    assert_contains(&run.omplens(&["report"]).stdout, "libomptarget.so.22.1, a second offload runtime");
+    assert_eq!(
+        (run.done.stdout.as_str(), run.records("begin").len()),
+        ("2\n2\n", 1)
+    );
+    assert_contains(
+        &run.omplens(&["report"]).stdout,
+        "libomptarget.so.22.1, a second offload runtime",
+    );
 }
 
 #[test]
 fn an_unknown_runtime_is_forwarded_untouched() {
     let rename = |bytes: &mut Vec<u8>| {
-        let at = bytes.windows(20).position(|window| window == b"libomptarget.so.22.1").unwrap();
+        let at = bytes
+            .windows(20)
+            .position(|window| window == b"libomptarget.so.22.1")
+            .unwrap();
         bytes[at + 16..][..2].copy_from_slice(b"99");
     };
-    let future = patched(&runtime(22).join("libomptarget.so.22.1"), "libomptarget.so.99.1", rename);
-    let mut program = storm(10).libraries(future.parent().unwrap()).env("LIBOMPTARGET_INFO", 1);
+    let future = patched(
+        &runtime(22).join("libomptarget.so.22.1"),
+        "libomptarget.so.99.1",
+        rename,
+    );
+    let mut program = storm(10)
+        .libraries(future.parent().unwrap())
+        .env("LIBOMPTARGET_INFO", 1);
     program.path = patched(&program.path, "storm", rename);
     let run = program.preloaded().succeeded();
-    assert_eq!((run.done.stdout.as_str(), &run.done.stderr), ("10\n", &program.bare().stderr));
+    assert_eq!(
+        (run.done.stdout.as_str(), &run.done.stderr),
+        ("10\n", &program.bare().stderr)
+    );
     assert!(run.records("begin").is_empty());
-    assert_contains(&run.omplens(&["report"]).stdout, "libomptarget.so.99.1, which is not a known runtime");
+    assert_contains(
+        &run.omplens(&["report"]).stdout,
+        "libomptarget.so.99.1, which is not a known runtime",
+    );
 }
 
 #[test]
@@ -147,14 +220,20 @@ fn an_unknown_kernel_args_version_is_forwarded_untouched() {
         }";
     let run = snippet(22, "future.c", code).preloaded().succeeded();
     assert!(run.records("begin").is_empty());
-    assert_contains(string(&run.records("untraced")[0]["reason"]), "KernelArgs version 77");
+    assert_contains(
+        string(&run.records("untraced")[0]["reason"]),
+        "KernelArgs version 77",
+    );
 }
 
 #[test]
 fn the_construct_that_aborts_is_on_disk() {
     for llvm in VERSIONS {
         let run = offload(llvm, &fixture("cases/ext_section_grows.c"), &["-g"]).run(&[]);
-        assert_eq!((run.done.status, run.kernels_and_completeness()), (134, (1, false)));
+        assert_eq!(
+            (run.done.status, run.kernels_and_completeness()),
+            (134, (1, false))
+        );
         assert_contains(&run.done.stderr, "ended inside the kernel at");
         assert_eq!(run.report()["processes"][0]["in_flight"][0]["line"], 11);
     }

@@ -10,12 +10,21 @@ const FAULT: [&str; 1] = ["error misaligned cell->flux"];
 /// Builds in a folder of its own, which the test may then disturb.
 fn build_in(folder: &Path, llvm: u32, flags: &[&str]) -> Program {
     fs::copy(fixture("cases/mis_through_pointer.c"), folder.join("app.c")).unwrap();
-    compiler(llvm, "app.c".as_ref()).args(flags).args(["-o", "app"]).current_dir(folder).finish().succeeded();
+    compiler(llvm, "app.c".as_ref())
+        .args(flags)
+        .args(["-o", "app"])
+        .current_dir(folder)
+        .finish()
+        .succeeded();
     Program::new(folder.join("app")).on(llvm)
 }
 
 fn shell(folder: &Path, script: &str) {
-    Command::new("sh").args(["-ec", script]).current_dir(folder).finish().succeeded();
+    Command::new("sh")
+        .args(["-ec", script])
+        .current_dir(folder)
+        .finish()
+        .succeeded();
 }
 
 #[test]
@@ -58,7 +67,9 @@ fn debug_information_in_other_files() {
         let program = build_in(folder.path(), 22, &["-g", flags]);
         shell(folder.path(), &format!("{script}; mkdir -p far"));
         assert_eq!(
-            program.run(&["--search-path", &text(folder.path().join("far"))]).faults(),
+            program
+                .run(&["--search-path", &text(folder.path().join("far"))])
+                .faults(),
             FAULT,
             "{script}"
         );
@@ -77,17 +88,26 @@ fn shared_libraries_and_definitions_in_other_units() {
           #pragma omp target
           {}
         }";
-    let definitions =
-        source("cell.cpp", &format!("{header} Cell::Cell() {{}} void Cell::grow() {{}} Cell shared_cell;"));
+    let definitions = source(
+        "cell.cpp",
+        &format!("{header} Cell::Cell() {{}} void Cell::grow() {{}} Cell shared_cell;"),
+    );
     for flag in ["-O0", "-fdebug-types-section"] {
         let library = offload(
             22,
             &source("step.cpp", &format!("{header}\n{user}")),
             &["-g", flag, "-shared", "-fPIC", &text(&definitions)],
         );
-        let program =
-            offload(22, &source("main.cpp", "void step(); int main() { step(); }"), &[&text(&library.path)]);
-        assert_eq!(program.run(&[]).faults(), ["error misaligned shared_cell.flux"], "{flag}");
+        let program = offload(
+            22,
+            &source("main.cpp", "void step(); int main() { step(); }"),
+            &[&text(&library.path)],
+        );
+        assert_eq!(
+            program.run(&[]).faults(),
+            ["error misaligned shared_cell.flux"],
+            "{flag}"
+        );
     }
 }
 
@@ -100,7 +120,10 @@ fn a_rebuilt_binary_is_noticed_and_a_moved_one_is_found() {
         assert_contains(&run.omplens(&["report"]).stdout, "app was not found");
         build_in(folder.path(), 22, &["-g", "-O1", link]);
         shell(folder.path(), "touch -d tomorrow app");
-        assert_contains(&run.omplens(&["report"]).stdout, "app was rebuilt since the run");
+        assert_contains(
+            &run.omplens(&["report"]).stdout,
+            "app was rebuilt since the run",
+        );
         assert_eq!(run.faults(), [""; 0]);
         let found = run.omplens(&["report", "--search-path", &text(folder.path().join("old"))]);
         assert_contains(&found.stdout, "`cell->flux` needs 32-byte alignment");
@@ -112,28 +135,48 @@ fn a_run_leaves_enough_for_the_same_report_elsewhere() {
     let folder = scratch();
     let run = build_in(folder.path(), 22, &["-g"]).run(&[]);
     let outputs = || {
-        [&["report"][..], &["report", "--format", "json"], &["layout"], &["access"]]
-            .map(|command| run.omplens(command).stdout)
+        [
+            &["report"][..],
+            &["report", "--format", "json"],
+            &["layout"],
+            &["access"],
+        ]
+        .map(|command| run.omplens(command).stdout)
     };
     let before = outputs();
     drop(folder);
     assert_eq!(outputs(), before);
-    assert_contains(&before[0], "| #pragma omp target map(tofrom: cell->steps, cell->flux)");
+    assert_contains(
+        &before[0],
+        "| #pragma omp target map(tofrom: cell->steps, cell->flux)",
+    );
 }
 
 #[test]
 fn without_g_there_are_still_function_line_offsets_and_padding() {
     for llvm in VERSIONS {
-        let run = offload(llvm, &fixture("cases/clean_padded_partial_struct.c"), &[]).run(&[]).succeeded();
+        let run = offload(llvm, &fixture("cases/clean_padded_partial_struct.c"), &[])
+            .run(&[])
+            .succeeded();
         assert_contains(
             &run.done.stderr,
             "line 12 in `main`: bytes 4 to 16 of a struct are mapped, after 4 of padding",
         );
         assert_contains(&run.done.stderr, "-g would add types");
         let layout = &run.omplens(&["layout", "--format", "json"]).json()["layouts"][0];
-        assert_eq!((number(&layout["padding"]), number(&layout["rows"][1]["device_offset"])), (4, 8));
+        assert_eq!(
+            (
+                number(&layout["padding"]),
+                number(&layout["rows"][1]["device_offset"])
+            ),
+            (4, 8)
+        );
     }
-    let lines_only =
-        offload(22, &fixture("cases/clean_padded_partial_struct.c"), &["-gline-tables-only"]).run(&[]);
+    let lines_only = offload(
+        22,
+        &fixture("cases/clean_padded_partial_struct.c"),
+        &["-gline-tables-only"],
+    )
+    .run(&[]);
     assert_contains(&lines_only.done.stderr, "alignment was not checked");
 }

@@ -10,7 +10,12 @@ use std::process::{Command, Stdio};
 #[track_caller]
 fn unharmed(program: &Program) -> Run {
     let bare = program.bare();
-    let modes = [("OMPLENS_DEEP", 1), ("OMPLENS_MMAP", 0), ("OMPLENS_DEEP", 0)].map(|(name, value)| {
+    let modes = [
+        ("OMPLENS_DEEP", 1),
+        ("OMPLENS_MMAP", 0),
+        ("OMPLENS_DEEP", 0),
+    ]
+    .map(|(name, value)| {
         let run = program.clone().env(name, value).preloaded();
         assert_eq!(
             (&run.done.stdout, &run.done.stderr, run.done.status),
@@ -22,7 +27,10 @@ fn unharmed(program: &Program) -> Run {
     let [deep, unmapped, default] = modes;
     if !default.traces().is_empty() {
         assert_eq!(
-            [deep.kernels_and_completeness(), unmapped.kernels_and_completeness()],
+            [
+                deep.kernels_and_completeness(),
+                unmapped.kernels_and_completeness()
+            ],
             [default.kernels_and_completeness(); 2]
         );
     }
@@ -35,7 +43,12 @@ fn hazard(name: &str) -> Program {
 
 #[test]
 fn many_threads() {
-    assert_eq!(unharmed(&storm(8000).args([8])).succeeded().kernels_and_completeness(), (8000, true));
+    assert_eq!(
+        unharmed(&storm(8000).args([8]))
+            .succeeded()
+            .kernels_and_completeness(),
+        (8000, true)
+    );
 }
 
 #[test]
@@ -50,7 +63,13 @@ fn single_process_hazards() {
         ("in_exit_handlers", 2),
         ("threads_and_handlers", 1),
     ] {
-        assert_eq!(unharmed(&hazard(name)).succeeded().kernels_and_completeness(), (kernels, true), "{name}");
+        assert_eq!(
+            unharmed(&hazard(name))
+                .succeeded()
+                .kernels_and_completeness(),
+            (kernels, true),
+            "{name}"
+        );
     }
 }
 
@@ -74,17 +93,29 @@ fn a_relative_trace_folder_survives_a_change_of_directory() {
 #[test]
 fn each_process_that_offloads_after_a_fork_or_exec_gets_a_file() {
     let run = unharmed(&hazard("forks")).succeeded();
-    assert_eq!((run.traces().len(), run.kernels_and_completeness()), (3, (8, true)));
-    assert_eq!(run.omplens(&["layout", "--format", "json"]).json()["layouts"][0]["count"], 8);
+    assert_eq!(
+        (run.traces().len(), run.kernels_and_completeness()),
+        (3, (8, true))
+    );
+    assert_eq!(
+        run.omplens(&["layout", "--format", "json"]).json()["layouts"][0]["count"],
+        8
+    );
     let run = unharmed(&hazard("replaces_itself")).succeeded();
-    assert_eq!((run.traces().len(), run.kernels_and_completeness()), (2, (3, false)));
+    assert_eq!(
+        (run.traces().len(), run.kernels_and_completeness()),
+        (2, (3, false))
+    );
 }
 
 #[test]
 fn fork_while_another_thread_records() {
     // No bare run: the runtime's own routine can deadlock in such a child.
     for deep in [0, 1] {
-        let run = hazard("forks_while_recording").env("OMPLENS_DEEP", deep).preloaded().succeeded();
+        let run = hazard("forks_while_recording")
+            .env("OMPLENS_DEEP", deep)
+            .preloaded()
+            .succeeded();
         assert_eq!((run.done.stdout.as_str(), run.traces().len()), ("0\n", 101));
     }
 }
@@ -101,23 +132,39 @@ fn hooks_before_our_constructors_and_after_our_destructors() {
         &source("outer.c", code),
         &["-shared", &text(&inner.path), "-Wl,--allow-shlib-undefined"],
     );
-    let run = unharmed(&Program::new("/bin/true").on(22).env("LD_BIND_NOW", 1).preload(&outer));
+    let run = unharmed(
+        &Program::new("/bin/true")
+            .on(22)
+            .env("LD_BIND_NOW", 1)
+            .preload(&outer),
+    );
     assert_eq!(run.kernels_and_completeness().0, 2);
 
     let asks = "
         __attribute__((weak)) int omp_target_is_accessible(const void *, unsigned long, int);
         __attribute__((constructor, destructor)) static void ask(void) { omp_target_is_accessible(ask, 1, -1); }";
     let asker = gcc("libasker.so", &source("asker.c", asks), &["-shared"]);
-    let main = gcc("main", &source("empty.c", "int main(void) {}"), &["-Wl,--no-as-needed", &text(asker)]);
+    let main = gcc(
+        "main",
+        &source("empty.c", "int main(void) {}"),
+        &["-Wl,--no-as-needed", &text(asker)],
+    );
     let run = Program::new(main).preloaded().succeeded();
-    assert_eq!((run.records("query").len(), run.records("end").len()), (2, 1));
+    assert_eq!(
+        (run.records("query").len(), run.records("end").len()),
+        (2, 1)
+    );
     assert!(run.trace().lines().last().unwrap().starts_with("{\"end\""));
 }
 
 #[test]
 fn beside_jemalloc() {
-    let run =
-        unharmed(&storm(500).args([2]).preload("/usr/lib/x86_64-linux-gnu/libjemalloc.so.2")).succeeded();
+    let run = unharmed(
+        &storm(500)
+            .args([2])
+            .preload("/usr/lib/x86_64-linux-gnu/libjemalloc.so.2"),
+    )
+    .succeeded();
     assert_eq!(run.kernels_and_completeness(), (500, true));
 }
 
@@ -126,37 +173,58 @@ fn beside_address_sanitizer() {
     let sanitized = program(16, "storm.c", &["-Xarch_host", "-fsanitize=address"])
         .args([50])
         .env("ASAN_OPTIONS", "detect_leaks=0");
-    assert_eq!(unharmed(&sanitized).succeeded().kernels_and_completeness(), (50, true));
-    let with_gcc = gcc("sanitized", &source("empty.c", "int main(void) {}"), &["-fsanitize=address"]);
+    assert_eq!(
+        unharmed(&sanitized).succeeded().kernels_and_completeness(),
+        (50, true)
+    );
+    let with_gcc = gcc(
+        "sanitized",
+        &source("empty.c", "int main(void) {}"),
+        &["-fsanitize=address"],
+    );
     unharmed(&Program::new(with_gcc).env("ASAN_OPTIONS", "detect_leaks=0")).succeeded();
 }
 
 #[test]
 fn beside_an_ompt_tool_that_also_interposes() {
     let headers = format!("-I{}", text(runtime(22).join("clang/22/include")));
-    let tool = gcc("libtool.so", &fixture("programs/ompt_tool.c"), &["-shared", "-w", &headers]);
+    let tool = gcc(
+        "libtool.so",
+        &fixture("programs/ompt_tool.c"),
+        &["-shared", "-w", &headers],
+    );
     let bare = storm(10).preload(&tool).bare();
     assert!(
         bare.stdout.contains("operations, 10 launches") && !bare.stdout.contains("\n0 operations"),
         "{}",
         bare.stdout
     );
-    for program in [storm(10).preload(&tool), storm(10).preload(library()).preload(&tool)] {
+    for program in [
+        storm(10).preload(&tool),
+        storm(10).preload(library()).preload(&tool),
+    ] {
         let run = program.preloaded().succeeded();
-        assert_eq!((&run.done.stdout, run.kernels_and_completeness()), (&bare.stdout, (10, true)));
+        assert_eq!(
+            (&run.done.stdout, run.kernels_and_completeness()),
+            (&bare.stdout, (10, true))
+        );
     }
 }
 
 #[test]
 fn a_process_that_never_offloads_is_left_alone() {
-    let status = "grep -E '^(Threads|SigCgt|SigIgn|SigBlk)' /proc/$$/status; ls /proc/$$/fd; exit 3";
+    let status =
+        "grep -E '^(Threads|SigCgt|SigIgn|SigBlk)' /proc/$$/status; ls /proc/$$/fd; exit 3";
     let python = "import ctypes, ssl; print([l for l in open('/proc/self/status') if l.startswith(('Threads', 'SigCgt'))])";
     for program in [
         Program::new("sh").args(["-c", &status.replace("$$", "self")]),
         Program::new("/usr/bin/python3").args(["-c", python]),
         Program::new("mpirun.mpich").args(["-n", "2", "true"]),
     ] {
-        assert_eq!(unharmed(&program).folder.path().read_dir().unwrap().count(), 0);
+        assert_eq!(
+            unharmed(&program).folder.path().read_dir().unwrap().count(),
+            0
+        );
     }
 }
 
@@ -167,33 +235,61 @@ fn the_exported_symbols_are_pinned() {
         .env("LC_ALL", "C")
         .finish()
         .succeeded();
-    assert_eq!(symbols.stdout, std::fs::read_to_string(fixture("frozen/exports.txt")).unwrap());
+    assert_eq!(
+        symbols.stdout,
+        std::fs::read_to_string(fixture("frozen/exports.txt")).unwrap()
+    );
 }
 
 #[test]
 fn run_passes_on_stdin_status_and_the_users_preloads() {
-    let shell =
-        Program::new("sh").args(["-c", "read line; echo $line $LD_PRELOAD; exit 5"]).preload("libm.so.6");
-    let mut command = shell.behind(OMPLENS, ["run", "--error-exitcode", "9", "--"]).command();
-    let mut child =
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let shell = Program::new("sh")
+        .args(["-c", "read line; echo $line $LD_PRELOAD; exit 5"])
+        .preload("libm.so.6");
+    let mut command = shell
+        .behind(OMPLENS, ["run", "--error-exitcode", "9", "--"])
+        .command();
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     child.stdin.take().unwrap().write_all(b"hello\n").unwrap();
     let done = Done::from(child.wait_with_output().unwrap());
-    assert_eq!((done.status, done.stdout), (5, format!("hello libm.so.6:{}\n", library())));
+    assert_eq!(
+        (done.status, done.stdout),
+        (5, format!("hello libm.so.6:{}\n", library()))
+    );
 }
 
 #[test]
 fn run_passes_on_signals_and_still_reports() {
-    for (signal, whole_group, status) in [("TERM", false, 143), ("INT", true, 130), ("USR1", false, 138)] {
+    for (signal, whole_group, status) in [
+        ("TERM", false, 143),
+        ("INT", true, 130),
+        ("USR1", false, 138),
+    ] {
         let folder = scratch();
         let script = "\"$0\" \"$1\"; exec sleep 60";
-        let program =
-            storm(3).behind("sh", ["-c", script]).behind(OMPLENS, ["run", "-o", &text(&folder), "--"]);
-        let mut child =
-            program.command().process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+        let program = storm(3)
+            .behind("sh", ["-c", script])
+            .behind(OMPLENS, ["run", "-o", &text(&folder), "--"]);
+        let mut child = program
+            .command()
+            .process_group(0)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        BufReader::new(child.stdout.take().unwrap())
+            .read_line(&mut String::new())
+            .unwrap();
         let target = format!("{}{}", if whole_group { "-" } else { "" }, child.id());
-        Command::new("sh").args(["-c", &format!("kill -{signal} {target}")]).finish().succeeded();
+        Command::new("sh")
+            .args(["-c", &format!("kill -{signal} {target}")])
+            .finish()
+            .succeeded();
         let output = child.wait_with_output().unwrap();
         assert_eq!(output.status.code(), Some(status), "{signal}");
         assert_contains(&Done::from(output).stderr, "3 kernels");
@@ -218,8 +314,16 @@ signal.pthread_sigmask(signal.SIG_BLOCK, [2])
 print('ready', flush=True)
 first = signal.sigwaitinfo([2])
 sys.exit(40 + (first.si_pid == 0) + 2 * bool(signal.sigtimedwait([2], 0.5)))";
-    let program = Program::new("/usr/bin/python3").args(["-c", counter]).behind(OMPLENS, ["run", "--"]);
-    assert_eq!(program.behind("/usr/bin/python3", ["-c", terminal]).bare().status, 41);
+    let program = Program::new("/usr/bin/python3")
+        .args(["-c", counter])
+        .behind(OMPLENS, ["run", "--"]);
+    assert_eq!(
+        program
+            .behind("/usr/bin/python3", ["-c", terminal])
+            .bare()
+            .status,
+        41
+    );
 }
 
 #[test]
@@ -227,8 +331,16 @@ fn run_works_from_paths_with_spaces() {
     let folder = scratch();
     let odd = folder.path().join("my files: 1");
     std::fs::create_dir(&odd).unwrap();
-    Command::new("cp").arg(OMPLENS).arg(storm(0).path).arg(&odd).finish().succeeded();
-    let mut command = Program::new(odd.join("omplens")).on(22).args(["run", "./storm", "4"]).command();
+    Command::new("cp")
+        .arg(OMPLENS)
+        .arg(storm(0).path)
+        .arg(&odd)
+        .finish()
+        .succeeded();
+    let mut command = Program::new(odd.join("omplens"))
+        .on(22)
+        .args(["run", "./storm", "4"])
+        .command();
     let done = command
         .env("XDG_CACHE_HOME", &odd)
         .env("TMPDIR", folder.path())
@@ -242,12 +354,20 @@ fn run_works_from_paths_with_spaces() {
 fn run_explains_static_and_setuid_programs() {
     let empty = source("empty.c", "int main(void) {}");
     assert_contains(
-        &Program::new(gcc("static", &empty, &["-static"])).run(&[]).succeeded().done.stderr,
+        &Program::new(gcc("static", &empty, &["-static"]))
+            .run(&[])
+            .succeeded()
+            .done
+            .stderr,
         "statically linked",
     );
     let folder = scratch();
     let copy = folder.path().join("privileged");
-    Command::new("cp").arg("/bin/true").arg(&copy).finish().succeeded();
+    Command::new("cp")
+        .arg("/bin/true")
+        .arg(&copy)
+        .finish()
+        .succeeded();
     // Only root can give a file away; for anyone else, the system has such a program.
     let setuid = match std::os::unix::fs::chown(&copy, Some(65534), None) {
         Ok(()) => std::fs::set_permissions(&copy, PermissionsExt::from_mode(0o4755))

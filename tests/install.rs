@@ -9,17 +9,33 @@ use std::process::Command;
 fn publish(folder: &Path) {
     let script = "git -C \"$0\" ls-files -z --cached --others --exclude-standard | tar -C \"$0\" --null -T - -cf - | tar -xf - &&
                   git init -q && git add -A && git -c user.name=test -c user.email=test@example.com commit -qm test";
-    Command::new("sh").args(["-c", script]).arg(repository()).current_dir(folder).finish().succeeded();
+    Command::new("sh")
+        .args(["-c", script])
+        .arg(repository())
+        .current_dir(folder)
+        .finish()
+        .succeeded();
 }
 
 /// A shell with `bin`, and one LLVM as `clang`, on its paths, and with a home of its own.
 fn shell(folder: &Path, bin: &Path, script: &str) -> Done {
     let mut bash = Command::new("bash");
-    bash.args(["-ec", script]).current_dir(folder).env_remove("CARGO_TARGET_DIR");
-    bash.env("PATH", format!("{}:/usr/lib/llvm-22/bin:{}", text(bin), std::env::var("PATH").unwrap()));
+    bash.args(["-ec", script])
+        .current_dir(folder)
+        .env_remove("CARGO_TARGET_DIR");
+    bash.env(
+        "PATH",
+        format!(
+            "{}:/usr/lib/llvm-22/bin:{}",
+            text(bin),
+            std::env::var("PATH").unwrap()
+        ),
+    );
     // These tests are about where files go, and optimising three builds would treble the suite's time.
-    bash.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0").env("CARGO_PROFILE_RELEASE_LTO", "off");
-    bash.env("LIBRARY_PATH", runtime(22)).env("LD_LIBRARY_PATH", runtime(22));
+    bash.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0")
+        .env("CARGO_PROFILE_RELEASE_LTO", "off");
+    bash.env("LIBRARY_PATH", runtime(22))
+        .env("LD_LIBRARY_PATH", runtime(22));
     bash.env("OMPLENS_TOOLS", tool(""))
         .env("XDG_CACHE_HOME", bin.with_file_name("cache"))
         .env("CARGO_INSTALL_ROOT", bin.parent().unwrap());
@@ -28,7 +44,10 @@ fn shell(folder: &Path, bin: &Path, script: &str) -> Done {
 
 fn shell_blocks(page: &str) -> Vec<String> {
     let page = fs::read_to_string(repository().join(page)).unwrap();
-    page.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap().to_owned()).collect()
+    page.split("```sh\n")
+        .skip(1)
+        .map(|block| block.split("```").next().unwrap().to_owned())
+        .collect()
 }
 
 #[test]
@@ -36,7 +55,11 @@ fn the_readme_and_the_walkthrough_work_from_a_fresh_clone() {
     let [origin, home, work] = [(); 3].map(|()| scratch());
     publish(origin.path());
     let run = |folder: &Path, script: &str| {
-        shell(folder, &home.path().join("bin"), &script.replace("URL", &format!("file://{}", text(&origin))))
+        shell(
+            folder,
+            &home.path().join("bin"),
+            &script.replace("URL", &format!("file://{}", text(&origin))),
+        )
     };
     let [demo, install, usage, test] = &shell_blocks("README.md")[..] else {
         panic!("the README's blocks have changed")
@@ -44,18 +67,43 @@ fn the_readme_and_the_walkthrough_work_from_a_fresh_clone() {
     assert!(test.starts_with("scripts/test"));
 
     let shown = run(work.path(), demo).succeeded();
-    assert_contains(&shown.stdout, "&a    is accessible: 0\nb[:5] is accessible: 1");
+    assert_contains(
+        &shown.stdout,
+        "&a    is accessible: 0\nb[:5] is accessible: 1",
+    );
     let readme = fs::read_to_string(repository().join("README.md")).unwrap();
-    assert_contains(&shown.stderr, readme.split("```text\n").nth(1).unwrap().split("```").next().unwrap());
+    assert_contains(
+        &shown.stderr,
+        readme
+            .split("```text\n")
+            .nth(1)
+            .unwrap()
+            .split("```")
+            .next()
+            .unwrap(),
+    );
 
     run(work.path(), install).succeeded();
     let outside = scratch();
-    fs::rename(work.path().join("omplens/examples"), outside.path().join("examples")).unwrap();
+    fs::rename(
+        work.path().join("omplens/examples"),
+        outside.path().join("examples"),
+    )
+    .unwrap();
     drop(work);
-    assert_contains(&run(outside.path(), usage).succeeded().stderr, "error[misaligned]: `c.flux`");
-    assert_contains(&fs::read_to_string(outside.path().join("report.html")).unwrap(), "<svg");
-    let walked =
-        run(&outside.path().join("examples"), &shell_blocks("docs/walkthrough.md").concat()).succeeded();
+    assert_contains(
+        &run(outside.path(), usage).succeeded().stderr,
+        "error[misaligned]: `c.flux`",
+    );
+    assert_contains(
+        &fs::read_to_string(outside.path().join("report.html")).unwrap(),
+        "<svg",
+    );
+    let walked = run(
+        &outside.path().join("examples"),
+        &shell_blocks("docs/walkthrough.md").concat(),
+    )
+    .succeeded();
     assert_contains(&walked.stdout, "misaligned on LLVM 14-22");
     assert_contains(&walked.stderr, "0 errors, 1 warning");
 }
@@ -71,20 +119,47 @@ fn the_archive_works_anywhere_and_needs_only_an_old_glibc() {
     );
     shell(checkout.path(), &bin, &unpack).succeeded();
     drop(checkout);
-    for file in
-        ["share/man/man1/omplens.1", "share/bash-completion/completions/omplens", "share/doc/omplens/LICENSE"]
-    {
-        assert!(place.path().join(file).metadata().unwrap().len() > 0, "{file}");
+    for file in [
+        "share/man/man1/omplens.1",
+        "share/bash-completion/completions/omplens",
+        "share/doc/omplens/LICENSE",
+    ] {
+        assert!(
+            place.path().join(file).metadata().unwrap().len() > 0,
+            "{file}"
+        );
     }
     let script = "clang -g -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu cell.c -o cell; omplens preload-path; omplens run -- ./cell";
     let done = shell(place.path(), &bin, script).succeeded();
-    assert_eq!(done.stdout, format!("{}/lib/libomplens.so\n8 steps\n", text(&place)));
+    assert_eq!(
+        done.stdout,
+        format!("{}/lib/libomplens.so\n8 steps\n", text(&place))
+    );
     assert_contains(&done.stderr, "error[misaligned]: `c.flux`");
 
-    let symbols = shell(place.path(), &bin, "objdump -T bin/omplens lib/libomplens.so").succeeded().stdout;
-    let minor =
-        |rest: &str| rest.split(|c: char| !c.is_ascii_digit()).next().unwrap().parse::<u32>().unwrap();
+    let symbols = shell(
+        place.path(),
+        &bin,
+        "objdump -T bin/omplens lib/libomplens.so",
+    )
+    .succeeded()
+    .stdout;
+    let minor = |rest: &str| {
+        rest.split(|c: char| !c.is_ascii_digit())
+            .next()
+            .unwrap()
+            .parse::<u32>()
+            .unwrap()
+    };
     assert!(symbols.split("GLIBC_2.").skip(1).map(minor).max().unwrap() <= 17);
-    let exports = shell(place.path(), &bin, "LC_ALL=C nm -D --defined-only -j lib/libomplens.so").stdout;
-    assert_eq!(exports, fs::read_to_string(fixture("frozen/exports.txt")).unwrap());
+    let exports = shell(
+        place.path(),
+        &bin,
+        "LC_ALL=C nm -D --defined-only -j lib/libomplens.so",
+    )
+    .stdout;
+    assert_eq!(
+        exports,
+        fs::read_to_string(fixture("frozen/exports.txt")).unwrap()
+    );
 }

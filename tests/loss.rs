@@ -7,21 +7,34 @@ use std::process::Command;
 fn every_construct_begun_survives_any_death() {
     for mmap in [1, 0] {
         for (how, status) in [("kill", 137), ("segv", 139), ("abort", 134)] {
-            let run = storm(2000).args(["1", how]).env("OMPLENS_MMAP", mmap).run(&[]);
-            assert_eq!((run.done.status, run.kernels_and_completeness()), (status, (1000, false)), "{how}");
-            let jq =
-                Command::new("jq").args(["-s", "map(select(.begin)) | length"]).args(run.traces()).finish();
+            let run = storm(2000)
+                .args(["1", how])
+                .env("OMPLENS_MMAP", mmap)
+                .run(&[]);
+            assert_eq!(
+                (run.done.status, run.kernels_and_completeness()),
+                (status, (1000, false)),
+                "{how}"
+            );
+            let jq = Command::new("jq")
+                .args(["-s", "map(select(.begin)) | length"])
+                .args(run.traces())
+                .finish();
             assert_eq!(jq.succeeded().stdout, "1000\n");
         }
     }
-    let run = program(22, "hazards.c", &[]).args(["exits_at_once"]).run(&[]);
-    assert_eq!((run.done.status, run.kernels_and_completeness()), (3, (5, false)));
+    let run = program(22, "hazards.c", &[])
+        .args(["exits_at_once"])
+        .run(&[]);
+    assert_eq!(
+        (run.done.status, run.kernels_and_completeness()),
+        (3, (5, false))
+    );
 }
 
 #[test]
 fn the_directive_in_flight_is_named() {
-    let code =
-        "int main(void) { int *nowhere = 0;\n#pragma omp target is_device_ptr(nowhere)\n*nowhere = 1; }";
+    let code = "int main(void) { int *nowhere = 0;\n#pragma omp target is_device_ptr(nowhere)\n*nowhere = 1; }";
     let run = snippet(22, "crash.c", code).run(&[]);
     assert_eq!(run.done.status, 139);
     assert!(
@@ -56,7 +69,10 @@ fn says_what_was_dropped(run: &Run, cause: &str) {
 
 #[test]
 fn a_size_cap() {
-    let run = goes_on_with_one_warning(&storm(5000).env("OMPLENS_MAX_SIZE", "100K"), "OMPLENS_MAX_SIZE");
+    let run = goes_on_with_one_warning(
+        &storm(5000).env("OMPLENS_MAX_SIZE", "100K"),
+        "OMPLENS_MAX_SIZE",
+    );
     says_what_was_dropped(&run, "OMPLENS_MAX_SIZE");
     assert!(run.trace().len() <= 100 << 10);
 }
@@ -64,8 +80,13 @@ fn a_size_cap() {
 #[test]
 fn a_file_size_limit() {
     for mmap in [1, 0] {
-        let limited = storm(5000).env("OMPLENS_MMAP", mmap).behind("prlimit", ["--fsize=300000"]);
-        says_what_was_dropped(&goes_on_with_one_warning(&limited, "File too large"), "File too large");
+        let limited = storm(5000)
+            .env("OMPLENS_MMAP", mmap)
+            .behind("prlimit", ["--fsize=300000"]);
+        says_what_was_dropped(
+            &goes_on_with_one_warning(&limited, "File too large"),
+            "File too large",
+        );
     }
 }
 
@@ -73,24 +94,43 @@ fn a_file_size_limit() {
 fn a_full_disk() {
     let script = "mount -t tmpfs -o size=128k none \"$DISK\" && OMPLENS_TRACE=$DISK \"$0\" \"$1\" && cp \"$DISK\"/* \"$OMPLENS_TRACE\"";
     let disk = scratch();
-    let program = storm(5000)
-        .env("DISK", text(&disk))
-        .behind("unshare", ["--mount", "--map-root-user", "sh", "-c", script]);
-    says_what_was_dropped(&goes_on_with_one_warning(&program, "No space left"), "No space left");
+    let program = storm(5000).env("DISK", text(&disk)).behind(
+        "unshare",
+        ["--mount", "--map-root-user", "sh", "-c", script],
+    );
+    says_what_was_dropped(
+        &goes_on_with_one_warning(&program, "No space left"),
+        "No space left",
+    );
 }
 
 #[test]
 fn an_unwritable_folder_leaves_the_answers_working() {
-    goes_on_with_one_warning(&storm(5000).env("OMPLENS_TRACE", "/dev/null/trace"), "cannot write a trace");
-    let queries = program(22, "queries.c", &["-O2"]).args([10]).env("OMPLENS_TRACE", "/dev/null/trace");
-    assert!(queries.preloaded().succeeded().done.stdout.ends_with(" 1\n"));
+    goes_on_with_one_warning(
+        &storm(5000).env("OMPLENS_TRACE", "/dev/null/trace"),
+        "cannot write a trace",
+    );
+    let queries = program(22, "queries.c", &["-O2"])
+        .args([10])
+        .env("OMPLENS_TRACE", "/dev/null/trace");
+    assert!(
+        queries
+            .preloaded()
+            .succeeded()
+            .done
+            .stdout
+            .ends_with(" 1\n")
+    );
 }
 
 #[test]
 fn a_warning_into_a_closed_pipe_is_no_signal() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
-    let mut command = storm(10).preload(library()).env("OMPLENS_TRACE", "/dev/null/trace").command();
+    let mut command = storm(10)
+        .preload(library())
+        .env("OMPLENS_TRACE", "/dev/null/trace")
+        .command();
     assert_eq!(command.stderr(writer).finish().succeeded().stdout, "10\n");
 }
 
@@ -107,7 +147,10 @@ fn writing_goes_on_where_a_shared_mapping_is_refused() {
         }";
     let refusing = gcc("librefuse.so", &source("refuse.c", code), &["-shared"]);
     let run = storm(5000).preload(refusing).preloaded().succeeded();
-    assert_eq!((run.done.stderr.as_str(), run.kernels_and_completeness()), ("", (5000, true)));
+    assert_eq!(
+        (run.done.stderr.as_str(), run.kernels_and_completeness()),
+        ("", (5000, true))
+    );
 }
 
 #[test]

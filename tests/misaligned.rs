@@ -6,8 +6,12 @@ use serde_json::Value;
 
 #[test]
 fn the_report_names_member_directive_and_fix() {
-    let built =
-        build("cell", compiler(22, "cell.c".as_ref()).arg("-g").current_dir(repository().join("examples")));
+    let built = build(
+        "cell",
+        compiler(22, "cell.c".as_ref())
+            .arg("-g")
+            .current_dir(repository().join("examples")),
+    );
     let run = Program::new(built).on(22).run(&["--error-exitcode", "7"]);
     let expected = "\
 error[misaligned]: `c.flux` needs 32-byte alignment but lands 16 bytes into its device block
@@ -28,7 +32,10 @@ error[misaligned]: `c.flux` needs 32-byte alignment but lands 16 bytes into its 
    = note: seen 8 times on device 0
    = help: map the whole struct, `map(tofrom: c)`, or add `map(alloc: c.origin)`
 ";
-    assert_eq!((run.done.status, run.done.stdout.as_str()), (7, "8 steps\n"));
+    assert_eq!(
+        (run.done.status, run.done.stdout.as_str()),
+        (7, "8 steps\n")
+    );
     assert_contains(&run.done.stderr, expected);
     let report = run.omplens(&["report"]);
     assert_contains(&report.stdout, expected);
@@ -37,7 +44,10 @@ error[misaligned]: `c.flux` needs 32-byte alignment but lands 16 bytes into its 
 
 /// Edits a directive as a user would: takes the items out, and adds the clause.
 pub fn apply(directive: &str, fix: &Value) -> String {
-    let mut directive = directive.trim_end_matches("// HERE").trim_end_matches("! HERE").to_owned();
+    let mut directive = directive
+        .trim_end_matches("// HERE")
+        .trim_end_matches("! HERE")
+        .to_owned();
     for item in list(&fix["remove"]).iter().map(string) {
         let forms = [
             (format!(" {item},"), ""),
@@ -54,18 +64,31 @@ pub fn apply(directive: &str, fix: &Value) -> String {
     }
     let emptied = ["tofrom", "to", "from", "alloc"]
         .iter()
-        .fold(directive, |directive, kind| directive.replace(&format!("map({kind}: )"), ""));
+        .fold(directive, |directive, kind| {
+            directive.replace(&format!("map({kind}: )"), "")
+        });
     format!("{} {}", emptied.replace("map()", ""), string(&fix["add"]))
 }
 
 #[test]
 fn every_suggested_fix_aligns_the_object() {
     let mut applied = 0;
-    for case in Case::all("mis_").iter().filter(|case| case.header("gpu") == Some("yes")) {
-        for llvm in [16, 22].into_iter().filter(|llvm| case.builds_on(*llvm) && case.is_faulty_on(*llvm)) {
+    for case in Case::all("mis_")
+        .iter()
+        .filter(|case| case.header("gpu") == Some("yes"))
+    {
+        for llvm in [16, 22]
+            .into_iter()
+            .filter(|llvm| case.builds_on(*llvm) && case.is_faulty_on(*llvm))
+        {
             let name = case.path.file_name().unwrap().to_str().unwrap();
-            let run = offload(llvm, &case.path, &["-g", "-O0"]).with_gpu_alignment().run(&[]);
-            assert_eq!(run.done.status, 1, "{name} must see its own misalignment on {llvm}");
+            let run = offload(llvm, &case.path, &["-g", "-O0"])
+                .with_gpu_alignment()
+                .run(&[]);
+            assert_eq!(
+                run.done.status, 1,
+                "{name} must see its own misalignment on {llvm}"
+            );
             let findings = run.findings("misaligned");
             let finding = findings
                 .iter()
@@ -75,13 +98,24 @@ fn every_suggested_fix_aligns_the_object() {
             for fix in list(&finding["fixes"]) {
                 assert_contains(string(&finding["help"]), string(&fix["add"]));
                 let mut lines: Vec<String> = case.source.lines().map(String::from).collect();
-                let in_mapper = lines.iter().position(|line| line.contains("declare mapper"));
+                let in_mapper = lines
+                    .iter()
+                    .position(|line| line.contains("declare mapper"));
                 let line = &mut lines[in_mapper.unwrap_or(case.marked_line() - 1)];
                 *line = apply(line, fix);
-                let fixed = snippet(llvm, name, &(lines.join("\n") + "\n")).with_gpu_alignment().run(&[]);
-                let errors: Vec<String> =
-                    fixed.faults().into_iter().filter(|fault| fault.starts_with("error")).collect();
-                assert_eq!((fixed.done.status, errors), (0, vec![]), "{name} on {llvm} with {fix}");
+                let fixed = snippet(llvm, name, &(lines.join("\n") + "\n"))
+                    .with_gpu_alignment()
+                    .run(&[]);
+                let errors: Vec<String> = fixed
+                    .faults()
+                    .into_iter()
+                    .filter(|fault| fault.starts_with("error"))
+                    .collect();
+                assert_eq!(
+                    (fixed.done.status, errors),
+                    (0, vec![]),
+                    "{name} on {llvm} with {fix}"
+                );
                 applied += 1;
             }
         }
@@ -92,21 +126,42 @@ fn every_suggested_fix_aligns_the_object() {
 #[test]
 fn an_over_aligned_object_is_fine_on_a_gpu_and_can_be_placed_by_hand() {
     let case = Case::read(&fixture("cases/mis_overaligned_array.c"));
-    assert_eq!(offload(22, &case.path, &["-g", "-O0"]).on_cuda().run(&[]).faults(), [""; 0]);
-    let findings = offload(22, &case.path, &["-g", "-O0"]).run(&[]).findings("misaligned");
+    assert_eq!(
+        offload(22, &case.path, &["-g", "-O0"])
+            .on_cuda()
+            .run(&[])
+            .faults(),
+        [""; 0]
+    );
+    let findings = offload(22, &case.path, &["-g", "-O0"])
+        .run(&[])
+        .findings("misaligned");
     let code = string(&findings[0]["help"]).split('`').nth(1).unwrap();
     let fixed = case
         .source
-        .replace("  int bad = 0;", &format!("  int bad = 0, device = 0;\n{code}"))
+        .replace(
+            "  int bad = 0;",
+            &format!("  int bad = 0, device = 0;\n{code}"),
+        )
         .replace("<stdio.h>", "<stdio.h>\n#include <omp.h>");
-    assert_eq!(snippet(22, "placed.c", &fixed).run(&[]).succeeded().faults(), [""; 0]);
+    assert_eq!(
+        snippet(22, "placed.c", &fixed)
+            .run(&[])
+            .succeeded()
+            .faults(),
+        [""; 0]
+    );
 }
 
 #[test]
 fn the_report_says_when_a_newer_llvm_alone_is_enough() {
     let says_so = |name: &str| {
-        let findings = offload(16, &fixture(name), &["-g", "-O0"]).run(&[]).findings("misaligned");
-        findings[0]["notes"].to_string().contains("LLVM 17 and later align it")
+        let findings = offload(16, &fixture(name), &["-g", "-O0"])
+            .run(&[])
+            .findings("misaligned");
+        findings[0]["notes"]
+            .to_string()
+            .contains("LLVM 17 and later align it")
     };
     assert!(says_so("cases/mis_double2_member.c") && says_so("cases/mis_firstprivate_packing.cpp"));
     assert!(!says_so("cases/mis_alignas32_member.c") && !says_so("cases/mis_byte_arena.c"));
@@ -114,10 +169,13 @@ fn the_report_says_when_a_newer_llvm_alone_is_enough() {
 
 #[test]
 fn one_run_shows_how_other_versions_place_a_struct() {
-    let run = offload(19, &fixture("cases/mis_double2_member.c"), &["-g", "-O0"]).run(&[]).succeeded();
+    let run = offload(19, &fixture("cases/mis_double2_member.c"), &["-g", "-O0"])
+        .run(&[])
+        .succeeded();
     let velocity = |arguments: &[&str]| {
-        let layout =
-            &run.omplens(&[&["layout", "--format", "json"], arguments].concat()).json()["layouts"][0];
+        let layout = &run
+            .omplens(&[&["layout", "--format", "json"], arguments].concat())
+            .json()["layouts"][0];
         (
             number(&layout["padding"]),
             number(&layout["rows"][2]["device_offset"]),
@@ -129,7 +187,10 @@ fn one_run_shows_how_other_versions_place_a_struct() {
     let page = run.omplens(&["layout"]).stdout;
     assert_contains(&page, "fine on LLVM 17-22, misaligned on 14-16");
     assert_contains(&page, "8 mod 16 = 8 bytes of padding");
-    assert_contains(&run.omplens(&["layout", "--llvm", "9"]).stderr, "from 14 to 22");
+    assert_contains(
+        &run.omplens(&["layout", "--llvm", "9"]).stderr,
+        "from 14 to 22",
+    );
 }
 
 #[test]
@@ -142,8 +203,15 @@ fn layout_shows_gaps_bit_fields_and_whole_structs() {
           {}
         }";
     for version in ["-gdwarf-4", "-gdwarf-5"] {
-        let page = offload(22, &source("gaps.c", code), &[version]).run(&[]).omplens(&["layout"]).stdout;
-        let squeezed = page.split(' ').filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+        let page = offload(22, &source("gaps.c", code), &[version])
+            .run(&[])
+            .omplens(&["layout"])
+            .stdout;
+        let squeezed = page
+            .split(' ')
+            .filter(|word| !word.is_empty())
+            .collect::<Vec<_>>()
+            .join(" ");
         for row in [
             "int first +4 4 +4 4\n",
             "unsigned int level : 9 +8 2 +8 -",
@@ -152,7 +220,10 @@ fn layout_shows_gaps_bit_fields_and_whole_structs() {
         ] {
             assert_contains(&squeezed, row);
         }
-        assert_contains(&page, "mapped: 6 bytes; in gaps: 10; in holes: 15; device block: 26");
+        assert_contains(
+            &page,
+            "mapped: 6 bytes; in gaps: 10; in holes: 15; device block: 26",
+        );
         assert_contains(&page, "`whole`, allocated 1 time");
     }
 }
@@ -175,15 +246,28 @@ end program
 ";
     let run = snippet(22, "wide.f90", code).run(&[]).succeeded();
     assert_eq!(run.faults(), [""; 0]);
-    let layout = &run.omplens(&["layout", "--format", "json", "--llvm", "16"]).json()["layouts"][0];
-    assert_eq!((string(&layout["subject"]), number(&layout["line"])), ("c", 10));
+    let layout = &run
+        .omplens(&["layout", "--format", "json", "--llvm", "16"])
+        .json()["layouts"][0];
+    assert_eq!(
+        (string(&layout["subject"]), number(&layout["line"])),
+        ("c", 10)
+    );
     assert!(string(&layout["file"]).ends_with("wide.f90"));
     let rows: Vec<_> = list(&layout["rows"])
         .iter()
         .filter(|row| row["state"] != "hole")
         .map(|row| (number(&row["size"]), string(&row["state"])))
         .collect();
-    assert_eq!(rows, [(8, "not-mapped"), (8, "mapped"), (10, "misaligned"), (48, "mapped")]);
+    assert_eq!(
+        rows,
+        [
+            (8, "not-mapped"),
+            (8, "mapped"),
+            (10, "misaligned"),
+            (48, "mapped")
+        ]
+    );
 }
 
 #[test]
@@ -196,8 +280,12 @@ fn an_eigen_member_is_named() {
           #pragma omp target data map(tofrom: body.mass, body.velocity)
           {}
         }";
-    let flags =
-        ["-g", "-I/usr/include/eigen3", "-DEIGEN_MAX_ALIGN_BYTES=32", "-DEIGEN_MAX_STATIC_ALIGN_BYTES=32"];
+    let flags = [
+        "-g",
+        "-I/usr/include/eigen3",
+        "-DEIGEN_MAX_ALIGN_BYTES=32",
+        "-DEIGEN_MAX_STATIC_ALIGN_BYTES=32",
+    ];
     for llvm in [16, 22] {
         let run = offload(llvm, &source("eigen.cpp", code), &flags).run(&[]);
         assert_eq!(run.faults(), ["error misaligned body.velocity"]);
@@ -207,8 +295,17 @@ fn an_eigen_member_is_named() {
 
 #[test]
 fn a_runtime_that_pads_differently_silences_the_rule() {
-    let run = offload(22, &fixture("cases/mis_double2_member.c"), &["-g", "-O0"]).run(&[]).succeeded();
-    std::fs::write(&run.traces()[0], run.trace().replace("\"llvm\":22", "\"llvm\":16")).unwrap();
+    let run = offload(22, &fixture("cases/mis_double2_member.c"), &["-g", "-O0"])
+        .run(&[])
+        .succeeded();
+    std::fs::write(
+        &run.traces()[0],
+        run.trace().replace("\"llvm\":22", "\"llvm\":16"),
+    )
+    .unwrap();
     assert_eq!(run.faults(), [""; 0]);
-    assert_contains(&run.omplens(&["report"]).stdout, "do not follow the padding rule of LLVM 16");
+    assert_contains(
+        &run.omplens(&["report"]).stdout,
+        "do not follow the padding rule of LLVM 16",
+    );
 }

@@ -59,25 +59,44 @@ fn sample(random: &mut Rng, index: u64) -> Sample {
         let pool = random.choice([plain, plain, wide, &TYPES]).unwrap();
         let kind = random.choice(pool).unwrap();
         body += &match random.u8(..12) {
-            0 => format!(" unsigned bits{member} : {}; {kind} m{member};", random.u8(1..20)),
+            0 => format!(
+                " unsigned bits{member} : {}; {kind} m{member};",
+                random.u8(1..20)
+            ),
             1 | 2 => format!(" {kind} m{member}[{}];", random.u8(1..6)),
-            3 if !packed => format!(" {kind} m{member} __attribute__((aligned({})));", 16 << random.u8(..4)),
+            3 if !packed => format!(
+                " {kind} m{member} __attribute__((aligned({})));",
+                16 << random.u8(..4)
+            ),
             4 => format!(" strict m{member};"),
             _ => format!(" {kind} m{member};"),
         };
     }
-    let (variable, prefix) =
-        [("s", "s."), ("storage[2], *s = storage + 1", "s->"), ("s[3]", "s[2].")][random.usize(..3)];
+    let (variable, prefix) = [
+        ("s", "s."),
+        ("storage[2], *s = storage + 1", "s->"),
+        ("s[3]", "s[2]."),
+    ][random.usize(..3)];
     let wanted = random.usize(1..count);
-    let mut items: Vec<String> =
-        random.choose_multiple(1..count, wanted).iter().map(|member| format!("{prefix}m{member}")).collect();
+    let mut items: Vec<String> = random
+        .choose_multiple(1..count, wanted)
+        .iter()
+        .map(|member| format!("{prefix}m{member}"))
+        .collect();
     random.shuffle(&mut items);
     Sample {
         declaration: format!(
             "struct {} S{index} {{{body} }};",
-            if packed { "__attribute__((packed))" } else { "" }
+            if packed {
+                "__attribute__((packed))"
+            } else {
+                ""
+            }
         ),
-        variable: format!("{}struct S{index} {variable};", random.choice(["", "static "]).unwrap()),
+        variable: format!(
+            "{}struct S{index} {variable};",
+            random.choice(["", "static "]).unwrap()
+        ),
         directive: format!(
             "#pragma omp target map(from: at) map({}: {})",
             random.choice(["to", "tofrom", "alloc"]).unwrap(),
@@ -90,34 +109,63 @@ fn sample(random: &mut Rng, index: u64) -> Sample {
 /// Each function prints the items that its kernel sees misaligned.
 fn program_text(samples: &[Sample]) -> String {
     let mut text = PRELUDE.to_owned();
-    for (index, Sample { declaration, variable, items, directive }) in samples.iter().enumerate() {
+    for (
+        index,
+        Sample {
+            declaration,
+            variable,
+            items,
+            directive,
+        },
+    ) in samples.iter().enumerate()
+    {
         let each = |line: &dyn Fn(usize, &str) -> String| {
-            items.iter().enumerate().map(|(at, item)| line(at, item)).collect::<String>()
+            items
+                .iter()
+                .enumerate()
+                .map(|(at, item)| line(at, item))
+                .collect::<String>()
         };
         text += &format!(
             "{declaration}\nvoid f{index}(void) {{ {variable} volatile uintptr_t at[8];\n{directive}\n{{ {} }}\n{} }}\n",
             each(&|at, item| format!("at[{at}] = (uintptr_t)&{item}; ")),
-            each(&|at, item| format!("if (at[{at}] % __alignof__({item})) puts(\"f{index} {item}\"); ")),
+            each(&|at, item| format!(
+                "if (at[{at}] % __alignof__({item})) puts(\"f{index} {item}\"); "
+            )),
         );
     }
     text + &format!(
         "int main(void) {{ {} }}\n",
-        (0..samples.len()).map(|index| format!("f{index}(); ")).collect::<String>()
+        (0..samples.len())
+            .map(|index| format!("f{index}(); "))
+            .collect::<String>()
     )
 }
 
 /// Checks that the errors are exactly what the kernels saw, and gives them.
 fn errors(llvm: u32, level: &str, samples: &[Sample]) -> Vec<serde_json::Value> {
     let file = source("random.c", &program_text(samples));
-    let run = offload(llvm, &file, &["-g", level]).with_gpu_alignment().run(&[]).succeeded();
+    let run = offload(llvm, &file, &["-g", level])
+        .with_gpu_alignment()
+        .run(&[])
+        .succeeded();
     let mut errors = run.findings("misaligned");
     errors.retain(|finding| finding["severity"] == "error");
-    let reported: BTreeSet<String> =
-        errors.iter().map(|it| format!("{} {}", string(&it["function"]), string(&it["subject"]))).collect();
+    let reported: BTreeSet<String> = errors
+        .iter()
+        .map(|it| format!("{} {}", string(&it["function"]), string(&it["subject"])))
+        .collect();
     let seen: BTreeSet<String> = run.done.stdout.lines().map(String::from).collect();
-    let (missed, invented): (Vec<_>, Vec<_>) =
-        (seen.difference(&reported).collect(), reported.difference(&seen).collect());
-    assert_eq!((missed, invented), (vec![], vec![]), "misses and false alarms in {} on {llvm}", text(file));
+    let (missed, invented): (Vec<_>, Vec<_>) = (
+        seen.difference(&reported).collect(),
+        reported.difference(&seen).collect(),
+    );
+    assert_eq!(
+        (missed, invented),
+        (vec![], vec![]),
+        "misses and false alarms in {} on {llvm}",
+        text(file)
+    );
     errors
 }
 
@@ -127,18 +175,29 @@ fn findings_agree_with_kernels_and_their_fixes_work() {
         let mut found = 0;
         for seed in 0..sample_size(4) {
             let (mut random, level) = (Rng::with_seed(seed), ["-O0", "-O2"][seed as usize % 2]);
-            let mut samples: Vec<Sample> =
-                (0..STRUCTS_A_PROGRAM).map(|index| sample(&mut random, index)).collect();
+            let mut samples: Vec<Sample> = (0..STRUCTS_A_PROGRAM)
+                .map(|index| sample(&mut random, index))
+                .collect();
             let mut findings = errors(llvm, level, &samples);
             found += findings.len();
             findings.dedup_by_key(|finding| finding["function"].clone());
             for finding in findings {
-                let sample = &mut samples[string(&finding["function"])[1..].parse::<usize>().unwrap()];
-                sample.directive = apply(&sample.directive, random.choice(list(&finding["fixes"])).unwrap());
+                let sample =
+                    &mut samples[string(&finding["function"])[1..].parse::<usize>().unwrap()];
+                sample.directive = apply(
+                    &sample.directive,
+                    random.choice(list(&finding["fixes"])).unwrap(),
+                );
             }
-            assert!(errors(llvm, level, &samples).is_empty(), "seed {seed} on {llvm}");
+            assert!(
+                errors(llvm, level, &samples).is_empty(),
+                "seed {seed} on {llvm}"
+            );
         }
-        println!("LLVM {llvm}: {} structs, {found} misaligned members", sample_size(4) * STRUCTS_A_PROGRAM);
+        println!(
+            "LLVM {llvm}: {} structs, {found} misaligned members",
+            sample_size(4) * STRUCTS_A_PROGRAM
+        );
         assert!(found >= 5);
     }
 }

@@ -19,50 +19,94 @@ const APP: &str = "
     }";
 
 fn app() -> Program {
-    let program =
-        offload(22, &source("app.c", APP), &["-g", "-I/usr/include/x86_64-linux-gnu/mpich", "-lmpich"]);
+    let program = offload(
+        22,
+        &source("app.c", APP),
+        &["-g", "-I/usr/include/x86_64-linux-gnu/mpich", "-lmpich"],
+    );
     program.env("UCX_TLS", "self,sm")
 }
 
 #[track_caller]
 fn assert_shown_once_with_its_ranks(run: &Run) {
-    assert_eq!(run.done.stderr.matches("error[misaligned]").count(), 1, "{}", run.done.stderr);
+    assert_eq!(
+        run.done.stderr.matches("error[misaligned]").count(),
+        1,
+        "{}",
+        run.done.stderr
+    );
     let report = run.report();
     let finding = &report["findings"][0];
     assert_eq!(
-        json!([report["summary"]["processes"], finding["ranks"], finding["count"]]),
+        json!([
+            report["summary"]["processes"],
+            finding["ranks"],
+            finding["count"]
+        ]),
         json!([4, [1, 2, 3], 3])
     );
-    assert!(list(&report["processes"]).iter().all(|process| !string(&process["host"]).is_empty()));
+    assert!(
+        list(&report["processes"])
+            .iter()
+            .all(|process| !string(&process["host"]).is_empty())
+    );
     assert_contains(&run.omplens(&["report"]).stdout, "in ranks 1-3");
 }
 
 #[test]
 fn omplens_around_mpirun() {
-    assert_shown_once_with_its_ranks(&app().behind("mpirun.mpich", ["-n", "4"]).run(&[]).succeeded());
+    assert_shown_once_with_its_ranks(
+        &app()
+            .behind("mpirun.mpich", ["-n", "4"])
+            .run(&[])
+            .succeeded(),
+    );
 }
 
 #[test]
 fn mpirun_around_omplens() {
     let folder = scratch();
-    let job = app().behind(OMPLENS, ["run", "-o", &text(&folder), "--"]).behind("mpirun.mpich", ["-n", "4"]);
-    assert_shown_once_with_its_ranks(&Run { done: job.bare().succeeded(), folder });
+    let job = app()
+        .behind(OMPLENS, ["run", "-o", &text(&folder), "--"])
+        .behind("mpirun.mpich", ["-n", "4"]);
+    assert_shown_once_with_its_ranks(&Run {
+        done: job.bare().succeeded(),
+        folder,
+    });
 }
 
 #[test]
 fn a_later_job_in_the_same_folder_reports_again() {
     let folder = scratch();
-    let job = app().behind(OMPLENS, ["run", "-o", &text(&folder), "--"]).behind("mpirun.mpich", ["-n", "2"]);
+    let job = app()
+        .behind(OMPLENS, ["run", "-o", &text(&folder), "--"])
+        .behind("mpirun.mpich", ["-n", "2"]);
     for _ in 0..2 {
-        assert_eq!(job.bare().succeeded().stderr.matches("error[misaligned]").count(), 1);
+        assert_eq!(
+            job.bare()
+                .succeeded()
+                .stderr
+                .matches("error[misaligned]")
+                .count(),
+            1
+        );
     }
 }
 
 #[test]
 fn each_launchers_variables_give_the_rank() {
-    for variable in ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"] {
+    for variable in [
+        "OMPI_COMM_WORLD_RANK",
+        "PMI_RANK",
+        "PMIX_RANK",
+        "SLURM_PROCID",
+    ] {
         assert_eq!(
-            storm(1).env("SLURM_PROCID", 0).env(variable, 17).preloaded().records("header")[0]["rank"],
+            storm(1)
+                .env("SLURM_PROCID", 0)
+                .env(variable, 17)
+                .preloaded()
+                .records("header")[0]["rank"],
             17
         );
     }
@@ -70,6 +114,10 @@ fn each_launchers_variables_give_the_rank() {
 
 #[test]
 fn a_slurm_batch_script_is_not_one_rank_of_many() {
-    let run = storm(1).env("SLURM_PROCID", 0).env("SLURM_NTASKS", 4).env("SLURM_JOB_ID", 7).run(&[]);
+    let run = storm(1)
+        .env("SLURM_PROCID", 0)
+        .env("SLURM_NTASKS", 4)
+        .env("SLURM_JOB_ID", 7)
+        .run(&[]);
     assert_contains(&run.done.stderr, "in 1 process and 1 kernel");
 }

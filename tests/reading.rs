@@ -14,10 +14,17 @@ fn frozen() -> String {
 /// Runs a command on bytes, with the frozen trace's debug information beside them.
 fn on_bytes(bytes: &[u8], arguments: &[&str]) -> Done {
     let folder = scratch();
-    fs::copy(fixture("frozen/format-1/saved.debuginfo.json"), folder.path().join("saved.debuginfo.json"))
-        .unwrap();
+    fs::copy(
+        fixture("frozen/format-1/saved.debuginfo.json"),
+        folder.path().join("saved.debuginfo.json"),
+    )
+    .unwrap();
     fs::write(folder.path().join("t.jsonl"), bytes).unwrap();
-    omplens().args(arguments).arg("t.jsonl").current_dir(&folder).finish()
+    omplens()
+        .args(arguments)
+        .arg("t.jsonl")
+        .current_dir(&folder)
+        .finish()
 }
 
 fn report(bytes: impl AsRef<[u8]>) -> Value {
@@ -25,7 +32,11 @@ fn report(bytes: impl AsRef<[u8]>) -> Value {
 }
 
 fn piped(command: &mut Command, input: &[u8]) -> Vec<u8> {
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     child.stdin.take().unwrap().write_all(input).unwrap();
     child.wait_with_output().unwrap().stdout
 }
@@ -51,7 +62,10 @@ fn the_committed_schema_is_the_generated_one() {
 fn the_frozen_trace_follows_the_schema_and_opens_whole() {
     let (trace, validator) = (frozen(), jsonschema::validator_for(&schema()).unwrap());
     for line in trace.lines() {
-        assert!(validator.is_valid(&serde_json::from_str(line).unwrap()), "{line}");
+        assert!(
+            validator.is_valid(&serde_json::from_str(line).unwrap()),
+            "{line}"
+        );
         assert_ne!(
             serde_json::from_str::<omplens_core::trace::Record>(line).unwrap(),
             omplens_core::trace::Record::Unknown
@@ -59,43 +73,79 @@ fn the_frozen_trace_follows_the_schema_and_opens_whole() {
     }
     let report = report(&trace);
     let found = |rule: &str, subject: &str| {
-        list(&report["findings"]).iter().any(|it| it["rule"] == rule && it["subject"] == subject)
+        list(&report["findings"])
+            .iter()
+            .any(|it| it["rule"] == rule && it["subject"] == subject)
     };
     assert_eq!(kernels_and_completeness(&report), (5, true));
     assert!(found("misaligned", "c.flux") && found("bad-device", "device 9"));
-    assert_contains(string(&report["findings"][0]["source"]), "#pragma omp target");
+    assert_contains(
+        string(&report["findings"][0]["source"]),
+        "#pragma omp target",
+    );
 }
 
 #[test]
 fn carried_traces_read_like_the_original() {
     let (trace, original) = (frozen(), report(frozen()));
-    let through =
-        |program: &str, arguments: &[&str]| piped(Command::new(program).args(arguments), trace.as_bytes());
-    let later_version = through("jq", &["-c", "map_values(.added = [1]) + {extra: 1}, {unheard_of: {x: 1}}"]);
+    let through = |program: &str, arguments: &[&str]| {
+        piped(Command::new(program).args(arguments), trace.as_bytes())
+    };
+    let later_version = through(
+        "jq",
+        &[
+            "-c",
+            "map_values(.added = [1]) + {extra: 1}, {unheard_of: {x: 1}}",
+        ],
+    );
     for (name, bytes) in [
         ("gzip", through("gzip", &[])),
         ("zstd", through("zstd", &["-q"])),
         ("CRLF", trace.replace('\n', "\r\n").into()),
-        ("blank lines", format!("\n{}", trace.replace('\n', "\n \t\n")).into()),
+        (
+            "blank lines",
+            format!("\n{}", trace.replace('\n', "\n \t\n")).into(),
+        ),
         ("no last newline", trace.trim_end().into()),
         ("zeros at the end", format!("{trace}\0\0\0\0").into()),
         ("byte order mark", format!("\u{feff}{trace}").into()),
-        ("UTF-16", format!("\u{feff}{trace}").encode_utf16().flat_map(u16::to_le_bytes).collect()),
+        (
+            "UTF-16",
+            format!("\u{feff}{trace}")
+                .encode_utf16()
+                .flat_map(u16::to_le_bytes)
+                .collect(),
+        ),
         ("sorted keys", through("jq", &["-cS", "."])),
         ("unknown fields and records", later_version),
     ] {
         assert_eq!(report(bytes), original, "{name}");
     }
-    let from_stdin = piped(omplens().args(["report", "-", "--format", "json"]), &through("gzip", &[]));
-    assert_eq!(serde_json::from_slice::<Value>(&from_stdin).unwrap()["summary"]["kernels"], 5);
+    let from_stdin = piped(
+        omplens().args(["report", "-", "--format", "json"]),
+        &through("gzip", &[]),
+    );
+    assert_eq!(
+        serde_json::from_slice::<Value>(&from_stdin).unwrap()["summary"]["kernels"],
+        5
+    );
 }
 
 #[test]
 fn concatenated_traces_are_several_processes_even_after_a_cut() {
     let trace = frozen();
     let twice = report(trace.repeat(2));
-    assert_eq!((kernels_and_completeness(&twice), number(&twice["summary"]["processes"])), ((10, true), 2));
-    assert_eq!(list(&twice["findings"]).len(), list(&report(&trace)["findings"]).len());
+    assert_eq!(
+        (
+            kernels_and_completeness(&twice),
+            number(&twice["summary"]["processes"])
+        ),
+        ((10, true), 2)
+    );
+    assert_eq!(
+        list(&twice["findings"]).len(),
+        list(&report(&trace)["findings"]).len()
+    );
     assert_eq!(
         kernels_and_completeness(&report(format!("{}{trace}", &trace[..trace.len() - 7]))),
         (10, false)
@@ -105,10 +155,16 @@ fn concatenated_traces_are_several_processes_even_after_a_cut() {
 #[test]
 fn a_damaged_line_is_named_and_the_rest_is_used() {
     let trace = frozen();
-    let line = 1 + trace.lines().position(|line| line.starts_with("{\"done\"")).unwrap();
+    let line = 1 + trace
+        .lines()
+        .position(|line| line.starts_with("{\"done\""))
+        .unwrap();
     let damaged = report(trace.replacen("{\"done\"", "{\"do", 1));
     assert_eq!(kernels_and_completeness(&damaged), (5, false));
-    assert_contains(&damaged["notices"].to_string(), &format!("t.jsonl:{line}: skipped"));
+    assert_contains(
+        &damaged["notices"].to_string(),
+        &format!("t.jsonl:{line}: skipped"),
+    );
     assert_eq!(damaged["findings"][0]["subject"], "c.flux");
     let packed = piped(&mut Command::new("gzip"), trace.repeat(8).as_bytes());
     assert!(!kernels_and_completeness(&report(&packed[..packed.len() - 20])).1);
@@ -120,17 +176,26 @@ fn what_is_no_trace_is_refused_with_the_reason() {
     for (bytes, reason) in [
         (Vec::new(), "it is empty"),
         (fs::read("/bin/true").unwrap(), "not JSON Lines"),
-        (b"{\"level\": \"info\"}\n".into(), "does not begin with a header"),
+        (
+            b"{\"level\": \"info\"}\n".into(),
+            "does not begin with a header",
+        ),
         (b"{\n  \"header\": {}\n}\n".into(), "jq -c"),
         (b"{\"header\": {\"format\": 2}}\n".into(), "trace format 2"),
-        (format!("{header}\n{}", "x".repeat(17 << 20)).into(), "line 2 is longer than the limit of 16 MiB"),
+        (
+            format!("{header}\n{}", "x".repeat(17 << 20)).into(),
+            "line 2 is longer than the limit of 16 MiB",
+        ),
     ] {
         let done = on_bytes(&bytes, &["report"]);
         assert_eq!((done.status, done.stdout.as_str()), (2, ""));
         assert_contains(&done.stderr, "t.jsonl: ");
         assert_contains(&done.stderr, reason);
     }
-    assert_contains(&omplens().args(["report", "/dev/zero"]).finish().stderr, "longer than the limit");
+    assert_contains(
+        &omplens().args(["report", "/dev/zero"]).finish().stderr,
+        "longer than the limit",
+    );
 }
 
 /// Puts a hostile value in place of one somewhere inside a record.
@@ -139,13 +204,24 @@ fn corrupt(value: &mut Value, random: &mut Rng) {
         Value::Object(fields) => fields.values_mut().collect(),
         Value::Array(items) => items.iter_mut().collect(),
         Value::String(text) => {
-            return text.insert_str(0, random.choice([";", "*(", "é[", "\u{1b}[2J", ";;;;"]).unwrap());
+            return text.insert_str(
+                0,
+                random
+                    .choice([";", "*(", "é[", "\u{1b}[2J", ";;;;"])
+                    .unwrap(),
+            );
         }
         Value::Bool(flag) => return *flag ^= true,
         _ => {
             let near = value.as_u64().unwrap_or(0);
-            let extremes =
-                [0, 1, u64::MAX, i64::MAX as u64, near ^ 1 << random.u32(..64), near ^ 1 << random.u32(..15)];
+            let extremes = [
+                0,
+                1,
+                u64::MAX,
+                i64::MAX as u64,
+                near ^ 1 << random.u32(..64),
+                near ^ 1 << random.u32(..15),
+            ];
             return *value = if random.u8(..6) == 0 {
                 random.choice([-1, i64::MIN]).into()
             } else {
@@ -153,12 +229,18 @@ fn corrupt(value: &mut Value, random: &mut Rng) {
             };
         }
     };
-    random.choice(inner).into_iter().for_each(|inner| corrupt(inner, random));
+    random
+        .choice(inner)
+        .into_iter()
+        .for_each(|inner| corrupt(inner, random));
 }
 
 #[test]
 fn no_trace_makes_the_inspector_panic() {
-    let records: Vec<Value> = frozen().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let records: Vec<Value> = frozen()
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
     for seed in 0..sample_size(12) {
         // Each mutant is one more process in the same file.
         let (mut random, mut mutants) = (Rng::with_seed(seed), String::new());
@@ -172,14 +254,23 @@ fn no_trace_makes_the_inspector_panic() {
                     _ => corrupt(&mut body[one], &mut random),
                 }
             }
-            let text: String =
-                [&records[0]].into_iter().chain(&body).map(|record| format!("{record}\n")).collect();
-            mutants += text.get(..random.usize(text.len() / 2..2 * text.len())).unwrap_or(&text);
+            let text: String = [&records[0]]
+                .into_iter()
+                .chain(&body)
+                .map(|record| format!("{record}\n"))
+                .collect();
+            mutants += text
+                .get(..random.usize(text.len() / 2..2 * text.len()))
+                .unwrap_or(&text);
             mutants.push('\n');
         }
         for command in COMMANDS {
             let done = on_bytes(mutants.as_bytes(), command);
-            assert!(done.status <= 1, "seed {seed}, {command:?}: {}", done.stderr);
+            assert!(
+                done.status <= 1,
+                "seed {seed}, {command:?}: {}",
+                done.stderr
+            );
             assert!(!done.stdout.contains('\u{1b}'), "seed {seed}, {command:?}");
         }
     }
@@ -198,11 +289,23 @@ const COMMANDS: &[&[&str]] = &[
 fn a_long_read_shows_progress_on_a_terminal_only() {
     let folder = scratch();
     let path = text(folder.path().join("long.jsonl"));
-    fs::write(&path, frozen() + &"{\"done\":{\"thread\":9,\"took\":1}}\n".repeat(300_000)).unwrap();
-    let report = Program::new(OMPLENS).args(["report", &path]).env("TERM", "xterm");
+    fs::write(
+        &path,
+        frozen() + &"{\"done\":{\"thread\":9,\"took\":1}}\n".repeat(300_000),
+    )
+    .unwrap();
+    let report = Program::new(OMPLENS)
+        .args(["report", &path])
+        .env("TERM", "xterm");
     assert_eq!(report.bare().stderr, "");
     assert_contains(
-        &report.behind("/usr/bin/python3", ["-c", "import pty, sys; pty.spawn(sys.argv[1:])"]).bare().stdout,
+        &report
+            .behind(
+                "/usr/bin/python3",
+                ["-c", "import pty, sys; pty.spawn(sys.argv[1:])"],
+            )
+            .bare()
+            .stdout,
         "reading ",
     );
 }

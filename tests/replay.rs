@@ -35,7 +35,13 @@ const ITEMS: [(&str, &str); 22] = [
 fn directive(random: &mut Rng) -> String {
     let mut chosen = random.choose_multiple(ITEMS, 2);
     let variable = |item: &str| item.split(['.', '[']).next().unwrap().to_owned();
-    chosen.truncate(if variable(chosen[0].0) == variable(chosen[1].0) || random.bool() { 1 } else { 2 });
+    chosen.truncate(
+        if variable(chosen[0].0) == variable(chosen[1].0) || random.bool() {
+            1
+        } else {
+            2
+        },
+    );
     let guard = chosen
         .iter()
         .map(|(_, range)| format!("is_uniform({range}, device)"))
@@ -43,11 +49,18 @@ fn directive(random: &mut Rng) -> String {
         .join(" && ");
     let mut maps = |modifiers: &[&str], kinds: &[&str]| {
         let clause = |(item, _): &(&str, &str)| {
-            format!("map({}{}: {item})", random.choice(modifiers).unwrap(), random.choice(kinds).unwrap())
+            format!(
+                "map({}{}: {item})",
+                random.choice(modifiers).unwrap(),
+                random.choice(kinds).unwrap()
+            )
         };
         chosen.iter().map(clause).collect::<Vec<_>>().join(" ")
     };
-    let (plain, any) = (["", "", "", "always, ", "close, "], ["to", "from", "tofrom", "alloc"]);
+    let (plain, any) = (
+        ["", "", "", "always, ", "close, "],
+        ["to", "from", "tofrom", "alloc"],
+    );
     let [enter, exit, launch, held] = [
         maps(&plain, &["to", "alloc"]),
         maps(&plain, &["from", "from", "release", "delete"]),
@@ -84,7 +97,12 @@ fn logged(log: &str) -> (Totals, u64) {
     for text in log.lines() {
         let field = |name| info_field(text, name).unwrap();
         let mut add = |counts: [u64; 6]| {
-            totals.entry(line).or_default().iter_mut().zip(counts).for_each(|(sum, count)| *sum += count)
+            totals
+                .entry(line)
+                .or_default()
+                .iter_mut()
+                .zip(counts)
+                .for_each(|(sum, count)| *sum += count)
         };
         match text {
             _ if text.starts_with("DATA") => data = field("begin")..field("end"),
@@ -93,8 +111,9 @@ fn logged(log: &str) -> (Totals, u64) {
             _ if text.contains("Creating new map entry") => add([1, 0, 0, 0, 0, 0]),
             _ if text.contains("Removing map entry") => add([0, 1, 0, 0, 0, 0]),
             // The runtime sets an attached pointer by a copy from a buffer of its own.
-            _ if !text.contains("Copying data") || !data.contains(&field("HstPtr")) || field("Size") == 0 => {
-            }
+            _ if !text.contains("Copying data")
+                || !data.contains(&field("HstPtr"))
+                || field("Size") == 0 => {}
             _ if text.contains("from host to device") => add([0, 0, 1, field("Size"), 0, 0]),
             _ => add([0, 0, 0, 0, 1, field("Size")]),
         }
@@ -114,7 +133,9 @@ fn replayed(report: &serde_json::Value) -> Totals {
     let mut totals = Totals::new();
     for transfer in list(&report["transfers"]) {
         let sums = totals.entry(number(&transfer["line"])).or_default();
-        sums.iter_mut().zip(KEYS).for_each(|(sum, key)| *sum += number(&transfer[key]));
+        sums.iter_mut()
+            .zip(KEYS)
+            .for_each(|(sum, key)| *sum += number(&transfer[key]));
     }
     totals
 }
@@ -130,7 +151,11 @@ fn check(llvm: u32) {
         let program = program(
             llvm,
             "random_constructs.c",
-            &[&steps, &format!("-DCOUNT={DIRECTIVES}"), if seed % 3 == 2 { "-DSHARED" } else { "-O0" }],
+            &[
+                &steps,
+                &format!("-DCOUNT={DIRECTIVES}"),
+                if seed % 3 == 2 { "-DSHARED" } else { "-O0" },
+            ],
         );
         for order in 0..12 {
             let logging = program.clone().args([order]).env("LIBOMPTARGET_INFO", 40);
@@ -140,7 +165,8 @@ fn check(llvm: u32) {
             let context = format!("LLVM {llvm}, {steps}, order {order}");
             if run.done.status != 0 {
                 let explains = |it: &serde_json::Value| {
-                    it["line"] == last && ["extension", "not-present"].contains(&string(&it["rule"]))
+                    it["line"] == last
+                        && ["extension", "not-present"].contains(&string(&it["rule"]))
                 };
                 // LLVM 14's own logging can crash.
                 let crashes_by_itself =
@@ -151,18 +177,30 @@ fn check(llvm: u32) {
                     run.done.status,
                     lines[last as usize - 1]
                 );
-                [&mut expected, &mut actual].into_iter().for_each(|totals| _ = totals.remove(&last));
+                [&mut expected, &mut actual]
+                    .into_iter()
+                    .for_each(|totals| _ = totals.remove(&last));
                 aborts += 1;
             }
-            let differing =
-                expected.keys().chain(actual.keys()).filter(|line| expected.get(line) != actual.get(line));
+            let differing = expected
+                .keys()
+                .chain(actual.keys())
+                .filter(|line| expected.get(line) != actual.get(line));
             let differing: BTreeMap<_, _> = differing
-                .map(|line| (&lines[*line as usize - 1], (expected.get(line), actual.get(line))))
+                .map(|line| {
+                    (
+                        &lines[*line as usize - 1],
+                        (expected.get(line), actual.get(line)),
+                    )
+                })
                 .collect();
             assert!(
                 differing.is_empty(),
                 "{context}: logged and replayed:\n{}",
-                differing.iter().map(|it| format!("{it:?}\n")).collect::<String>()
+                differing
+                    .iter()
+                    .map(|it| format!("{it:?}\n"))
+                    .collect::<String>()
             );
             constructs += number(&report["summary"]["constructs"]);
         }

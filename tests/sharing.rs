@@ -12,7 +12,10 @@ const HOSTILE: &str = "<img src=x onerror=alert(1)> & [a](b) {0} #%.c";
 fn hostile_run(folder: &Path) -> Run {
     let code = fs::read_to_string(repository().join("examples/cell.c"))
         .unwrap()
-        .replace("c.flux)", "c.flux) // </pre><script>alert(2)</script>\u{1b}[2J");
+        .replace(
+            "c.flux)",
+            "c.flux) // </pre><script>alert(2)</script>\u{1b}[2J",
+        );
     fs::create_dir(folder.join("src")).unwrap();
     fs::write(folder.join("src").join(HOSTILE), code).unwrap();
     compiler(22, &Path::new("src").join(HOSTILE))
@@ -32,7 +35,11 @@ fn in_browser(page: &str) -> String {
     chromium
         .args(nix::unistd::geteuid().is_root().then_some("--no-sandbox"))
         .arg(format!("--user-data-dir={}/profile", text(&folder)));
-    chromium.arg(format!("file://{}/page.html", text(&folder))).finish().succeeded().stdout
+    chromium
+        .arg(format!("file://{}/page.html", text(&folder)))
+        .finish()
+        .succeeded()
+        .stdout
 }
 
 #[test]
@@ -52,7 +59,9 @@ fn the_html_report_has_everything_and_keeps_text_as_text() {
     ] {
         assert_contains(&page, expected);
     }
-    for forbidden in ["<img", "<script", "<b>app", "<link", "http://", "https://", "\u{1b}"] {
+    for forbidden in [
+        "<img", "<script", "<b>app", "<link", "http://", "https://", "\u{1b}",
+    ] {
         assert!(!page.contains(forbidden), "{forbidden}");
     }
 }
@@ -61,7 +70,10 @@ fn the_html_report_has_everything_and_keeps_text_as_text() {
 fn the_html_report_stays_small_for_a_million_constructs() {
     let run = storm(1).run(&[]);
     let trace = run.trace();
-    let (begin, (body, _)) = (&run.records("begin")[0], trace.rsplit_once("{\"end\"").unwrap());
+    let (begin, (body, _)) = (
+        &run.records("begin")[0],
+        trace.rsplit_once("{\"end\"").unwrap(),
+    );
     let construct = |index: u64| {
         let at = 10_000_000 + index * 9000;
         format!(
@@ -69,9 +81,15 @@ fn the_html_report_stays_small_for_a_million_constructs() {
             begin["list"]
         )
     };
-    fs::write(&run.traces()[0], body.to_owned() + &(1..1_000_000).map(construct).collect::<String>())
-        .unwrap();
-    let page = run.omplens(&["report", "--format", "html"]).succeeded().stdout;
+    fs::write(
+        &run.traces()[0],
+        body.to_owned() + &(1..1_000_000).map(construct).collect::<String>(),
+    )
+    .unwrap();
+    let page = run
+        .omplens(&["report", "--format", "html"])
+        .succeeded()
+        .stdout;
     assert!(page.len() < 50_000, "{}", page.len());
     assert_contains(&in_browser(&page), "1000000 kernels");
 }
@@ -80,11 +98,18 @@ fn the_html_report_stays_small_for_a_million_constructs() {
 fn sarif_schema() -> Value {
     let mut cargo = Command::new(env!("CARGO"));
     cargo
-        .args(["metadata", "--locked", "--format-version=1", "--filter-platform=x86_64-unknown-linux-gnu"])
+        .args([
+            "metadata",
+            "--locked",
+            "--format-version=1",
+            "--filter-platform=x86_64-unknown-linux-gnu",
+        ])
         .current_dir(repository());
     let metadata = cargo.finish().succeeded().json();
-    let package =
-        list(&metadata["packages"]).iter().find(|package| package["name"] == "serde-sarif").unwrap();
+    let package = list(&metadata["packages"])
+        .iter()
+        .find(|package| package["name"] == "serde-sarif")
+        .unwrap();
     let schema = fs::read_to_string(
         PathBuf::from(string(&package["manifest_path"])).with_file_name("src/schema.json"),
     )
@@ -96,7 +121,10 @@ fn sarif_schema() -> Value {
 #[test]
 fn sarif_is_valid_with_relative_paths() {
     let (folder, checkout) = (scratch(), scratch());
-    let validator = jsonschema::options().should_validate_formats(true).build(&sarif_schema()).unwrap();
+    let validator = jsonschema::options()
+        .should_validate_formats(true)
+        .build(&sarif_schema())
+        .unwrap();
     let log = |run: &Run, from: &Path| {
         let log = omplens()
             .args(["report", "--format", "sarif"])
@@ -104,35 +132,60 @@ fn sarif_is_valid_with_relative_paths() {
             .current_dir(from)
             .finish()
             .json();
-        assert_eq!(validator.iter_errors(&log).map(|error| error.to_string()).collect::<Vec<_>>(), [""; 0]);
+        assert_eq!(
+            validator
+                .iter_errors(&log)
+                .map(|error| error.to_string())
+                .collect::<Vec<_>>(),
+            [""; 0]
+        );
         log["runs"][0]["results"][0].clone()
     };
     let run = hostile_run(folder.path());
-    Command::new("cp").arg("-r").arg(folder.path().join("src")).arg(checkout.path()).finish().succeeded();
+    Command::new("cp")
+        .arg("-r")
+        .arg(folder.path().join("src"))
+        .arg(checkout.path())
+        .finish()
+        .succeeded();
     for from in [folder.path(), checkout.path()] {
         let result = log(&run, from);
         let location = &result["locations"][0]["physicalLocation"];
         assert_eq!(
-            (string(&result["ruleId"]), string(&result["level"]), number(&location["region"]["startLine"])),
+            (
+                string(&result["ruleId"]),
+                string(&result["level"]),
+                number(&location["region"]["startLine"])
+            ),
             ("misaligned", "error", 18)
         );
         assert!(
             string(&location["artifactLocation"]["uri"]).starts_with("src/%3Cimg%20src%3Dx"),
             "{location}"
         );
-        assert_eq!(result["relatedLocations"][0]["physicalLocation"]["region"]["startLine"], 11);
+        assert_eq!(
+            result["relatedLocations"][0]["physicalLocation"]["region"]["startLine"],
+            11
+        );
     }
     let without_g = offload(22, &fixture("cases/ext_section_grows.c"), &[]).run(&[]);
     assert_eq!(log(&without_g, folder.path())["ruleId"], "extension");
     let braces = offload(22, &fixture("cases/ext_section_grows.c"), &["-g"]).run(&[]);
-    assert_contains(string(&log(&braces, folder.path())["message"]["text"]), "grid\\[0:34\\]");
+    assert_contains(
+        string(&log(&braces, folder.path())["message"]["text"]),
+        "grid\\[0:34\\]",
+    );
 }
 
 #[test]
 fn the_timeline_has_a_track_for_each_rank_thread_and_device() {
     let runs = [0, 1].map(|rank| storm(40).args([2]).env("PMI_RANK", rank).preloaded());
-    let timeline =
-        omplens().arg("export").args(runs.iter().map(|run| run.folder.path())).finish().succeeded().json();
+    let timeline = omplens()
+        .arg("export")
+        .args(runs.iter().map(|run| run.folder.path()))
+        .finish()
+        .succeeded()
+        .json();
     let events = list(&timeline["traceEvents"]);
     let names = |kind: &str| {
         events
@@ -141,8 +194,15 @@ fn the_timeline_has_a_track_for_each_rank_thread_and_device() {
             .map(|event| string(&event["args"]["name"]))
             .collect::<Vec<_>>()
     };
-    assert!(names("process_name").len() == 2 && names("process_name")[1].starts_with("storm (rank 1 on "));
-    assert!(["thread 1", "thread 2", "device 0"].iter().all(|track| names("thread_name").contains(track)));
+    assert!(
+        names("process_name").len() == 2
+            && names("process_name")[1].starts_with("storm (rank 1 on ")
+    );
+    assert!(
+        ["thread 1", "thread 2", "device 0"]
+            .iter()
+            .all(|track| names("thread_name").contains(track))
+    );
     let mut slices: Vec<&Value> = events.iter().filter(|event| event["ph"] == "X").collect();
     assert_eq!(slices.len(), 2 * 2 * 40);
     // Perfetto drops slices that overlap on one track.
@@ -151,17 +211,29 @@ fn the_timeline_has_a_track_for_each_rank_thread_and_device() {
         |it: &Value, key: &str| it[key].as_f64().unwrap(),
     );
     slices.sort_by_key(|slice| track(slice));
-    assert!(slices.windows(2).all(|pair| track(pair[0]) != track(pair[1])
-        || time(pair[0], "ts") + time(pair[0], "dur") <= time(pair[1], "ts") + 0.001));
+    assert!(
+        slices
+            .windows(2)
+            .all(|pair| track(pair[0]) != track(pair[1])
+                || time(pair[0], "ts") + time(pair[0], "dur") <= time(pair[1], "ts") + 0.001)
+    );
 }
 
 #[test]
 fn colour_only_on_a_terminal_that_wants_it() {
     let folder = scratch();
     let run = hostile_run(folder.path());
-    let report = Program::new(OMPLENS).args(["report", &text(&run.folder)]).env("TERM", "xterm");
+    let report = Program::new(OMPLENS)
+        .args(["report", &text(&run.folder)])
+        .env("TERM", "xterm");
     let on_terminal = |program: Program| {
-        program.behind("/usr/bin/python3", ["-c", "import pty, sys; pty.spawn(sys.argv[1:])"]).bare().stdout
+        program
+            .behind(
+                "/usr/bin/python3",
+                ["-c", "import pty, sys; pty.spawn(sys.argv[1:])"],
+            )
+            .bare()
+            .stdout
     };
     let coloured = on_terminal(report.clone());
     assert!(coloured.contains("\u{1b}[31m") && !coloured.contains("\u{1b}[2J"));
@@ -177,24 +249,43 @@ fn a_closed_pipe_is_a_quiet_exit_and_a_full_disk_is_not() {
     for command in ["report", "layout", "access", "export"] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
-        let done = omplens().arg(command).arg(run.folder.path()).stdout(writer).finish();
+        let done = omplens()
+            .arg(command)
+            .arg(run.folder.path())
+            .stdout(writer)
+            .finish();
         assert_eq!((done.status, done.stderr.as_str()), (0, ""), "{command}");
         let done = omplens()
             .arg(command)
             .arg(run.folder.path())
             .stdout(fs::File::create("/dev/full").unwrap())
             .finish();
-        assert!(done.status == 2 && done.stderr.contains("No space left"), "{command}");
+        assert!(
+            done.status == 2 && done.stderr.contains("No space left"),
+            "{command}"
+        );
     }
 }
 
 #[test]
 fn version_help_completions_and_man_pages() {
     let output = |arguments: &[&str]| omplens().args(arguments).finish().succeeded().stdout;
-    assert_eq!(output(&["--version"]), concat!("omplens ", env!("CARGO_PKG_VERSION"), "\n"));
+    assert_eq!(
+        output(&["--version"]),
+        concat!("omplens ", env!("CARGO_PKG_VERSION"), "\n")
+    );
     let folder = scratch();
     output(&["man", &text(&folder)]);
-    for command in ["run", "report", "layout", "access", "binary", "export", "explain", "preload-path"] {
+    for command in [
+        "run",
+        "report",
+        "layout",
+        "access",
+        "binary",
+        "export",
+        "explain",
+        "preload-path",
+    ] {
         assert_contains(&output(&[command, "--help"]), "Example");
         assert_contains(
             &fs::read_to_string(folder.path().join(format!("omplens-{command}.1"))).unwrap(),
@@ -205,5 +296,8 @@ fn version_help_completions_and_man_pages() {
         "{}\nCOMP_WORDS=(omplens rep) COMP_CWORD=1; _omplens omplens rep omplens; echo $COMPREPLY",
         output(&["completions", "bash"])
     );
-    assert_eq!(Command::new("bash").args(["-c", &complete]).finish().stdout, "report\n");
+    assert_eq!(
+        Command::new("bash").args(["-c", &complete]).finish().stdout,
+        "report\n"
+    );
 }

@@ -37,7 +37,9 @@ pub enum Command {
     Explain(explain::Options),
     Doctor(doctor::Options),
     /// Print the absolute path of libomplens.so
-    #[command(after_help = "Example:\n  LD_PRELOAD=$(omplens preload-path) OMPLENS_TRACE=traces ./app")]
+    #[command(
+        after_help = "Example:\n  LD_PRELOAD=$(omplens preload-path) OMPLENS_TRACE=traces ./app"
+    )]
     PreloadPath,
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(omplens completions bash)")]
@@ -99,9 +101,16 @@ pub struct SearchOptions {
 impl TraceOptions {
     pub fn open(&self) -> Result<Traces> {
         for folder in &self.search.search_path {
-            ensure!(folder.exists(), "--search-path {} does not exist", folder.display());
+            ensure!(
+                folder.exists(),
+                "--search-path {} does not exist",
+                folder.display()
+            );
         }
-        Ok(Traces::new(input::find(&self.traces)?, &self.search.search_path))
+        Ok(Traces::new(
+            input::find(&self.traces)?,
+            &self.search.search_path,
+        ))
     }
 }
 
@@ -118,7 +127,11 @@ enum Format {
 }
 
 impl FormatOption {
-    pub fn print<T: serde::Serialize>(&self, value: &T, lines: impl FnOnce(&T) -> Vec<String>) -> Result<()> {
+    pub fn print<T: serde::Serialize>(
+        &self,
+        value: &T,
+        lines: impl FnOnce(&T) -> Vec<String>,
+    ) -> Result<()> {
         output(|out| match self.format {
             Format::Text => writeln!(out, "{}", crate::text::plain(&lines(value).join("\n"))),
             Format::Json => crate::render::json(out, value),

@@ -13,7 +13,18 @@ use std::rc::Rc;
 const MOST_RELATED: usize = 12;
 
 #[derive(
-    Clone, Copy, Debug, Default, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize, clap::ValueEnum,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    Deserialize,
+    Eq,
+    Hash,
+    Ord,
+    PartialEq,
+    PartialOrd,
+    Serialize,
+    clap::ValueEnum,
 )]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
@@ -73,7 +84,11 @@ pub struct Fix {
 
 impl Finding {
     pub fn new(message: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { message: message.into(), help: help.into(), ..Self::default() }
+        Self {
+            message: message.into(),
+            help: help.into(),
+            ..Self::default()
+        }
     }
 
     pub fn note(mut self, note: impl Into<String>) -> Self {
@@ -92,9 +107,15 @@ impl Finding {
     }
 
     pub fn relate(&mut self, place: &Place, message: &str) {
-        let is_known = self.related.iter().any(|known| known.place == *place && known.message == message);
+        let is_known = self
+            .related
+            .iter()
+            .any(|known| known.place == *place && known.message == message);
         if !is_known && self.related.len() < MOST_RELATED && *place != Place::default() {
-            self.related.push(Related { place: place.clone(), message: message.into() });
+            self.related.push(Related {
+                place: place.clone(),
+                message: message.into(),
+            });
         }
     }
 
@@ -107,13 +128,19 @@ impl Finding {
         if other.severity > self.severity {
             std::mem::swap(self, &mut other);
         }
-        let sum = |a: Option<u64>, b: Option<u64>| a.into_iter().chain(b).reduce(u64::saturating_add);
+        let sum =
+            |a: Option<u64>, b: Option<u64>| a.into_iter().chain(b).reduce(u64::saturating_add);
         self.count = self.count.saturating_add(other.count);
-        (self.bytes, self.nanoseconds) =
-            (sum(self.bytes, other.bytes), sum(self.nanoseconds, other.nanoseconds));
+        (self.bytes, self.nanoseconds) = (
+            sum(self.bytes, other.bytes),
+            sum(self.nanoseconds, other.nanoseconds),
+        );
         self.devices.extend(other.devices);
         self.ranks.extend(other.ranks);
-        other.related.iter().for_each(|related| self.relate(&related.place, &related.message));
+        other
+            .related
+            .iter()
+            .for_each(|related| self.relate(&related.place, &related.message));
     }
 }
 
@@ -128,7 +155,10 @@ pub fn merged(findings: impl IntoIterator<Item = Finding>) -> Vec<Finding> {
     }
     let mut findings: Vec<Finding> = distinct.into_values().collect();
     findings.sort_by_cached_key(|it| {
-        (std::cmp::Reverse((it.severity, it.bytes.is_none(), it.bytes, it.nanoseconds)), it.place.clone())
+        (
+            std::cmp::Reverse((it.severity, it.bytes.is_none(), it.bytes, it.nanoseconds)),
+            it.place.clone(),
+        )
     });
     findings
 }
@@ -142,7 +172,11 @@ pub struct Subject<'a> {
 
 impl Clause {
     pub fn on(&self, device: i64) -> Subject<'_> {
-        Subject { site: self.site(), name: Some(&self.item().label), device: Some(device) }
+        Subject {
+            site: self.site(),
+            name: Some(&self.item().label),
+            device: Some(device),
+        }
     }
 }
 
@@ -157,7 +191,12 @@ pub struct Findings {
 
 impl Findings {
     pub fn new(rule: &'static Rule) -> Self {
-        Self { rule, history_is_whole: true, positions: FxHashMap::default(), found: Vec::new() }
+        Self {
+            rule,
+            history_is_whole: true,
+            positions: FxHashMap::default(),
+            found: Vec::new(),
+        }
     }
 
     /// Counts an occurrence, and gives its position in `found`. Only the first is described.
@@ -167,19 +206,22 @@ impl Findings {
         subject: Subject,
         describe: impl FnOnce() -> Finding,
     ) -> usize {
-        let in_doubt = self.rule.needs_history && !self.history_is_whole && severity > Severity::Note;
+        let in_doubt =
+            self.rule.needs_history && !self.history_is_whole && severity > Severity::Note;
         let severity = if in_doubt { Severity::Note } else { severity };
-        let position =
-            *self.positions.entry((subject.site.id, subject.name.cloned(), severity)).or_insert_with(|| {
+        let position = *self
+            .positions
+            .entry((subject.site.id, subject.name.cloned(), severity))
+            .or_insert_with(|| {
                 let mut finding = describe();
                 (finding.rule, finding.severity) = (self.rule.name, severity);
-                (finding.subject, finding.place) =
-                    (subject.name.map(|name| name.to_string()), subject.site.place.clone());
-                finding.notes.extend(
-                    in_doubt.then(|| {
-                        "earlier constructs are missing from the trace, so this is not certain".into()
-                    }),
+                (finding.subject, finding.place) = (
+                    subject.name.map(|name| name.to_string()),
+                    subject.site.place.clone(),
                 );
+                finding.notes.extend(in_doubt.then(|| {
+                    "earlier constructs are missing from the trace, so this is not certain".into()
+                }));
                 self.found.push(finding);
                 self.found.len() - 1
             });

@@ -14,8 +14,10 @@ const ENDINGS: [&str; 3] = [".jsonl", ".jsonl.gz", ".jsonl.zst"];
 const LINES_BEFORE_HEADER: u64 = 100;
 
 pub fn traces_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut files: Vec<PathBuf> =
-        folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
+    let mut files: Vec<PathBuf> = folder
+        .read_dir()?
+        .map(|entry| Ok(entry?.path()))
+        .collect::<io::Result<_>>()?;
     files.retain(|file| {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         !name.starts_with('.') && ENDINGS.iter().any(|ending| name.ends_with(ending))
@@ -29,8 +31,8 @@ pub fn find(arguments: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for argument in arguments {
         if argument.is_dir() {
-            let inside =
-                traces_in(argument).with_context(|| format!("cannot read {}", argument.display()))?;
+            let inside = traces_in(argument)
+                .with_context(|| format!("cannot read {}", argument.display()))?;
             ensure!(
                 !inside.is_empty(),
                 "{} holds no trace (*.jsonl); a process writes one only if it offloads, allocates through CUDA \
@@ -48,8 +50,11 @@ pub fn find(arguments: &[PathBuf]) -> Result<Vec<PathBuf>> {
 }
 
 pub fn open(path: &Path, progress: &ProgressBar) -> io::Result<impl BufRead + use<>> {
-    let raw: Box<dyn Read> =
-        if path == Path::new(STDIN) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let raw: Box<dyn Read> = if path == Path::new(STDIN) {
+        Box::new(io::stdin())
+    } else {
+        Box::new(File::open(path)?)
+    };
     let mut raw = BufReader::with_capacity(1 << 16, progress.wrap_read(raw));
     let unpacked: Box<dyn Read> = match raw.fill_buf()? {
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(raw)),
@@ -63,7 +68,10 @@ pub fn open(path: &Path, progress: &ProgressBar) -> io::Result<impl BufRead + us
 
 /// Text as UTF-8, whatever byte order mark it has.
 pub fn decoded(bytes: impl Read) -> impl Read {
-    encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+    encoding_rs_io::DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(bytes)
 }
 
 pub enum Line {
@@ -78,7 +86,11 @@ pub fn read(mut input: impl BufRead, mut each: impl FnMut(Line)) -> Result<()> {
     loop {
         buffer.clear();
         number += 1;
-        match input.by_ref().take(LINE_LIMIT as u64 + 1).read_until(b'\n', &mut buffer) {
+        match input
+            .by_ref()
+            .take(LINE_LIMIT as u64 + 1)
+            .read_until(b'\n', &mut buffer)
+        {
             Ok(0) => break,
             Ok(length) => ensure!(
                 length <= LINE_LIMIT,
@@ -99,7 +111,8 @@ pub fn read(mut input: impl BufRead, mut each: impl FnMut(Line)) -> Result<()> {
                     match has_header {
                         true => each(Line::Record(record)),
                         false => {
-                            _ = first_fault.get_or_insert("it does not begin with a header record".into())
+                            _ = first_fault
+                                .get_or_insert("it does not begin with a header record".into())
                         }
                     }
                     None
@@ -120,7 +133,8 @@ pub fn read(mut input: impl BufRead, mut each: impl FnMut(Line)) -> Result<()> {
                         }
                     }
                     // Another trace may have been appended to a cut line.
-                    memchr::memmem::find(&line[1..], b"{\"header\":").map(|start| &line[1 + start..])
+                    memchr::memmem::find(&line[1..], b"{\"header\":")
+                        .map(|start| &line[1 + start..])
                 }
             };
             line = rest.unwrap_or_default();
@@ -129,7 +143,11 @@ pub fn read(mut input: impl BufRead, mut each: impl FnMut(Line)) -> Result<()> {
             break;
         }
     }
-    ensure!(has_header, "not an omplens trace: {}", first_fault.as_deref().unwrap_or("it is empty"));
+    ensure!(
+        has_header,
+        "not an omplens trace: {}",
+        first_fault.as_deref().unwrap_or("it is empty")
+    );
     Ok(())
 }
 
@@ -137,7 +155,11 @@ pub fn read(mut input: impl BufRead, mut each: impl FnMut(Line)) -> Result<()> {
 fn trimmed(line: &[u8]) -> &[u8] {
     let is_content = |byte: &u8| *byte != 0 && !byte.is_ascii_whitespace();
     let start = line.iter().position(is_content).unwrap_or(line.len());
-    &line[start..line.iter().rposition(is_content).map_or(start, |last| last + 1)]
+    &line[start
+        ..line
+            .iter()
+            .rposition(is_content)
+            .map_or(start, |last| last + 1)]
 }
 
 /// The outer error is a format that we cannot read; the inner one is damage to this line.
@@ -157,6 +179,8 @@ fn parse(line: &[u8]) -> Result<Result<Record, String>> {
     }
     Ok(parsed.map_err(|error| match error.is_eof() {
         true => "the line is cut short".into(),
-        false => error.to_string().replace(" at line 1 column ", " at column "),
+        false => error
+            .to_string()
+            .replace(" at line 1 column ", " at column "),
     }))
 }

@@ -13,28 +13,33 @@ static CONTENT: &[u8] = include_bytes!(env!("OMPLENS_EMBEDDED_LIBRARY"));
 /// The library's absolute path, fit for `LD_PRELOAD`.
 pub fn path() -> Result<PathBuf> {
     if let Some(chosen) = std::env::var_os("OMPLENS_LIBRARY").filter(|path| !path.is_empty()) {
-        let path =
-            fs::canonicalize(&chosen).with_context(|| format!("cannot find OMPLENS_LIBRARY, {chosen:?}"))?;
+        let path = fs::canonicalize(&chosen)
+            .with_context(|| format!("cannot find OMPLENS_LIBRARY, {chosen:?}"))?;
         ensure!(
             is_preloadable(&path),
             "OMPLENS_LIBRARY, {path:?}, has a space or colon, at which the loader splits"
         );
         return Ok(path);
     }
-    let installed =
-        std::env::current_exe().ok().and_then(|exe| Some(exe.parent()?.parent()?.join("lib").join(NAME)));
+    let installed = std::env::current_exe()
+        .ok()
+        .and_then(|exe| Some(exe.parent()?.parent()?.join("lib").join(NAME)));
     if let Some(path) = installed.filter(|path| is_preloadable(path) && is_current(path)) {
         return Ok(path);
     }
     // The home folder comes first, because a cluster's other nodes share it.
-    let cache = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-    let cache =
-        cache.or_else(|| Some(std::env::home_dir()?.join(".cache"))).map(|cache| cache.join("omplens"));
+    let cache = std::env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .filter(|folder| folder.is_absolute());
+    let cache = cache
+        .or_else(|| Some(std::env::home_dir()?.join(".cache")))
+        .map(|cache| cache.join("omplens"));
     let private = format!("omplens-{}", nix::unistd::geteuid());
     let mut failures = String::new();
-    for folder in
-        cache.into_iter().chain([std::env::temp_dir().join(&private), Path::new("/tmp").join(&private)])
-    {
+    for folder in cache.into_iter().chain([
+        std::env::temp_dir().join(&private),
+        Path::new("/tmp").join(&private),
+    ]) {
         match unpack(&folder) {
             Ok(path) => return Ok(path),
             Err(error) => failures += &format!("\n  {}: {error:#}", folder.display()),
@@ -44,7 +49,12 @@ pub fn path() -> Result<PathBuf> {
 }
 
 fn is_preloadable(path: &Path) -> bool {
-    path.is_absolute() && !path.as_os_str().as_bytes().iter().any(|byte| b" :".contains(byte))
+    path.is_absolute()
+        && !path
+            .as_os_str()
+            .as_bytes()
+            .iter()
+            .any(|byte| b" :".contains(byte))
 }
 
 fn is_current(path: &Path) -> bool {
@@ -52,12 +62,16 @@ fn is_current(path: &Path) -> bool {
 }
 
 fn unpack(root: &Path) -> Result<PathBuf> {
-    ensure!(is_preloadable(root), "the loader splits paths at spaces and colons");
+    ensure!(
+        is_preloadable(root),
+        "the loader splits paths at spaces and colons"
+    );
     let mut private = DirBuilder::new();
     private.recursive(true).mode(0o700).create(root)?;
     let is_ours = |status: fs::Metadata| status.uid() == nix::unistd::geteuid().as_raw();
     let status = fs::metadata(root)?;
-    let is_private = status.mode() & 0o022 == 0 && is_ours(status) && is_ours(fs::symlink_metadata(root)?);
+    let is_private =
+        status.mode() & 0o022 == 0 && is_ours(status) && is_ours(fs::symlink_metadata(root)?);
     ensure!(is_private, "another user could write there");
 
     let folder = root.join(format!("{:016x}", xxhash_rust::xxh3::xxh3_64(CONTENT)));
@@ -75,6 +89,9 @@ fn unpack(root: &Path) -> Result<PathBuf> {
         }
     }
     let mount = nix::sys::statvfs::statvfs(&path)?.flags();
-    ensure!(!mount.contains(nix::sys::statvfs::FsFlags::ST_NOEXEC), "it is mounted noexec");
+    ensure!(
+        !mount.contains(nix::sys::statvfs::FsFlags::ST_NOEXEC),
+        "it is mounted noexec"
+    );
     Ok(path)
 }

@@ -53,13 +53,17 @@ impl Report {
             transfers.extend(moved);
             extras.push(extra);
             let ranks = summary.rank.into_iter().collect::<BTreeSet<_>>();
-            findings.extend(found.into_iter().map(|finding| Finding { ranks: ranks.clone(), ..finding }));
+            findings.extend(found.into_iter().map(|finding| Finding {
+                ranks: ranks.clone(),
+                ..finding
+            }));
             notices.extend(summary.notices.iter().cloned().chain(untyped));
             processes.push(summary);
         }
         notices.extend(traces.debug_info.problems());
-        let (silenced, findings): (Vec<_>, Vec<_>) =
-            finding::merged(findings).into_iter().partition(|finding| silence.hides(finding));
+        let (silenced, findings): (Vec<_>, Vec<_>) = finding::merged(findings)
+            .into_iter()
+            .partition(|finding| silence.hides(finding));
         let summary = Totals {
             silenced: silenced.len(),
             processes: processes.len(),
@@ -68,8 +72,11 @@ impl Report {
             complete: processes.iter().all(|process| process.complete),
             deep: processes.iter().all(|process| process.deep),
         };
-        let needs_deep =
-            rules::ALL.iter().filter(|rule| rule.needs_deep && !summary.deep).map(|rule| rule.name).collect();
+        let needs_deep = rules::ALL
+            .iter()
+            .filter(|rule| rule.needs_deep && !summary.deep)
+            .map(|rule| rule.name)
+            .collect();
         Ok((
             Self {
                 needs_deep,
@@ -84,6 +91,8 @@ impl Report {
     }
 
     pub fn has(&self, level: Severity) -> bool {
-        self.findings.iter().any(|finding| finding.severity >= level)
+        self.findings
+            .iter()
+            .any(|finding| finding.severity >= level)
     }
 }

@@ -38,7 +38,10 @@ struct Configuration {
 
 /// Matches a finding that meets all of its conditions.
 #[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table with `rule`, `file` or `subject`")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table with `rule`, `file` or `subject`"
+)]
 struct Ignore {
     rule: Option<String>,
     file: Option<String>,
@@ -61,26 +64,39 @@ impl Options {
             None => Vec::new(),
         };
         for rule in &self.ignore {
-            ignores.push(Ignore { rule: Some(rules::named(rule.trim())?.name.into()), ..Ignore::default() });
+            ignores.push(Ignore {
+                rule: Some(rules::named(rule.trim())?.name.into()),
+                ..Ignore::default()
+            });
         }
-        ignores.extend(
-            self.ignore_file.iter().map(|file| Ignore { file: Some(file.clone()), ..Ignore::default() }),
-        );
-        ignores.extend(
-            self.ignore_subject
-                .iter()
-                .map(|subject| Ignore { subject: Some(subject.clone()), ..Ignore::default() }),
-        );
+        ignores.extend(self.ignore_file.iter().map(|file| Ignore {
+            file: Some(file.clone()),
+            ..Ignore::default()
+        }));
+        ignores.extend(self.ignore_subject.iter().map(|subject| Ignore {
+            subject: Some(subject.clone()),
+            ..Ignore::default()
+        }));
         Ok(Silence(ignores))
     }
 }
 
 fn read(path: &Path) -> Result<Vec<Ignore>> {
     let mut text = String::new();
-    crate::input::decoded(std::fs::File::open(path)?).take(LARGEST_FILE + 1).read_to_string(&mut text)?;
-    ensure!(text.len() as u64 <= LARGEST_FILE, "it is larger than the limit of 1 MiB");
+    crate::input::decoded(std::fs::File::open(path)?)
+        .take(LARGEST_FILE + 1)
+        .read_to_string(&mut text)?;
+    ensure!(
+        text.len() as u64 <= LARGEST_FILE,
+        "it is larger than the limit of 1 MiB"
+    );
     let ignores = toml::from_str::<Configuration>(&text)?.ignore;
-    for Ignore { rule, file, subject } in &ignores {
+    for Ignore {
+        rule,
+        file,
+        subject,
+    } in &ignores
+    {
         ensure!(
             rule.is_some() || file.is_some() || subject.is_some(),
             "an [[ignore]] needs a `rule`, `file` or `subject`"
@@ -96,16 +112,34 @@ impl Silence {
         // A relative pattern matches the end of the path, wherever the program was built.
         let is_in = |pattern: &String| {
             let pattern = pattern.trim_start_matches("./");
-            let pattern = if pattern.ends_with('/') { format!("{pattern}*") } else { pattern.into() };
-            let path = finding.place.path().map(|path| path.to_string_lossy().into_owned());
-            path.is_some_and(|path| matches(&pattern, &path) || matches(&format!("*/{pattern}"), &path))
+            let pattern = if pattern.ends_with('/') {
+                format!("{pattern}*")
+            } else {
+                pattern.into()
+            };
+            let path = finding
+                .place
+                .path()
+                .map(|path| path.to_string_lossy().into_owned());
+            path.is_some_and(|path| {
+                matches(&pattern, &path) || matches(&format!("*/{pattern}"), &path)
+            })
         };
-        self.0.iter().any(|Ignore { rule, file, subject }| {
-            rule.as_ref().is_none_or(|rule| rule == finding.rule)
-                && file.as_ref().is_none_or(is_in)
-                && subject.as_ref().is_none_or(|pattern| {
-                    finding.subject.as_ref().is_some_and(|subject| matches(pattern, subject))
-                })
-        })
+        self.0.iter().any(
+            |Ignore {
+                 rule,
+                 file,
+                 subject,
+             }| {
+                rule.as_ref().is_none_or(|rule| rule == finding.rule)
+                    && file.as_ref().is_none_or(is_in)
+                    && subject.as_ref().is_none_or(|pattern| {
+                        finding
+                            .subject
+                            .as_ref()
+                            .is_some_and(|subject| matches(pattern, subject))
+                    })
+            },
+        )
     }
 }

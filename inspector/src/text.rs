@@ -30,7 +30,11 @@ pub fn counted(count: impl Into<i128>, noun: &str) -> String {
 }
 
 pub fn bytes(count: u64) -> String {
-    if count < 10_000 { counted(count, "byte") } else { indicatif::BinaryBytes(count).to_string() }
+    if count < 10_000 {
+        counted(count, "byte")
+    } else {
+        indicatif::BinaryBytes(count).to_string()
+    }
 }
 
 pub fn duration(nanoseconds: u64) -> String {
@@ -40,10 +44,12 @@ pub fn duration(nanoseconds: u64) -> String {
 /// "0-3, 7" for numbers in rising order.
 pub fn number_list(numbers: impl IntoIterator<Item = i64>) -> String {
     let numbers: Vec<i64> = numbers.into_iter().collect();
-    let runs = numbers.chunk_by(|a, b| a.checked_add(1) == Some(*b)).map(|run| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    });
+    let runs = numbers
+        .chunk_by(|a, b| a.checked_add(1) == Some(*b))
+        .map(|run| match run {
+            [first, .., last] => format!("{first}-{last}"),
+            _ => run[0].to_string(),
+        });
     runs.collect::<Vec<_>>().join(", ")
 }
 
@@ -51,13 +57,23 @@ pub fn number_list(numbers: impl IntoIterator<Item = i64>) -> String {
 pub fn table(rows: &[Vec<String>], right: &[usize]) -> Vec<String> {
     use unicode_width::UnicodeWidthStr;
     let width = |column: usize| {
-        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max().unwrap_or(0)
+        rows.iter()
+            .filter_map(|row| row.get(column))
+            .map(|cell| cell.width())
+            .max()
+            .unwrap_or(0)
     };
-    let widths: Vec<usize> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(width).collect();
+    let widths: Vec<usize> = (0..rows.iter().map(Vec::len).max().unwrap_or(0))
+        .map(width)
+        .collect();
     let line = |row: &Vec<String>| {
         let cells = row.iter().enumerate().map(|(column, cell)| {
             let fill = " ".repeat(widths[column] - cell.width());
-            if right.contains(&column) { fill + cell } else { cell.clone() + &fill }
+            if right.contains(&column) {
+                fill + cell
+            } else {
+                cell.clone() + &fill
+            }
         });
         cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
     };

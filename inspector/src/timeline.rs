@@ -26,18 +26,30 @@ pub struct Timeline {
 
 impl Timeline {
     pub fn buckets(&self) -> usize {
-        self.lanes.iter().map(|lane| lane.peaks.len()).max().unwrap_or(1)
+        self.lanes
+            .iter()
+            .map(|lane| lane.peaks.len())
+            .max()
+            .unwrap_or(1)
     }
 
     fn change(&mut self, lane: usize, at: u64, added: u64, removed: u64) {
         while at / self.bucket_nanoseconds >= BUCKETS as u64 {
             self.bucket_nanoseconds *= 2;
             self.lanes.iter_mut().for_each(|lane| {
-                lane.peaks = lane.peaks.chunks(2).map(|pair| pair[0].max(pair[pair.len() - 1])).collect()
+                lane.peaks = lane
+                    .peaks
+                    .chunks(2)
+                    .map(|pair| pair[0].max(pair[pair.len() - 1]))
+                    .collect()
             });
         }
-        let (lane, bucket) = (&mut self.lanes[lane], (at / self.bucket_nanoseconds) as usize);
-        lane.peaks.resize(lane.peaks.len().max(bucket + 1), lane.live);
+        let (lane, bucket) = (
+            &mut self.lanes[lane],
+            (at / self.bucket_nanoseconds) as usize,
+        );
+        lane.peaks
+            .resize(lane.peaks.len().max(bucket + 1), lane.live);
         lane.live = lane.live.saturating_add(added).saturating_sub(removed);
         lane.peaks[bucket] = lane.peaks[bucket].max(lane.live);
     }
@@ -54,7 +66,10 @@ pub struct Collector {
 impl Default for Collector {
     fn default() -> Self {
         Self {
-            timeline: Timeline { lanes: Vec::new(), bucket_nanoseconds: 1 },
+            timeline: Timeline {
+                lanes: Vec::new(),
+                bucket_nanoseconds: 1,
+            },
             lanes: FxHashMap::default(),
             regions: FxHashMap::default(),
         }
@@ -66,10 +81,21 @@ impl Collector {
         let is_crowded = self.lanes.len() >= MOST_LANES
             && device.is_some()
             && !self.lanes.contains_key(&(device, name.clone()));
-        let name = if is_crowded { "all others".into() } else { name.clone() };
+        let name = if is_crowded {
+            "all others".into()
+        } else {
+            name.clone()
+        };
         *self.lanes.entry((device, name.clone())).or_insert_with(|| {
-            let name = device.map_or(name.to_string(), |device| format!("{name}, device {device}"));
-            self.timeline.lanes.push(Lane { name, is_region: device.is_none(), peaks: Vec::new(), live: 0 });
+            let name = device.map_or(name.to_string(), |device| {
+                format!("{name}, device {device}")
+            });
+            self.timeline.lanes.push(Lane {
+                name,
+                is_region: device.is_none(),
+                peaks: Vec::new(),
+                live: 0,
+            });
             self.timeline.lanes.len() - 1
         })
     }
@@ -84,12 +110,17 @@ impl Analysis for Collector {
                 for change in &step.changes {
                     let (at, added, removed) = match change.action {
                         Action::Created => (step.at, change.span.len(), 0),
-                        Action::Removed => {
-                            (step.at.saturating_add(step.took.unwrap_or(0)), 0, change.span.len())
-                        }
+                        Action::Removed => (
+                            step.at.saturating_add(step.took.unwrap_or(0)),
+                            0,
+                            change.span.len(),
+                        ),
                         _ => continue,
                     };
-                    let lane = self.lane(Some(step.device), &process.origin(change.slot).clause.item().label);
+                    let lane = self.lane(
+                        Some(step.device),
+                        &process.origin(change.slot).clause.item().label,
+                    );
                     self.timeline.change(lane, at, added, removed);
                 }
             }
@@ -105,9 +136,8 @@ impl Analysis for Collector {
                     .for_each(|(lane, size)| self.timeline.change(lane, release.at, 0, size));
             }
             Event::Record(_) => {}
-            Event::Finished => {
-                (0..self.timeline.lanes.len()).for_each(|lane| self.timeline.change(lane, process.now, 0, 0))
-            }
+            Event::Finished => (0..self.timeline.lanes.len())
+                .for_each(|lane| self.timeline.change(lane, process.now, 0, 0)),
         }
     }
 

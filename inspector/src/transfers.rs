@@ -40,14 +40,26 @@ impl Totals {
         self.copies_to_device += other.copies_to_device;
         self.copies_from_device += other.copies_from_device;
         self.bytes_to_device = self.bytes_to_device.saturating_add(other.bytes_to_device);
-        self.bytes_from_device = self.bytes_from_device.saturating_add(other.bytes_from_device);
+        self.bytes_from_device = self
+            .bytes_from_device
+            .saturating_add(other.bytes_from_device);
         self.nanoseconds = self.nanoseconds.saturating_add(other.nanoseconds);
     }
 
     fn copy(to_device: bool, bytes: u64, nanoseconds: u64) -> Self {
         match to_device {
-            true => Self { copies_to_device: 1, bytes_to_device: bytes, nanoseconds, ..Self::default() },
-            false => Self { copies_from_device: 1, bytes_from_device: bytes, nanoseconds, ..Self::default() },
+            true => Self {
+                copies_to_device: 1,
+                bytes_to_device: bytes,
+                nanoseconds,
+                ..Self::default()
+            },
+            false => Self {
+                copies_from_device: 1,
+                bytes_from_device: bytes,
+                nanoseconds,
+                ..Self::default()
+            },
         }
     }
 }
@@ -55,9 +67,22 @@ impl Totals {
 /// Adds up the same directive and variable, and puts the most bytes first.
 pub fn merged(transfers: impl IntoIterator<Item = Transfer>) -> Vec<Transfer> {
     let mut distinct = BTreeMap::new();
-    for Transfer { place, subject, totals } in transfers {
-        let empty = Transfer { place: place.clone(), subject: subject.clone(), totals: Totals::default() };
-        distinct.entry((place.to_string(), subject)).or_insert(empty).totals.add(totals);
+    for Transfer {
+        place,
+        subject,
+        totals,
+    } in transfers
+    {
+        let empty = Transfer {
+            place: place.clone(),
+            subject: subject.clone(),
+            totals: Totals::default(),
+        };
+        distinct
+            .entry((place.to_string(), subject))
+            .or_insert(empty)
+            .totals
+            .add(totals);
     }
     let mut transfers: Vec<Transfer> = distinct.into_values().collect();
     transfers.sort_by_key(|transfer| std::cmp::Reverse(transfer.totals.bytes()));
@@ -74,7 +99,11 @@ impl Transfers {
             subject: subject.to_string(),
             totals: Totals::default(),
         };
-        self.0.entry((site.id, subject.clone())).or_insert_with(empty).totals.add(totals);
+        self.0
+            .entry((site.id, subject.clone()))
+            .or_insert_with(empty)
+            .totals
+            .add(totals);
     }
 }
 
@@ -86,10 +115,15 @@ impl Analysis for Transfers {
             Event::Step(step) => {
                 for change in &step.changes {
                     let totals = match change.action {
-                        Action::Created => {
-                            Totals { allocations: 1, nanoseconds: step.time_for(change), ..Totals::default() }
-                        }
-                        Action::Removed => Totals { removals: 1, ..Totals::default() },
+                        Action::Created => Totals {
+                            allocations: 1,
+                            nanoseconds: step.time_for(change),
+                            ..Totals::default()
+                        },
+                        Action::Removed => Totals {
+                            removals: 1,
+                            ..Totals::default()
+                        },
                         _ if change.is_copy() => Totals::copy(
                             change.action == Action::CopiedIn,
                             change.span.len(),
@@ -101,10 +135,17 @@ impl Analysis for Transfers {
                 }
             }
             Event::Record(omplens_core::trace::Record::Memcpy(copy)) => {
-                let (site, subject) = (process.catalog.call_site(copy.code), "omp_target_memcpy".into());
+                let (site, subject) = (
+                    process.catalog.call_site(copy.code),
+                    "omp_target_memcpy".into(),
+                );
                 for (device, to_device) in [(copy.to_device, true), (copy.from_device, false)] {
                     if process.offloads_to(device.into()) {
-                        self.add(&site, &subject, Totals::copy(to_device, copy.size, copy.took));
+                        self.add(
+                            &site,
+                            &subject,
+                            Totals::copy(to_device, copy.size, copy.took),
+                        );
                     }
                 }
             }

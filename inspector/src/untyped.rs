@@ -35,11 +35,19 @@ impl Analysis for Untyped {
             return;
         }
         module.has_mappings = true;
-        let mapped =
-            step.clauses.iter().filter(|clause| clause.entry().is_mapped() && !clause.map().combined);
-        let undeclared = mapped.filter(|clause| clause.item().is_undeclared && clause.object().is_none());
-        module.undeclared.extend(undeclared.map(|clause| format!("`{}` at {}", clause.label(), site.place)));
-        for change in step.with(Action::Created).filter(|change| change.clause.map().combined) {
+        let mapped = step
+            .clauses
+            .iter()
+            .filter(|clause| clause.entry().is_mapped() && !clause.map().combined);
+        let undeclared =
+            mapped.filter(|clause| clause.item().is_undeclared && clause.object().is_none());
+        module
+            .undeclared
+            .extend(undeclared.map(|clause| format!("`{}` at {}", clause.label(), site.place)));
+        for change in step
+            .with(Action::Created)
+            .filter(|change| change.clause.map().combined)
+        {
             let entry = change.clause.entry();
             let padding = process.table[change.slot].device_offset(entry.begin);
             let end = entry.offset.saturating_add(entry.size);
@@ -51,7 +59,10 @@ impl Analysis for Untyped {
     }
 
     fn output(self) -> Vec<String> {
-        self.modules.into_iter().filter_map(|(path, module)| module.notice(path.as_deref())).collect()
+        self.modules
+            .into_iter()
+            .filter_map(|(path, module)| module.notice(path.as_deref()))
+            .collect()
     }
 }
 
@@ -63,7 +74,9 @@ impl Module {
             false if self.has_mappings => {
                 let advice = "-g would add types, variable names and source lines";
                 (
-                    format!("in {name}, whose types are unknown: {advice}; --search-path finds a debug file"),
+                    format!(
+                        "in {name}, whose types are unknown: {advice}; --search-path finds a debug file"
+                    ),
                     self.structs,
                 )
             }
@@ -74,8 +87,12 @@ impl Module {
             _ => return None,
         };
         let more = (lines.len() > SHOWN).then(|| format!("and {} more", lines.len() - SHOWN));
-        let listed: String =
-            lines.into_iter().take(SHOWN).chain(more).map(|line| format!("\n  {line}")).collect();
+        let listed: String = lines
+            .into_iter()
+            .take(SHOWN)
+            .chain(more)
+            .map(|line| format!("\n  {line}"))
+            .collect();
         Some(format!("alignment was not checked {heading}{listed}"))
     }
 }

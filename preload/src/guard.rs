@@ -21,10 +21,11 @@ pub fn own<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
     }
     let _errno = sys::keep_errno();
     lifecycle::watch_process();
-    let result = sys::without_cancellation(|| catch_unwind(AssertUnwindSafe(work))).unwrap_or_else(|_| {
-        BROKEN.store(true, Relaxed);
-        None
-    });
+    let result =
+        sys::without_cancellation(|| catch_unwind(AssertUnwindSafe(work))).unwrap_or_else(|_| {
+            BROKEN.store(true, Relaxed);
+            None
+        });
     BUSY.set(false);
     result
 }

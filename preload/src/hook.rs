@@ -72,7 +72,8 @@ impl Passed<c_char> {
     }
 
     pub fn text(self) -> Option<String> {
-        self.bytes().map(|bytes| String::from_utf8_lossy(bytes).into_owned())
+        self.bytes()
+            .map(|bytes| String::from_utf8_lossy(bytes).into_owned())
     }
 }
 

@@ -21,7 +21,9 @@ pub fn watch_process() {
         return;
     }
     std::panic::set_hook(Box::new(|panic| {
-        guard::warn_once(format_args!("internal fault; calls are only forwarded from here on: {panic}"));
+        guard::warn_once(format_args!(
+            "internal fault; calls are only forwarded from here on: {panic}"
+        ));
     }));
     // SAFETY: the handlers are functions of a library that is never unloaded.
     unsafe { libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(in_child)) };
@@ -31,8 +33,17 @@ extern "C" fn before_fork() {
     // Other libraries' handlers run while we hold the locks, and must find our hooks passive.
     if !guard::set_busy(true) {
         // The order in which they nest everywhere else.
-        let outer = (deep::MIRROR.lock(), openmp::STATE.lock(), tracker::TRACKER.lock());
-        let locks = (outer, trace::RECORDER.lock(), linker::LINKER.lock(), deep::heap::pause());
+        let outer = (
+            deep::MIRROR.lock(),
+            openmp::STATE.lock(),
+            tracker::TRACKER.lock(),
+        );
+        let locks = (
+            outer,
+            trace::RECORDER.lock(),
+            linker::LINKER.lock(),
+            deep::heap::pause(),
+        );
         HELD.set(Some(ManuallyDrop::new(Box::new(locks))));
     }
 }

@@ -15,7 +15,14 @@ pub fn is_accessible(caller: Caller, begin: u64, size: u64, device: i32) -> bool
     let answer = guard::own(|| {
         let (reason, region) = ask(caller, begin, size, device);
         trace::with(|recorder| {
-            recorder.query(Asked { caller: caller.address(), begin, size, device, reason, region })
+            recorder.query(Asked {
+                caller: caller.address(),
+                begin,
+                size,
+                device,
+                reason,
+                region,
+            })
         });
         Some(reason.is_accessible())
     });
@@ -32,8 +39,16 @@ pub fn ask(caller: Caller, begin: u64, size: u64, device: i32) -> (Reason, Optio
         return (Reason::Host, None);
     }
     let on_gpu = |gpu: Gpu, runtime| {
-        let mut process = Process { gpu, runtime, device, first_region: None };
-        (access::decide(&gpu, span, &mut process), process.first_region)
+        let mut process = Process {
+            gpu,
+            runtime,
+            device,
+            first_region: None,
+        };
+        (
+            access::decide(&gpu, span, &mut process),
+            process.first_region,
+        )
     };
     if let Some(runtime) = Runtime::serving(caller) {
         return match openmp::device(runtime, device) {
@@ -48,10 +63,12 @@ pub fn ask(caller: Caller, begin: u64, size: u64, device: i32) -> (Reason, Optio
     }
     match driver::device_count() {
         Some(count) if (0..count).contains(&device) => on_gpu(driver::gpu(device), None),
-        None if device >= 0 => match on_gpu(Gpu::discrete(Owner::Cuda { ordinal: device }, false), None) {
-            (Reason::Ordinary, region) => (Reason::CudaNotInitialised, region),
-            verdict => verdict,
-        },
+        None if device >= 0 => {
+            match on_gpu(Gpu::discrete(Owner::Cuda { ordinal: device }, false), None) {
+                (Reason::Ordinary, region) => (Reason::CudaNotInitialised, region),
+                verdict => verdict,
+            }
+        }
         _ => (Reason::NoSuchDevice, None),
     }
 }
@@ -68,7 +85,8 @@ impl Process {
     fn tracked(&mut self, address: u64) -> Option<(Span, Memory)> {
         let tracker = TRACKER.lock();
         let (span, block) = tracker.regions.get(address)?;
-        let in_doubt = tracker.teardowns > 0 && block.holder.is_some() && block.memory != Memory::Shadow;
+        let in_doubt =
+            tracker.teardowns > 0 && block.holder.is_some() && block.memory != Memory::Shadow;
         if in_doubt || (block.emulated && matches!(self.gpu.identity, Owner::Cuda { .. })) {
             return None;
         }
@@ -79,7 +97,13 @@ impl Process {
     /// The device copy of a mapping, for which no hook may have seen an allocation.
     fn mapped_copy(&self, address: u64) -> Option<(Span, Memory)> {
         let span = openmp::device_copy_at(self.runtime?, self.device, address)?;
-        Some((span, Memory::Device { owner: self.gpu.identity, context: 0 }))
+        Some((
+            span,
+            Memory::Device {
+                owner: self.gpu.identity,
+                context: 0,
+            },
+        ))
     }
 }
 
@@ -94,12 +118,17 @@ impl AddressSpace for Process {
         }
         let from_driver = || driver::describe(address).map(|(span, block)| (span, block.memory));
         // Once the driver has forgotten a freed block, its address may be anything.
-        self.mapped_copy(address).or_else(|| from_driver().map(|known| tracked.unwrap_or(known)))
+        self.mapped_copy(address)
+            .or_else(|| from_driver().map(|known| tracked.unwrap_or(known)))
     }
 
     fn next_region(&mut self, span: Span) -> Option<u64> {
         let tracker = TRACKER.lock();
-        tracker.regions.overlapping(span).map(|(region, _)| region.begin).find(|begin| *begin > span.begin)
+        tracker
+            .regions
+            .overlapping(span)
+            .map(|(region, _)| region.begin)
+            .find(|begin| *begin > span.begin)
     }
 
     fn is_readable(&mut self, span: Span) -> bool {
@@ -107,10 +136,10 @@ impl AddressSpace for Process {
     }
 
     fn has_peer_access(&mut self, from: Owner, context: u64) -> bool {
-        TRACKER
-            .lock()
-            .peers
-            .iter()
-            .any(|peer| from == Owner::Cuda { ordinal: peer.ordinal } && peer.to == context)
+        TRACKER.lock().peers.iter().any(|peer| {
+            from == Owner::Cuda {
+                ordinal: peer.ordinal,
+            } && peer.to == context
+        })
     }
 }

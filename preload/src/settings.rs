@@ -37,10 +37,14 @@ fn read() -> Settings {
         _ => (switch(text) == Some(false)).then_some(Observe::Off),
     };
     Settings {
-        folder: (folder.as_os_str() != "off").then(|| std::path::absolute(&folder).unwrap_or(folder)),
-        run: setting("OMPLENS_RUN", "a name without `/`", |run| (!run.contains('/')).then(|| run.to_owned())),
+        folder: (folder.as_os_str() != "off")
+            .then(|| std::path::absolute(&folder).unwrap_or(folder)),
+        run: setting("OMPLENS_RUN", "a name without `/`", |run| {
+            (!run.contains('/')).then(|| run.to_owned())
+        }),
         deep: setting("OMPLENS_DEEP", "0 or 1", switch).unwrap_or(false),
-        observe: setting("OMPLENS_OBSERVE", "off, sampled or all", observe).unwrap_or(Observe::Sampled),
+        observe: setting("OMPLENS_OBSERVE", "off, sampled or all", observe)
+            .unwrap_or(Observe::Sampled),
         size_cap: setting("OMPLENS_MAX_SIZE", "a size such as 500M or 4G", size).unwrap_or(1 << 30),
         may_map: setting("OMPLENS_MMAP", "0 or 1", switch).unwrap_or(true),
     }
@@ -50,7 +54,9 @@ fn setting<T>(name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> 
     let text = std::env::var(name).ok().filter(|text| !text.is_empty())?;
     let value = parse(text.trim());
     if value.is_none() {
-        warn_once(format_args!("{name}={text:?} is ignored: expected {expected}"));
+        warn_once(format_args!(
+            "{name}={text:?} is ignored: expected {expected}"
+        ));
     }
     value
 }
@@ -64,9 +70,13 @@ fn switch(text: &str) -> Option<bool> {
 }
 
 fn size(text: &str) -> Option<u64> {
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let (number, unit) = text.split_at(
+        text.find(|c: char| !c.is_ascii_digit())
+            .unwrap_or(text.len()),
+    );
     let unit = unit.trim().to_ascii_uppercase();
-    let power =
-        ["", "K", "M", "G", "T"].iter().position(|known| *known == unit.trim_end_matches(['I', 'B']))?;
+    let power = ["", "K", "M", "G", "T"]
+        .iter()
+        .position(|known| *known == unit.trim_end_matches(['I', 'B']))?;
     number.parse::<u64>().ok()?.checked_mul(1 << (10 * power))
 }

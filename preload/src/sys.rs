@@ -10,7 +10,10 @@ use std::io::{self, BufRead, BufReader};
 
 unsafe extern "C" {
     fn pthread_setcancelstate(state: c_int, previous: *mut c_int) -> c_int;
-    fn _Unwind_Backtrace(step: extern "C" fn(*mut c_void, *mut c_void) -> c_int, data: *mut c_void) -> c_int;
+    fn _Unwind_Backtrace(
+        step: extern "C" fn(*mut c_void, *mut c_void) -> c_int,
+        data: *mut c_void,
+    ) -> c_int;
     fn _Unwind_GetIP(context: *mut c_void) -> usize;
 }
 
@@ -41,8 +44,8 @@ pub fn without_cancellation<T>(work: impl FnOnce() -> T) -> T {
 
 /// Runs a write so that a file-size limit or a closed pipe gives an error instead of a signal.
 pub fn without_signals<T>(write: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-    let before =
-        SigSet::from_iter([Signal::SIGXFSZ, Signal::SIGPIPE]).thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+    let before = SigSet::from_iter([Signal::SIGXFSZ, Signal::SIGPIPE])
+        .thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
     let result = write();
     let raised = match result.as_ref().map_err(io::Error::raw_os_error) {
         Err(Some(libc::EFBIG)) => Some(Signal::SIGXFSZ),
@@ -50,7 +53,10 @@ pub fn without_signals<T>(write: impl FnOnce() -> io::Result<T>) -> io::Result<T
         _ => None,
     };
     if let Some(signal) = raised {
-        let now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        let now = libc::timespec {
+            tv_sec: 0,
+            tv_nsec: 0,
+        };
         // SAFETY: the set and the timeout are valid, and the signal's details are not wanted.
         unsafe { libc::sigtimedwait(SigSet::from(signal).as_ref(), std::ptr::null_mut(), &now) };
     }
@@ -68,7 +74,8 @@ pub fn backtrace() -> Vec<u64> {
     const DEPTH: usize = 24;
     extern "C" fn step(context: *mut c_void, frames: *mut c_void) -> c_int {
         // SAFETY: `frames` is the vector below, and the unwinder passes a live context.
-        let (frames, address) = unsafe { (&mut *frames.cast::<Vec<u64>>(), _Unwind_GetIP(context)) };
+        let (frames, address) =
+            unsafe { (&mut *frames.cast::<Vec<u64>>(), _Unwind_GetIP(context)) };
         frames.push(address as u64);
         c_int::from(frames.len() == DEPTH)
     }
@@ -97,7 +104,14 @@ pub fn live_stack() -> Span {
     });
     BOUNDS.set(Some(bounds));
     let here = &raw const bounds as u64;
-    if bounds.contains(here) { Span { begin: here, ..bounds } } else { Span::default() }
+    if bounds.contains(here) {
+        Span {
+            begin: here,
+            ..bounds
+        }
+    } else {
+        Span::default()
+    }
 }
 
 /// A copy of the program's memory, or `None` where reading it would fault.
@@ -109,11 +123,22 @@ pub fn read_memory(span: Span) -> Option<Vec<u8>> {
     }
     if live_stack().covers(span) {
         // SAFETY: the range lies in the frames of this thread's callers.
-        unsafe { bytes.as_mut_ptr().copy_from(span.begin as *const u8, length) };
+        unsafe {
+            bytes
+                .as_mut_ptr()
+                .copy_from(span.begin as *const u8, length)
+        };
         return Some(bytes);
     }
-    let remote = [RemoteIoVec { base: span.begin as usize, len: length }];
-    let copied = process_vm_readv(nix::unistd::getpid(), &mut [io::IoSliceMut::new(&mut bytes)], &remote);
+    let remote = [RemoteIoVec {
+        base: span.begin as usize,
+        len: length,
+    }];
+    let copied = process_vm_readv(
+        nix::unistd::getpid(),
+        &mut [io::IoSliceMut::new(&mut bytes)],
+        &remote,
+    );
     (copied == Ok(length)).then_some(bytes)
 }
 
@@ -127,13 +152,23 @@ pub fn buffer(length: usize) -> Option<Vec<u8>> {
 
 /// Whether every page of `span` is mapped and readable. No page is touched.
 pub fn is_readable(span: Span) -> bool {
-    let Ok(maps) = std::fs::File::open("/proc/self/maps") else { return false };
+    let Ok(maps) = std::fs::File::open("/proc/self/maps") else {
+        return false;
+    };
     let mut reached = span.begin;
     for line in BufReader::new(maps).split(b'\n').map_while(Result::ok) {
         let line = String::from_utf8_lossy(&line);
         let mut fields = line.split(['-', ' ']);
-        let mut address = || fields.next().and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or(0);
-        let area = Span { begin: address(), end: address() };
+        let mut address = || {
+            fields
+                .next()
+                .and_then(|hex| u64::from_str_radix(hex, 16).ok())
+                .unwrap_or(0)
+        };
+        let area = Span {
+            begin: address(),
+            end: address(),
+        };
         if area.contains(reached) && fields.next().is_some_and(|rights| rights.starts_with('r')) {
             reached = area.end;
         }

@@ -34,7 +34,12 @@ pub struct Block {
 
 impl Block {
     pub fn new(memory: Memory, holder: Option<u64>) -> Self {
-        Self { memory, holder, emulated: false, recorded: None }
+        Self {
+            memory,
+            holder,
+            emulated: false,
+            recorded: None,
+        }
     }
 }
 
@@ -84,33 +89,76 @@ impl Tracker {
         let mut regions = std::mem::take(&mut self.regions);
         regions.remove_if(|block| !block.emulated);
         regions.values_mut().for_each(|block| block.recorded = None);
-        *self = Self { regions, ..Self::new() };
+        *self = Self {
+            regions,
+            ..Self::new()
+        };
     }
 
     /// Adds a region and writes its record.
-    pub fn add(&mut self, span: Span, block: Block, call: &str, stack: &[u64], variable: Option<String>) {
+    pub fn add(
+        &mut self,
+        span: Span,
+        block: Block,
+        call: &str,
+        stack: &[u64],
+        variable: Option<String>,
+    ) {
         let id = self.next_id;
         self.next_id += 1;
-        record_releases(&self.regions.insert(span, Block { recorded: Some(id), ..block }), "unseen");
+        record_releases(
+            &self.regions.insert(
+                span,
+                Block {
+                    recorded: Some(id),
+                    ..block
+                },
+            ),
+            "unseen",
+        );
         trace::with(|recorder| {
-            let stack = stack.iter().filter_map(|address| recorder.code(*address)).collect();
-            let (at, kind, begin, size) = (recorder.now(), block.memory.into(), span.begin, span.len());
-            recorder.write(Region { id, at, kind, begin, size, call: call.into(), stack, variable });
+            let stack = stack
+                .iter()
+                .filter_map(|address| recorder.code(*address))
+                .collect();
+            let (at, kind, begin, size) =
+                (recorder.now(), block.memory.into(), span.begin, span.len());
+            recorder.write(Region {
+                id,
+                at,
+                kind,
+                begin,
+                size,
+                call: call.into(),
+                stack,
+                variable,
+            });
         });
     }
 
     /// Removes everything that ended with a context or module.
     pub fn end_holder(&mut self, holder: u64, call: &'static str) {
-        self.peers.retain(|peer| peer.from != holder && peer.to != holder);
-        self.managed_variables.retain(|variable| variable.module != holder);
-        record_releases(&self.regions.remove_if(|block| block.holder == Some(holder)), call);
+        self.peers
+            .retain(|peer| peer.from != holder && peer.to != holder);
+        self.managed_variables
+            .retain(|variable| variable.module != holder);
+        record_releases(
+            &self.regions.remove_if(|block| block.holder == Some(holder)),
+            call,
+        );
     }
 }
 
 pub fn record_releases(regions: &[(Span, Block)], call: &'static str) {
     let call = OUTER_CALL.get().unwrap_or(call);
     for region in regions.iter().filter_map(|(_, block)| block.recorded) {
-        trace::with(|recorder| recorder.write(Release { region, at: recorder.now(), call: call.into() }));
+        trace::with(|recorder| {
+            recorder.write(Release {
+                region,
+                at: recorder.now(),
+                call: call.into(),
+            })
+        });
     }
 }
 
@@ -145,11 +193,16 @@ pub fn allocate<R: Copy>(
     JUST_ADDED.set(0);
     let result = as_outer_call(call, forward);
     own(|| {
-        let (span, block) = describe(result).filter(|(span, _)| span.begin != 0 && !span.is_empty())?;
-        let stack = (!is_inner_call()).then(|| caller.map_or_else(linker::callers, |caller| vec![caller]));
+        let (span, block) =
+            describe(result).filter(|(span, _)| span.begin != 0 && !span.is_empty())?;
+        let stack =
+            (!is_inner_call()).then(|| caller.map_or_else(linker::callers, |caller| vec![caller]));
         let mut tracker = TRACKER.lock();
         // The hook closest to the driver knows the memory best.
-        let inner = tracker.regions.get(span.begin).filter(|_| JUST_ADDED.get() == span.begin);
+        let inner = tracker
+            .regions
+            .get(span.begin)
+            .filter(|_| JUST_ADDED.get() == span.begin);
         let block = inner.map_or(block, |(_, block)| *block);
         JUST_ADDED.set(span.begin);
         match stack {
@@ -170,7 +223,12 @@ pub enum Remains {
 }
 
 /// Forwards the release of the region at `address`. `forward` gives 0 for success.
-pub fn release(call: &'static str, address: u64, remains: Remains, forward: impl FnOnce() -> i32) -> i32 {
+pub fn release(
+    call: &'static str,
+    address: u64,
+    remains: Remains,
+    forward: impl FnOnce() -> i32,
+) -> i32 {
     release_taken(call, forward, |regions| {
         let taken = regions.remove(address);
         if let Some((span, block)) =
@@ -195,7 +253,9 @@ pub fn release_taken(
             record_releases(&taken, call);
         } else {
             let mut tracker = TRACKER.lock();
-            taken.into_iter().for_each(|(span, block)| drop(tracker.regions.insert(span, block)));
+            taken
+                .into_iter()
+                .for_each(|(span, block)| drop(tracker.regions.insert(span, block)));
         }
         Some(())
     });

@@ -38,22 +38,34 @@ pub struct Done {
 impl From<Output> for Done {
     fn from(output: Output) -> Self {
         use std::os::unix::process::ExitStatusExt;
-        let status = output.status.code().unwrap_or_else(|| 128 + output.status.signal().unwrap());
+        let status = output
+            .status
+            .code()
+            .unwrap_or_else(|| 128 + output.status.signal().unwrap());
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Self { status, stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Self {
+            status,
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
     }
 }
 
 impl Done {
     #[track_caller]
     pub fn succeeded(self) -> Self {
-        assert_eq!(self.status, 0, "stdout: {}\nstderr: {}", self.stdout, self.stderr);
+        assert_eq!(
+            self.status, 0,
+            "stdout: {}\nstderr: {}",
+            self.stdout, self.stderr
+        );
         self
     }
 
     #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {}", self.stderr))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error}: {}", self.stderr))
     }
 }
 
@@ -66,7 +78,10 @@ impl Finish for Command {
     fn finish(&mut self) -> Done {
         self.output()
             .unwrap_or_else(|error| {
-                panic!("{:?}: {error}; scripts/test installs the tools", self.get_program())
+                panic!(
+                    "{:?}: {error}; scripts/test installs the tools",
+                    self.get_program()
+                )
             })
             .into()
     }
@@ -80,7 +95,15 @@ pub fn omplens() -> Command {
 
 pub fn library() -> &'static str {
     static PATH: std::sync::OnceLock<String> = std::sync::OnceLock::new();
-    PATH.get_or_init(|| omplens().arg("preload-path").finish().succeeded().stdout.trim().into())
+    PATH.get_or_init(|| {
+        omplens()
+            .arg("preload-path")
+            .finish()
+            .succeeded()
+            .stdout
+            .trim()
+            .into()
+    })
 }
 
 /// A command line with its environment.
@@ -93,15 +116,21 @@ pub struct Program {
 
 impl Program {
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), arguments: Vec::new(), variables: Vec::new() }
+        Self {
+            path: path.into(),
+            arguments: Vec::new(),
+            variables: Vec::new(),
+        }
     }
 
     pub fn on(self, llvm: u32) -> Self {
-        self.libraries(runtime(llvm)).env("OMP_TARGET_OFFLOAD", "mandatory")
+        self.libraries(runtime(llvm))
+            .env("OMP_TARGET_OFFLOAD", "mandatory")
     }
 
     pub fn args<T: ToString>(mut self, arguments: impl IntoIterator<Item = T>) -> Self {
-        self.arguments.extend(arguments.into_iter().map(|argument| argument.to_string()));
+        self.arguments
+            .extend(arguments.into_iter().map(|argument| argument.to_string()));
         self
     }
 
@@ -119,15 +148,32 @@ impl Program {
     }
 
     fn extend(self, name: &str, item: &str) -> Self {
-        let earlier =
-            self.variables.iter().rfind(|(known, _)| known == name).map(|(_, list)| format!("{list}:"));
+        let earlier = self
+            .variables
+            .iter()
+            .rfind(|(known, _)| known == name)
+            .map(|(_, list)| format!("{list}:"));
         self.env(name, earlier.unwrap_or_default() + item)
     }
 
     /// The same, started by another program.
-    pub fn behind<T: ToString>(self, starter: &str, arguments: impl IntoIterator<Item = T>) -> Self {
-        let Self { path, arguments: own, variables } = self;
-        Self { variables, ..Self::new(starter) }.args(arguments).args([text(path)]).args(own)
+    pub fn behind<T: ToString>(
+        self,
+        starter: &str,
+        arguments: impl IntoIterator<Item = T>,
+    ) -> Self {
+        let Self {
+            path,
+            arguments: own,
+            variables,
+        } = self;
+        Self {
+            variables,
+            ..Self::new(starter)
+        }
+        .args(arguments)
+        .args([text(path)])
+        .args(own)
     }
 
     pub fn command(&self) -> Command {
@@ -148,8 +194,13 @@ impl Program {
     pub fn preloaded(&self) -> Run {
         let folder = scratch();
         let mut program = self.clone().preload(library());
-        program.variables.insert(0, ("OMPLENS_TRACE".into(), text(&folder)));
-        Run { done: program.bare(), folder }
+        program
+            .variables
+            .insert(0, ("OMPLENS_TRACE".into(), text(&folder)));
+        Run {
+            done: program.bare(),
+            folder,
+        }
     }
 
     /// Under `omplens run`.
@@ -157,7 +208,10 @@ impl Program {
         let folder = scratch();
         let path = text(&folder);
         Run {
-            done: self.clone().behind(OMPLENS, [&["run", "-o", &path], options, &["--"]].concat()).bare(),
+            done: self
+                .clone()
+                .behind(OMPLENS, [&["run", "-o", &path], options, &["--"]].concat())
+                .bare(),
             folder,
         }
     }
@@ -171,17 +225,29 @@ pub struct Run {
 impl Run {
     #[track_caller]
     pub fn succeeded(self) -> Self {
-        Self { done: self.done.succeeded(), folder: self.folder }
+        Self {
+            done: self.done.succeeded(),
+            folder: self.folder,
+        }
     }
 
     pub fn traces(&self) -> Vec<PathBuf> {
-        let files = self.folder.path().read_dir().unwrap().map(|entry| entry.unwrap().path());
-        files.filter(|file| file.extension() == Some(OsStr::new("jsonl"))).collect()
+        let files = self
+            .folder
+            .path()
+            .read_dir()
+            .unwrap()
+            .map(|entry| entry.unwrap().path());
+        files
+            .filter(|file| file.extension() == Some(OsStr::new("jsonl")))
+            .collect()
     }
 
     /// The one trace's text.
     pub fn trace(&self) -> String {
-        let [trace] = &self.traces()[..] else { panic!("{:?}: {}", self.traces(), self.done.stderr) };
+        let [trace] = &self.traces()[..] else {
+            panic!("{:?}: {}", self.traces(), self.done.stderr)
+        };
         std::fs::read_to_string(trace).unwrap()
     }
 
@@ -205,17 +271,28 @@ impl Run {
     /// The findings of one rule.
     #[track_caller]
     pub fn findings(&self, rule: &str) -> Vec<Value> {
-        list(&self.report()["findings"]).iter().filter(|finding| finding["rule"] == rule).cloned().collect()
+        list(&self.report()["findings"])
+            .iter()
+            .filter(|finding| finding["rule"] == rule)
+            .cloned()
+            .collect()
     }
 
     /// "severity rule subject" for each error and warning.
     #[track_caller]
     pub fn faults(&self) -> Vec<String> {
         let report = self.report();
-        let faults = list(&report["findings"]).iter().filter(|finding| finding["severity"] != "note");
+        let faults = list(&report["findings"])
+            .iter()
+            .filter(|finding| finding["severity"] != "note");
         faults
             .map(|it| {
-                format!("{} {} {}", string(&it["severity"]), string(&it["rule"]), string(&it["subject"]))
+                format!(
+                    "{} {} {}",
+                    string(&it["severity"]),
+                    string(&it["rule"]),
+                    string(&it["subject"])
+                )
             })
             .collect()
     }
@@ -226,22 +303,31 @@ impl Run {
 }
 
 pub fn kernels_and_completeness(report: &Value) -> (u64, bool) {
-    (number(&report["summary"]["kernels"]), report["summary"]["complete"] == true)
+    (
+        number(&report["summary"]["kernels"]),
+        report["summary"]["complete"] == true,
+    )
 }
 
 #[track_caller]
 pub fn list(value: &Value) -> &[Value] {
-    value.as_array().unwrap_or_else(|| panic!("no list: {value}"))
+    value
+        .as_array()
+        .unwrap_or_else(|| panic!("no list: {value}"))
 }
 
 #[track_caller]
 pub fn string(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("no string: {value}"))
+    value
+        .as_str()
+        .unwrap_or_else(|| panic!("no string: {value}"))
 }
 
 #[track_caller]
 pub fn number(value: &Value) -> u64 {
-    value.as_u64().unwrap_or_else(|| panic!("no number: {value}"))
+    value
+        .as_u64()
+        .unwrap_or_else(|| panic!("no number: {value}"))
 }
 
 #[track_caller]
@@ -252,7 +338,10 @@ pub fn assert_contains(text: &str, expected: &str) {
 /// The number after `NAME=` in one of the runtime's `LIBOMPTARGET_INFO` lines.
 pub fn info_field(line: &str, name: &str) -> Option<u64> {
     let value = line.split_once(&format!(" {name}="))?.1.split(',').next()?;
-    value.strip_prefix("0x").map_or_else(|| value.parse().ok(), |hex| u64::from_str_radix(hex, 16).ok())
+    value.strip_prefix("0x").map_or_else(
+        || value.parse().ok(),
+        |hex| u64::from_str_radix(hex, 16).ok(),
+    )
 }
 
 /// A size for a seeded test: its default in CI, and more on request.

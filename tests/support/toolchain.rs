@@ -8,9 +8,16 @@ pub const VERSIONS: [u32; 5] = [14, 15, 16, 19, 22];
 
 pub fn tool(relative: &str) -> PathBuf {
     let variable = |name| std::env::var_os(name).map(PathBuf::from);
-    let cache = variable("XDG_CACHE_HOME").unwrap_or_else(|| variable("HOME").unwrap().join(".cache"));
-    let path = variable("OMPLENS_TOOLS").unwrap_or(cache.join("omplens-tools")).join(relative);
-    assert!(path.exists(), "{} is missing; scripts/test installs it", path.display());
+    let cache =
+        variable("XDG_CACHE_HOME").unwrap_or_else(|| variable("HOME").unwrap().join(".cache"));
+    let path = variable("OMPLENS_TOOLS")
+        .unwrap_or(cache.join("omplens-tools"))
+        .join(relative);
+    assert!(
+        path.exists(),
+        "{} is missing; scripts/test installs it",
+        path.display()
+    );
     path
 }
 
@@ -38,20 +45,37 @@ fn cached(name: &str, key: &[u8], make: impl FnOnce(&Path)) -> PathBuf {
 
 /// A source file with this content.
 pub fn source(name: &str, content: &str) -> PathBuf {
-    cached(name, content.as_bytes(), |path| std::fs::write(path, content).unwrap())
+    cached(name, content.as_bytes(), |path| {
+        std::fs::write(path, content).unwrap()
+    })
 }
 
 /// Runs a compiler with `-o`, unless it has been run on the same inputs.
 pub fn build(name: &str, compiler: &mut Command) -> PathBuf {
     let headers = ["programs/expect.h", "cuda/driver.h"].map(fixture);
-    let inputs =
-        compiler.get_args().map(PathBuf::from).chain(headers).filter_map(|file| std::fs::read(file).ok());
-    let key = [format!("{compiler:?}").into_bytes()].into_iter().chain(inputs).flatten().collect::<Vec<_>>();
-    cached(name, &key, |path| drop(compiler.arg("-o").arg(path).finish().succeeded()))
+    let inputs = compiler
+        .get_args()
+        .map(PathBuf::from)
+        .chain(headers)
+        .filter_map(|file| std::fs::read(file).ok());
+    let key = [format!("{compiler:?}").into_bytes()]
+        .into_iter()
+        .chain(inputs)
+        .flatten()
+        .collect::<Vec<_>>();
+    cached(name, &key, |path| {
+        drop(compiler.arg("-o").arg(path).finish().succeeded())
+    })
 }
 
 pub fn gcc(name: &str, source: &Path, flags: &[&str]) -> PathBuf {
-    build(name, Command::new("gcc").args(["-g", "-fPIC", "-pthread"]).arg(source).args(flags))
+    build(
+        name,
+        Command::new("gcc")
+            .args(["-g", "-fPIC", "-pthread"])
+            .arg(source)
+            .args(flags),
+    )
 }
 
 /// The compiler for a source file, set up for a version's runtime but with no offload target yet.
@@ -77,11 +101,23 @@ pub fn openmp_compiler(llvm: u32, source: &Path) -> Command {
             env!("CARGO_TARGET_TMPDIR"),
         ]);
     } else {
-        let headers = lib.join("clang").read_dir().unwrap().next().unwrap().unwrap().path().join("include");
+        let headers = lib
+            .join("clang")
+            .read_dir()
+            .unwrap()
+            .next()
+            .unwrap()
+            .unwrap()
+            .path()
+            .join("include");
         command.args(["-fopenmp-version=51", "-w", "-isystem", &text(headers)]);
     }
-    command.args(["-fopenmp", &format!("-L{}", text(&lib))]).arg(source);
-    command.env("LIBRARY_PATH", lib).env("PATH", format!("/usr/lib/llvm-{llvm}/bin:/usr/bin:/bin"));
+    command
+        .args(["-fopenmp", &format!("-L{}", text(&lib))])
+        .arg(source);
+    command
+        .env("LIBRARY_PATH", lib)
+        .env("PATH", format!("/usr/lib/llvm-{llvm}/bin:/usr/bin:/bin"));
     command
 }
 
@@ -94,13 +130,21 @@ pub fn compiler(llvm: u32, source: &Path) -> Command {
 
 pub fn offload(llvm: u32, source: &Path, flags: &[&str]) -> Program {
     let name = source.file_stem().unwrap().to_str().unwrap();
-    let name = if flags.contains(&"-shared") { format!("lib{name}.so") } else { name.into() };
+    let name = if flags.contains(&"-shared") {
+        format!("lib{name}.so")
+    } else {
+        name.into()
+    };
     Program::new(build(&name, compiler(llvm, source).args(flags))).on(llvm)
 }
 
 /// A program from `tests/programs`, with debug information.
 pub fn program(llvm: u32, name: &str, flags: &[&str]) -> Program {
-    offload(llvm, &fixture("programs").join(name), &[&["-g"], flags].concat())
+    offload(
+        llvm,
+        &fixture("programs").join(name),
+        &[&["-g"], flags].concat(),
+    )
 }
 
 /// A program from a text, with debug information.
@@ -114,8 +158,11 @@ pub fn storm(regions: u32) -> Program {
 
 /// The stand-in driver, whose folder has it under both of the real one's names.
 pub fn driver() -> PathBuf {
-    let driver =
-        gcc("libcuda.so.1", &fixture("cuda/driver.c"), &["-shared", "-Wl,-Bsymbolic,-soname,libcuda.so.1"]);
+    let driver = gcc(
+        "libcuda.so.1",
+        &fixture("cuda/driver.c"),
+        &["-shared", "-Wl,-Bsymbolic,-soname,libcuda.so.1"],
+    );
     let _ = std::os::unix::fs::symlink("libcuda.so.1", driver.with_file_name("libcuda.so"));
     driver
 }
@@ -138,7 +185,10 @@ pub fn patched(path: &Path, name: &str, change: impl FnOnce(&mut Vec<u8>)) -> Pa
     cached(name, &bytes, |copy| {
         let plain = copy.with_file_name("bytes");
         std::fs::write(&plain, &bytes).unwrap();
-        Command::new("install").args([&plain, copy]).finish().succeeded();
+        Command::new("install")
+            .args([&plain, copy])
+            .finish()
+            .succeeded();
     })
 }
 
@@ -150,8 +200,10 @@ impl Program {
     /// Labels the embedded image as sm_90, so that the real CUDA plugin takes it to the stand-in driver.
     pub fn on_cuda(mut self) -> Self {
         self.path = patched(&self.path, "sm90", |bytes| {
-            let image =
-                4 + bytes[4..].windows(7).position(|window| window == b"\x7fELF\x02\x01\x01").unwrap();
+            let image = 4 + bytes[4..]
+                .windows(7)
+                .position(|window| window == b"\x7fELF\x02\x01\x01")
+                .unwrap();
             bytes[image + 7..][..2].copy_from_slice(&[51, 7]);
             bytes[image + 18..][..2].copy_from_slice(&190u16.to_le_bytes());
             bytes[image + 48..][..4].copy_from_slice(&0x55au32.to_le_bytes());

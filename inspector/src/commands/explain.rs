@@ -12,10 +12,16 @@ pub struct Options {
 impl Options {
     pub fn run(self) -> Result<()> {
         let row = |rule: &&rules::Rule| {
-            vec![rule.name.into(), if rule.needs_deep { "--deep" } else { "" }.into(), rule.summary().into()]
+            vec![
+                rule.name.into(),
+                if rule.needs_deep { "--deep" } else { "" }.into(),
+                rule.summary().into(),
+            ]
         };
         let page = match self.rule.as_deref() {
-            None => text::table(&rules::ALL.iter().map(row).collect::<Vec<_>>(), &[]).join("\n") + "\n",
+            None => {
+                text::table(&rules::ALL.iter().map(row).collect::<Vec<_>>(), &[]).join("\n") + "\n"
+            }
             Some("all") => [include_str!("../rules/manual/introduction.md")]
                 .into_iter()
                 .chain(rules::ALL.iter().map(|rule| rule.manual))

@@ -40,7 +40,10 @@ impl Options {
                 (None, _) => writeln!(stream.out.borrow_mut(), "\n]}}"),
             }
         })?;
-        outcome?.iter().flat_map(|(summary, ())| &summary.notices).for_each(|notice| complain(notice));
+        outcome?
+            .iter()
+            .flat_map(|(summary, ())| &summary.notices)
+            .for_each(|notice| complain(notice));
         Ok(())
     }
 }
@@ -69,7 +72,8 @@ impl Stream<'_> {
             ","
         };
         if !self.failed() {
-            self.failure.set(write!(self.out.borrow_mut(), "{before}\n{event}").err());
+            self.failure
+                .set(write!(self.out.borrow_mut(), "{before}\n{event}").err());
         }
     }
 }
@@ -98,7 +102,11 @@ impl<'a, 'b> Tracks<'a, 'b> {
 
     fn time(&self, process: &Process, at: u64) -> f64 {
         let started = process.header.started;
-        let origin = self.stream.origin.get().unwrap_or((started / DAY).saturating_sub(1) * DAY);
+        let origin = self
+            .stream
+            .origin
+            .get()
+            .unwrap_or((started / DAY).saturating_sub(1) * DAY);
         self.stream.origin.set(Some(origin));
         started.saturating_sub(origin) as f64 + at as f64 / 1000.0
     }
@@ -116,7 +124,10 @@ impl<'a, 'b> Tracks<'a, 'b> {
     }
 
     fn device_track(&mut self, device: i64, from: u64, until: u64) -> u64 {
-        let free = self.lanes.iter().position(|(owner, busy_until)| *owner == device && *busy_until <= from);
+        let free = self
+            .lanes
+            .iter()
+            .position(|(owner, busy_until)| *owner == device && *busy_until <= from);
         let lane = free.unwrap_or_else(|| {
             self.name(
                 "thread_name",
@@ -130,27 +141,44 @@ impl<'a, 'b> Tracks<'a, 'b> {
         FIRST_DEVICE_TRACK + lane as u64
     }
 
-    fn slice(&self, process: &Process, track: u64, name: &str, (at, took): (u64, u64), details: &Value) {
+    fn slice(
+        &self,
+        process: &Process,
+        track: u64,
+        name: &str,
+        (at, took): (u64, u64),
+        details: &Value,
+    ) {
         let (ts, dur) = (self.time(process, at), took as f64 / 1000.0);
         self.stream.write(&json!({"ph": "X", "name": name, "pid": self.pid, "tid": track, "ts": ts, "dur": dur, "args": details}));
     }
 
     fn construct(&mut self, process: &Process, step: &Step) {
-        let total =
-            |action| step.with(action).fold(0, |total: u64, change| total.saturating_add(change.span.len()));
+        let total = |action| {
+            step.with(action).fold(0, |total: u64, change| {
+                total.saturating_add(change.span.len())
+            })
+        };
         let took = step.took.unwrap_or(process.now.saturating_sub(step.at));
-        let (name, end) =
-            (format!("{} {}", step.site().directive(), step.site().place), step.at.saturating_add(took));
+        let (name, end) = (
+            format!("{} {}", step.site().directive(), step.site().place),
+            step.at.saturating_add(took),
+        );
         let details = json!({"device": step.device, "bytes to the device": total(Action::CopiedIn), "bytes from the device": total(Action::CopiedOut), "returned": step.took.is_some()});
         let tracks = [
             Some(self.thread_track(step.thread)),
-            process.offloads_to(step.device).then(|| self.device_track(step.device, step.at, end)),
+            process
+                .offloads_to(step.device)
+                .then(|| self.device_track(step.device, step.at, end)),
         ];
         tracks
             .into_iter()
             .flatten()
             .for_each(|track| self.slice(process, track, &name, (step.at, took), &details));
-        for (at, added, removed) in [(step.at, total(Action::Created), 0), (end, 0, total(Action::Removed))] {
+        for (at, added, removed) in [
+            (step.at, total(Action::Created), 0),
+            (end, 0, total(Action::Removed)),
+        ] {
             if added != removed {
                 let mapped = self.mapped.entry(step.device).or_default();
                 *mapped = mapped.saturating_add(added).saturating_sub(removed);
@@ -173,9 +201,14 @@ impl Analysis for Tracks<'_, '_> {
             Event::Step(step) => self.construct(process, step),
             Event::Record(Record::Memcpy(copy)) => {
                 let track = self.thread_track(copy.thread);
-                let details =
-                    json!({"bytes": copy.size, "from device": copy.from_device, "to device": copy.to_device});
-                self.slice(process, track, "omp_target_memcpy", (copy.at, copy.took), &details);
+                let details = json!({"bytes": copy.size, "from device": copy.from_device, "to device": copy.to_device});
+                self.slice(
+                    process,
+                    track,
+                    "omp_target_memcpy",
+                    (copy.at, copy.took),
+                    &details,
+                );
             }
             Event::Record(Record::Region(region)) => {
                 self.instant(
@@ -185,9 +218,12 @@ impl Analysis for Tracks<'_, '_> {
                     &json!({"region": region.id, "kind": region.kind.name(), "bytes": region.size}),
                 );
             }
-            Event::Record(Record::Release(release)) => {
-                self.instant(process, release.at, &release.call, &json!({"region": release.region}))
-            }
+            Event::Record(Record::Release(release)) => self.instant(
+                process,
+                release.at,
+                &release.call,
+                &json!({"region": release.region}),
+            ),
             Event::Record(Record::Query(query)) => {
                 self.instant(
                     process,

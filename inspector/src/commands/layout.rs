@@ -29,16 +29,31 @@ struct Page {
 impl Options {
     pub fn run(self) -> Result<()> {
         let mut traces = self.traces.open()?;
-        let known =
-            || format!("--llvm takes a version from {} to {}", Llvm::OLDEST.major(), Llvm::NEWEST.major());
-        traces.simulated = self.llvm.map(|major| Llvm::new(major).with_context(known)).transpose()?;
-        let (summaries, drawn): (Vec<_>, Vec<_>) = traces.analyse(Collector::default)?.into_iter().unzip();
+        let known = || {
+            format!(
+                "--llvm takes a version from {} to {}",
+                Llvm::OLDEST.major(),
+                Llvm::NEWEST.major()
+            )
+        };
+        traces.simulated = self
+            .llvm
+            .map(|major| Llvm::new(major).with_context(known))
+            .transpose()?;
+        let (summaries, drawn): (Vec<_>, Vec<_>) =
+            traces.analyse(Collector::default)?.into_iter().unzip();
         let notices = summaries
             .into_iter()
             .flat_map(|summary| summary.notices)
             .chain(traces.debug_info.problems())
             .collect();
-        self.format.print(&Page { layouts: merged(drawn.into_iter().flatten()), notices }, lines)
+        self.format.print(
+            &Page {
+                layouts: merged(drawn.into_iter().flatten()),
+                notices,
+            },
+            lines,
+        )
     }
 }
 
@@ -46,9 +61,17 @@ fn lines(page: &Page) -> Vec<String> {
     let mut lines = Vec::new();
     for drawn in &page.layouts {
         let Drawn { layout, count, .. } = drawn;
-        lines.push(format!("{}: `{}`, allocated {}", layout.place, layout.subject, counted(*count, "time")));
+        lines.push(format!(
+            "{}: `{}`, allocated {}",
+            layout.place,
+            layout.subject,
+            counted(*count, "time")
+        ));
         lines.extend(
-            picture::full(layout).into_iter().chain([drawn.verdict()]).map(|line| format!("  {line}")),
+            picture::full(layout)
+                .into_iter()
+                .chain([drawn.verdict()])
+                .map(|line| format!("  {line}")),
         );
         lines.push(String::new());
     }

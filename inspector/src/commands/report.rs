@@ -44,22 +44,30 @@ impl Options {
     pub fn run(self) -> Result<ExitCode> {
         let (traces, silence) = (self.traces.open()?, self.silence.load()?);
         let (report, drawings) = match self.format {
-            Format::Html => {
-                Report::with(&traces, &silence, <(layout::Collector, timeline::Collector)>::default)?
-            }
+            Format::Html => Report::with(
+                &traces,
+                &silence,
+                <(layout::Collector, timeline::Collector)>::default,
+            )?,
             _ => (Report::new(&traces, &silence)?, Vec::new()),
         };
         output(|out| match self.format {
             Format::Text => Terminal::new(out, &std::io::stdout())
                 .report(&report, self.notes || self.fail_on == Severity::Note),
             Format::Json => render::json(out, &report),
-            Format::Sarif => render::json(out, &render::sarif::log(&report, &std::env::current_dir()?)),
+            Format::Sarif => {
+                render::json(out, &render::sarif::log(&report, &std::env::current_dir()?))
+            }
             Format::Html => {
                 let (layouts, timelines): (Vec<_>, Vec<_>) = drawings.into_iter().unzip();
                 writeln!(
                     out,
                     "{}",
-                    render::html::page(&report, &layout::merged(layouts.into_iter().flatten()), &timelines)
+                    render::html::page(
+                        &report,
+                        &layout::merged(layouts.into_iter().flatten()),
+                        &timelines
+                    )
                 )
             }
         })?;

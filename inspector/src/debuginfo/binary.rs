@@ -33,16 +33,25 @@ fn key(unit: &Unit) -> usize {
 impl Binary {
     pub fn new(elf: Elf, search: &[PathBuf]) -> Self {
         let path = elf.path.clone();
-        let elf = (!elf.has_dwarf()).then(|| elf.debug_file(search)).flatten().unwrap_or(elf);
+        let elf = (!elf.has_dwarf())
+            .then(|| elf.debug_file(search))
+            .flatten()
+            .unwrap_or(elf);
         let sections = elf.dwarf();
         let code = elf
             .file
             .symbols()
             .chain(elf.file.dynamic_symbols())
             .filter(|symbol| symbol.kind() == SymbolKind::Text);
-        let named = code.filter(|symbol| symbol.size() > 0).filter_map(|symbol| {
-            Some(object::SymbolMapName::new(symbol.address(), symbol.size(), symbol.name().ok()?))
-        });
+        let named = code
+            .filter(|symbol| symbol.size() > 0)
+            .filter_map(|symbol| {
+                Some(object::SymbolMapName::new(
+                    symbol.address(),
+                    symbol.size(),
+                    symbol.name().ok()?,
+                ))
+            });
         Self {
             path,
             search: search.into(),
@@ -59,18 +68,34 @@ impl Binary {
 
     /// The source places of an instruction, from the innermost inlined function outwards.
     pub fn frames(&self, address: u64) -> Vec<Place> {
-        let symbol = self.functions.containing(address).map(|symbol| demangled(symbol.name()));
+        let symbol = self
+            .functions
+            .containing(address)
+            .map(|symbol| demangled(symbol.name()));
         let directory = self.unit_covering(address).and_then(Unit::directory);
         let mut places = Vec::new();
-        let mut frames =
-            self.lines.as_ref().and_then(|lines| lines.find_frames(address).skip_all_loads().ok());
+        let mut frames = self
+            .lines
+            .as_ref()
+            .and_then(|lines| lines.find_frames(address).skip_all_loads().ok());
         while let Some(Ok(Some(frame))) = frames.as_mut().map(|frames| frames.next()) {
-            let function = frame.function.and_then(|function| Some(demangled(&function.raw_name().ok()?)));
-            let (file, line, column) =
-                frame.location.map_or((None, None, None), |at| (at.file, at.line, at.column));
-            let as_given = |file| Path::new(file).strip_prefix(directory.as_ref()?).ok()?.to_str();
+            let function = frame
+                .function
+                .and_then(|function| Some(demangled(&function.raw_name().ok()?)));
+            let (file, line, column) = frame
+                .location
+                .map_or((None, None, None), |at| (at.file, at.line, at.column));
+            let as_given = |file| {
+                Path::new(file)
+                    .strip_prefix(directory.as_ref()?)
+                    .ok()?
+                    .to_str()
+            };
             let file = file.map(|file| as_given(file).unwrap_or(file).to_owned());
-            let (line, column) = (line.filter(|line| *line != 0), column.filter(|column| *column != 0));
+            let (line, column) = (
+                line.filter(|line| *line != 0),
+                column.filter(|column| *column != 0),
+            );
             let function = function.or_else(|| symbol.clone());
             places.push(Place {
                 file,
@@ -82,13 +107,19 @@ impl Binary {
             });
         }
         if places.is_empty() {
-            places.push(Place { function: symbol, ..Place::default() });
+            places.push(Place {
+                function: symbol,
+                ..Place::default()
+            });
         }
         places
     }
 
     fn unit_covering(&self, address: u64) -> Option<&'static Unit> {
-        self.sections.units().iter().find(|unit| unit.root().is_some_and(|root| root.covers(address)))
+        self.sections
+            .units()
+            .iter()
+            .find(|unit| unit.root().is_some_and(|root| root.covers(address)))
     }
 
     /// The unit that describes the code at `address`.
@@ -102,7 +133,10 @@ impl Binary {
     }
 
     pub fn index(&mut self, unit: &'static Unit) -> Arc<Index> {
-        self.indexes.entry(key(unit)).or_insert_with(|| Index::new(unit).into()).clone()
+        self.indexes
+            .entry(key(unit))
+            .or_insert_with(|| Index::new(unit).into())
+            .clone()
     }
 
     /// The type under all aliases, from the unit that defines it: C++ compilers describe a class once.
@@ -111,20 +145,24 @@ impl Binary {
         let name = die
             .has(gimli::DW_AT_declaration)
             .then(|| self.index(die.unit).declared.get(&die.offset()).cloned());
-        name.flatten().and_then(|name| self.definition(&format!("struct {name}"))).unwrap_or(die)
+        name.flatten()
+            .and_then(|name| self.definition(&format!("struct {name}")))
+            .unwrap_or(die)
     }
 
     /// A variable that the directive's own unit only declares `extern`.
     pub fn global(&mut self, name: &str) -> Option<Die> {
         let mangled = format!("{}{name}E", name.len());
-        let is_it =
-            |symbol: &str| symbol == name || (symbol.starts_with("_ZN") && symbol.ends_with(&mangled));
+        let is_it = |symbol: &str| {
+            symbol == name || (symbol.starts_with("_ZN") && symbol.ends_with(&mangled))
+        };
         let mut data = self
             .elf
             .file
             .symbols()
             .filter(|symbol| symbol.kind() == SymbolKind::Data && symbol.is_definition());
-        data.any(|symbol| symbol.name().is_ok_and(is_it)).then(|| self.definition(name))?
+        data.any(|symbol| symbol.name().is_ok_and(is_it))
+            .then(|| self.definition(name))?
     }
 
     fn definition(&mut self, name: &str) -> Option<Die> {
@@ -138,9 +176,9 @@ impl Binary {
                         gimli::DW_TAG_variable if die.has(gimli::DW_AT_external) => {
                             die.name().map(str::to_owned)
                         }
-                        _ if die.is_struct() => {
-                            die.name().map(|name| format!("struct {}", scope::qualified(ancestors, name)))
-                        }
+                        _ if die.is_struct() => die
+                            .name()
+                            .map(|name| format!("struct {}", scope::qualified(ancestors, name))),
                         _ => None,
                     };
                     definitions.extend(name.map(|name| (name, (unit, die.offset()))));
@@ -148,6 +186,9 @@ impl Binary {
             }
             self.definitions = Some(definitions);
         }
-        self.definitions.as_ref()?.get(name).and_then(|(unit, offset)| unit.at(*offset))
+        self.definitions
+            .as_ref()?
+            .get(name)
+            .and_then(|(unit, offset)| unit.at(*offset))
     }
 }

@@ -34,7 +34,12 @@ impl Sections {
             let headers = std::iter::from_fn(|| units.next().ok()?)
                 .chain(std::iter::from_fn(|| type_units.next().ok()?));
             headers
-                .filter_map(|header| Some(Unit { sections: self, raw: self.dwarf.unit(header).ok()? }))
+                .filter_map(|header| {
+                    Some(Unit {
+                        sections: self,
+                        raw: self.dwarf.unit(header).ok()?,
+                    })
+                })
                 .collect()
         })
     }
@@ -42,21 +47,30 @@ impl Sections {
     fn type_by_signature(&'static self, signature: u64) -> Option<Die> {
         let by_signature = self.by_signature.get_or_init(|| {
             let entry = |unit: &'static Unit| match unit.raw.header.type_() {
-                gimli::UnitType::Type { type_signature, type_offset }
-                | gimli::UnitType::SplitType { type_signature, type_offset } => {
-                    Some((type_signature.0, (unit, type_offset)))
+                gimli::UnitType::Type {
+                    type_signature,
+                    type_offset,
                 }
+                | gimli::UnitType::SplitType {
+                    type_signature,
+                    type_offset,
+                } => Some((type_signature.0, (unit, type_offset))),
                 _ => None,
             };
             self.units().iter().filter_map(entry).collect()
         });
-        by_signature.get(&signature).and_then(|(unit, offset)| unit.at(*offset))
+        by_signature
+            .get(&signature)
+            .and_then(|(unit, offset)| unit.at(*offset))
     }
 }
 
 impl Unit {
     pub fn at(&'static self, offset: UnitOffset) -> Option<Die> {
-        Some(Die { unit: self, entry: self.raw.entry(offset).ok()? })
+        Some(Die {
+            unit: self,
+            entry: self.raw.entry(offset).ok()?,
+        })
     }
 
     pub fn root(&'static self) -> Option<Die> {
@@ -65,8 +79,13 @@ impl Unit {
 
     /// Visits every entry in order, with its depth.
     pub fn walk(&'static self, mut visit: impl FnMut(usize, &Die)) {
-        let Ok(mut entries) = self.raw.entries_raw(None) else { return };
-        let mut die = Die { unit: self, entry: gimli::DebuggingInformationEntry::null() };
+        let Ok(mut entries) = self.raw.entries_raw(None) else {
+            return;
+        };
+        let mut die = Die {
+            unit: self,
+            entry: gimli::DebuggingInformationEntry::null(),
+        };
         while !entries.is_empty() {
             match entries.read_entry(&mut die.entry) {
                 Ok(true) => visit(die.entry.depth().max(0) as usize, &die),
@@ -77,7 +96,9 @@ impl Unit {
     }
 
     pub fn directory(&self) -> Option<String> {
-        self.raw.comp_dir.map(|directory| directory.to_string_lossy().into_owned())
+        self.raw
+            .comp_dir
+            .map(|directory| directory.to_string_lossy().into_owned())
     }
 }
 
@@ -112,8 +133,12 @@ impl Die {
     }
 
     pub fn text(&self, attribute: DwAt) -> Option<&'static str> {
-        let text =
-            self.unit.sections.dwarf.attr_string(&self.unit.raw, self.entry.attr_value(attribute)?).ok()?;
+        let text = self
+            .unit
+            .sections
+            .dwarf
+            .attr_string(&self.unit.raw, self.entry.attr_value(attribute)?)
+            .ok()?;
         std::str::from_utf8(text.slice()).ok()
     }
 
@@ -125,9 +150,10 @@ impl Die {
         let sections = self.unit.sections;
         match self.entry.attr_value(attribute)? {
             AttributeValue::UnitRef(offset) => self.unit.at(offset),
-            AttributeValue::DebugInfoRef(offset) => {
-                sections.units().iter().find_map(|unit| unit.at(offset.to_unit_offset(&unit.raw.header)?))
-            }
+            AttributeValue::DebugInfoRef(offset) => sections
+                .units()
+                .iter()
+                .find_map(|unit| unit.at(offset.to_unit_offset(&unit.raw.header)?)),
             AttributeValue::DebugTypesRef(signature) => sections.type_by_signature(signature.0),
             _ => None,
         }
@@ -135,34 +161,58 @@ impl Die {
 
     /// The entry that carries the name and type of an inlined, or separately declared, one.
     pub fn origin(&self) -> Self {
-        let origin = self.follow(gimli::DW_AT_abstract_origin).unwrap_or_else(|| self.clone());
-        origin.follow(gimli::DW_AT_specification).filter(|_| origin.name().is_none()).unwrap_or(origin)
+        let origin = self
+            .follow(gimli::DW_AT_abstract_origin)
+            .unwrap_or_else(|| self.clone());
+        origin
+            .follow(gimli::DW_AT_specification)
+            .filter(|_| origin.name().is_none())
+            .unwrap_or(origin)
     }
 
     pub fn children(&self) -> Vec<Self> {
         let mut children = Vec::new();
-        let Ok(mut tree) = self.unit.raw.entries_tree(Some(self.offset())) else { return children };
-        let Ok(root) = tree.root() else { return children };
+        let Ok(mut tree) = self.unit.raw.entries_tree(Some(self.offset())) else {
+            return children;
+        };
+        let Ok(root) = tree.root() else {
+            return children;
+        };
         let mut nodes = root.children();
         while let Ok(Some(node)) = nodes.next() {
-            children.push(Self { unit: self.unit, entry: node.entry().clone() });
+            children.push(Self {
+                unit: self.unit,
+                entry: node.entry().clone(),
+            });
         }
         children
     }
 
     pub fn covers(&self, address: u64) -> bool {
-        let Ok(mut ranges) = self.unit.sections.dwarf.die_ranges(&self.unit.raw, &self.entry) else {
+        let Ok(mut ranges) = self
+            .unit
+            .sections
+            .dwarf
+            .die_ranges(&self.unit.raw, &self.entry)
+        else {
             return false;
         };
-        std::iter::from_fn(|| ranges.next().ok()?).any(|range| (range.begin..range.end).contains(&address))
+        std::iter::from_fn(|| ranges.next().ok()?)
+            .any(|range| (range.begin..range.end).contains(&address))
     }
 
     /// Whether a variable has a fixed address, as a static one does.
     pub fn is_static(&self) -> bool {
-        let expression =
-            self.entry.attr_value(gimli::DW_AT_location).and_then(|location| location.exprloc_value());
-        let operation = expression.and_then(|expression| expression.0.first().copied().map(gimli::DwOp));
-        matches!(operation, Some(gimli::DW_OP_addr | gimli::DW_OP_addrx | gimli::DW_OP_GNU_addr_index))
+        let expression = self
+            .entry
+            .attr_value(gimli::DW_AT_location)
+            .and_then(|location| location.exprloc_value());
+        let operation =
+            expression.and_then(|expression| expression.0.first().copied().map(gimli::DwOp));
+        matches!(
+            operation,
+            Some(gimli::DW_OP_addr | gimli::DW_OP_addrx | gimli::DW_OP_GNU_addr_index)
+        )
     }
 
     pub fn is_struct(&self) -> bool {
@@ -173,7 +223,10 @@ impl Die {
     }
 
     pub fn is_reference(&self) -> bool {
-        matches!(self.tag(), gimli::DW_TAG_reference_type | gimli::DW_TAG_rvalue_reference_type)
+        matches!(
+            self.tag(),
+            gimli::DW_TAG_reference_type | gimli::DW_TAG_rvalue_reference_type
+        )
     }
 
     /// What a typedef, a qualifier or a type unit's stub stands for.
@@ -192,6 +245,9 @@ impl Die {
 
     /// The type under all typedefs and qualifiers.
     pub fn unaliased(&self) -> Self {
-        std::iter::successors(self.aliased(), Self::aliased).take(64).last().unwrap_or_else(|| self.clone())
+        std::iter::successors(self.aliased(), Self::aliased)
+            .take(64)
+            .last()
+            .unwrap_or_else(|| self.clone())
     }
 }

@@ -25,15 +25,24 @@ impl Elf {
     }
 
     pub fn parse(path: &Path, bytes: &'static [u8]) -> anyhow::Result<Self> {
-        anyhow::ensure!(bytes.starts_with(b"\x7fELF"), "not an ELF executable or shared library");
-        let file =
-            object::File::parse(bytes).map_err(|error| anyhow::anyhow!("a damaged ELF file: {error}"))?;
-        Ok(Self { path: path.into(), bytes, file })
+        anyhow::ensure!(
+            bytes.starts_with(b"\x7fELF"),
+            "not an ELF executable or shared library"
+        );
+        let file = object::File::parse(bytes)
+            .map_err(|error| anyhow::anyhow!("a damaged ELF file: {error}"))?;
+        Ok(Self {
+            path: path.into(),
+            bytes,
+            file,
+        })
     }
 
     /// The module's file, or why there is none to trust.
     pub fn of_module(module: &Module, search: &[PathBuf]) -> Result<Self, String> {
-        let moved = search.iter().flat_map(|place| [place.join(file_name(&module.path)), place.clone()]);
+        let moved = search
+            .iter()
+            .flat_map(|place| [place.join(file_name(&module.path)), place.clone()]);
         let mut stale = false;
         for path in [PathBuf::from(&module.path)].into_iter().chain(moved) {
             let Ok(elf) = Self::open(&path) else { continue };
@@ -50,12 +59,23 @@ impl Elf {
         Err(format!(
             "{} {}, so its types and lines are unknown; give the folder of the original with --search-path",
             module.path,
-            if stale { "was rebuilt since the run" } else { "was not found" }
+            if stale {
+                "was rebuilt since the run"
+            } else {
+                "was not found"
+            }
         ))
     }
 
     pub fn build_id(&self) -> Option<String> {
-        Some(self.file.build_id().ok()??.iter().map(|byte| format!("{byte:02x}")).collect())
+        Some(
+            self.file
+                .build_id()
+                .ok()??
+                .iter()
+                .map(|byte| format!("{byte:02x}"))
+                .collect(),
+        )
     }
 
     /// The libraries that it links.
@@ -69,13 +89,26 @@ impl Elf {
 
     fn dynamic_strings(&self, tag: u64) -> Vec<String> {
         let data = |name| {
-            self.file.section_by_name(name).and_then(|section| section.data().ok()).unwrap_or_default()
+            self.file
+                .section_by_name(name)
+                .and_then(|section| section.data().ok())
+                .unwrap_or_default()
         };
         let (entries, strings) = (data(".dynamic").as_chunks::<8>().0, data(".dynstr"));
-        let offsets = entries.chunks_exact(2).filter(|entry| u64::from_le_bytes(entry[0]) == tag);
-        let text = |offset: u64| std::ffi::CStr::from_bytes_until_nul(strings.get(offset as usize..)?).ok();
+        let offsets = entries
+            .chunks_exact(2)
+            .filter(|entry| u64::from_le_bytes(entry[0]) == tag);
+        let text = |offset: u64| {
+            std::ffi::CStr::from_bytes_until_nul(strings.get(offset as usize..)?).ok()
+        };
         offsets
-            .filter_map(|entry| Some(text(u64::from_le_bytes(entry[1]))?.to_string_lossy().into_owned()))
+            .filter_map(|entry| {
+                Some(
+                    text(u64::from_le_bytes(entry[1]))?
+                        .to_string_lossy()
+                        .into_owned(),
+                )
+            })
             .collect()
     }
 
@@ -89,13 +122,21 @@ impl Elf {
     }
 
     pub fn has_dwarf(&self) -> bool {
-        self.file.section_by_name(".debug_info").and_then(|section| section.file_range()).is_some()
+        self.file
+            .section_by_name(".debug_info")
+            .and_then(|section| section.file_range())
+            .is_some()
     }
 
     /// The separate debug file, by build id or by debuglink.
     pub fn debug_file(&self, search: &[PathBuf]) -> Option<Self> {
         let beside = self.path.parent()?;
-        let roots = || search.iter().map(PathBuf::as_path).chain([Path::new(SYSTEM_DEBUG_FOLDER)]);
+        let roots = || {
+            search
+                .iter()
+                .map(PathBuf::as_path)
+                .chain([Path::new(SYSTEM_DEBUG_FOLDER)])
+        };
         let by_id = self.build_id().and_then(|id| {
             let relative = format!(".build-id/{}/{}.debug", id.get(..2)?, id.get(2..)?);
             roots()
@@ -105,16 +146,19 @@ impl Elf {
         by_id.or_else(|| {
             let (name, checksum) = self.file.gnu_debuglink().ok()??;
             let name = std::str::from_utf8(name).ok()?;
-            let mirrored = Path::new(SYSTEM_DEBUG_FOLDER).join(beside.strip_prefix("/").unwrap_or(beside));
-            let folders =
-                [beside.into(), beside.join(".debug"), mirrored].into_iter().chain(search.iter().cloned());
+            let mirrored =
+                Path::new(SYSTEM_DEBUG_FOLDER).join(beside.strip_prefix("/").unwrap_or(beside));
+            let folders = [beside.into(), beside.join(".debug"), mirrored]
+                .into_iter()
+                .chain(search.iter().cloned());
             let mut candidates = folders.filter_map(|folder| Self::open(&folder.join(name)).ok());
             candidates.find(|elf| elf.has_dwarf() && crc32fast::hash(elf.bytes) == checksum)
         })
     }
 
     fn section(&self, name: Option<&str>) -> Result<Reader, Infallible> {
-        let section = name.and_then(|name| self.file.section_by_name(name)?.uncompressed_data().ok());
+        let section =
+            name.and_then(|name| self.file.section_by_name(name)?.uncompressed_data().ok());
         let bytes: &[u8] = match section.unwrap_or_default() {
             Cow::Borrowed(mapped) => mapped,
             Cow::Owned(unpacked) => unpacked.leak(),
@@ -133,13 +177,26 @@ impl Elf {
 }
 
 /// The full unit behind a `-gsplit-dwarf` skeleton, from its `.dwo` file or the binary's `.dwp`.
-pub fn split_unit(skeleton: &'static Unit, binary: &Path, search: &[PathBuf]) -> Option<&'static Unit> {
+pub fn split_unit(
+    skeleton: &'static Unit,
+    binary: &Path,
+    search: &[PathBuf],
+) -> Option<&'static Unit> {
     let (id, parent) = (skeleton.raw.dwo_id?, &skeleton.sections.dwarf);
-    let name = parent.attr_string(&skeleton.raw, skeleton.raw.dwo_name().ok()??).ok()?.to_string_lossy();
-    let folders = || binary.parent().into_iter().chain(search.iter().map(PathBuf::as_path));
+    let name = parent
+        .attr_string(&skeleton.raw, skeleton.raw.dwo_name().ok()??)
+        .ok()?
+        .to_string_lossy();
+    let folders = || {
+        binary
+            .parent()
+            .into_iter()
+            .chain(search.iter().map(PathBuf::as_path))
+    };
     let moved = folders().map(|folder| folder.join(file_name(&name)));
-    let objects =
-        [Path::new(&skeleton.directory().unwrap_or_default()).join(&*name)].into_iter().chain(moved);
+    let objects = [Path::new(&skeleton.directory().unwrap_or_default()).join(&*name)]
+        .into_iter()
+        .chain(moved);
     let from_objects = objects.filter_map(|path| {
         let elf = Elf::open(&path).ok()?;
         let Ok(mut dwarf) = gimli::Dwarf::load(|id| elf.section(id.dwo_name()));
@@ -156,7 +213,12 @@ pub fn split_unit(skeleton: &'static Unit, binary: &Path, search: &[PathBuf]) ->
     });
     from_objects.chain(from_packages).find_map(|dwarf| {
         let sections = Sections::new(dwarf);
-        let header = sections.units().iter().find(|unit| unit.raw.dwo_id == Some(id))?.raw.header;
+        let header = sections
+            .units()
+            .iter()
+            .find(|unit| unit.raw.dwo_id == Some(id))?
+            .raw
+            .header;
         let mut raw = sections.dwarf.unit(header).ok()?;
         raw.copy_relocated_attributes(&skeleton.raw);
         Some(&*Box::leak(Box::new(Unit { sections, raw })))

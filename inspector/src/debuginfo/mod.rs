@@ -37,8 +37,15 @@ pub struct Address {
 
 impl Address {
     fn module_key(&self) -> String {
-        let Module { path, build_id, modified, .. } = &*self.module;
-        build_id.clone().unwrap_or_else(|| format!("{path}@{}", modified.unwrap_or(0)))
+        let Module {
+            path,
+            build_id,
+            modified,
+            ..
+        } = &*self.module;
+        build_id
+            .clone()
+            .unwrap_or_else(|| format!("{path}@{}", modified.unwrap_or(0)))
     }
 
     fn key(&self) -> String {
@@ -84,23 +91,38 @@ impl DebugInfo {
             .flatten()
             .flatten()
             .map(|entry| entry.path());
-        for file in
-            files.filter(|file| file.to_string_lossy().ends_with(SAVED_ENDING)).collect::<BTreeSet<_>>()
+        for file in files
+            .filter(|file| file.to_string_lossy().ends_with(SAVED_ENDING))
+            .collect::<BTreeSet<_>>()
         {
-            match std::fs::read(&file).and_then(|text| Ok(serde_json::from_slice::<Answers>(&text)?)) {
+            match std::fs::read(&file)
+                .and_then(|text| Ok(serde_json::from_slice::<Answers>(&text)?))
+            {
                 Ok(saved) => state.answers.extend(saved, search.is_empty()),
-                Err(error) => drop(state.problems.insert(format!("{} is ignored: {error}", file.display()))),
+                Err(error) => drop(
+                    state
+                        .problems
+                        .insert(format!("{} is ignored: {error}", file.display())),
+                ),
             }
         }
-        Self { search: search.iter().cloned().chain(folders).collect(), state: Mutex::new(state) }
+        Self {
+            search: search.iter().cloned().chain(folders).collect(),
+            state: Mutex::new(state),
+        }
     }
 
     /// Named by its content, so that ranks which learnt the same leave one file.
     pub fn save(&self, folder: &Path) -> io::Result<()> {
         let text = serde_json::to_vec(&self.state().answers)?;
-        let path = folder.join(format!("{:016x}{SAVED_ENDING}", xxhash_rust::xxh3::xxh3_64(&text)));
+        let path = folder.join(format!(
+            "{:016x}{SAVED_ENDING}",
+            xxhash_rust::xxh3::xxh3_64(&text)
+        ));
         let readable = std::os::unix::fs::PermissionsExt::from_mode(0o666);
-        let mut file = tempfile::Builder::new().permissions(readable).tempfile_in(folder)?;
+        let mut file = tempfile::Builder::new()
+            .permissions(readable)
+            .tempfile_in(folder)?;
         file.write_all(&text)?;
         file.persist(path)?;
         Ok(())
@@ -115,12 +137,19 @@ impl DebugInfo {
     pub fn frames(&self, at: &Address) -> Vec<Place> {
         let mut state = self.state();
         if !state.answers.frames.contains_key(&at.key()) {
-            let frames = state.binary(at, &self.search).map(|binary| binary.frames(at.call()));
-            state.answers.frames.insert(at.key(), frames.unwrap_or_default());
+            let frames = state
+                .binary(at, &self.search)
+                .map(|binary| binary.frames(at.call()));
+            state
+                .answers
+                .frames
+                .insert(at.key(), frames.unwrap_or_default());
         }
         let mut frames = state.answers.frames[&at.key()].clone();
         frames.resize(frames.len().max(1), Place::default());
-        frames.iter_mut().for_each(|frame| frame.module = Some(at.module.path.clone()));
+        frames
+            .iter_mut()
+            .for_each(|frame| frame.module = Some(at.module.path.clone()));
         frames
     }
 
@@ -134,9 +163,13 @@ impl DebugInfo {
         );
         let mut state = self.state();
         if !state.answers.objects.contains_key(&key) {
-            let found =
-                state.binary(at, &self.search).and_then(|binary| resolve::resolve(binary, at.call(), name));
-            state.answers.objects.insert(key.clone(), found.into_iter().flatten().map(Arc::new).collect());
+            let found = state
+                .binary(at, &self.search)
+                .and_then(|binary| resolve::resolve(binary, at.call(), name));
+            state.answers.objects.insert(
+                key.clone(),
+                found.into_iter().flatten().map(Arc::new).collect(),
+            );
         }
         state.answers.objects[&key].clone()
     }
@@ -144,9 +177,14 @@ impl DebugInfo {
     /// Adds the statement's text to the place of the call at `at`.
     pub fn with_source(&self, at: &Address, place: Place) -> Place {
         let mut state = self.state();
-        let statement = state.answers.statements.entry(format!("{} {place}", at.module_key()));
+        let statement = state
+            .answers
+            .statements
+            .entry(format!("{} {place}", at.module_key()));
         Place {
-            source: statement.or_insert_with(|| source::statement(&place, &self.search)).clone(),
+            source: statement
+                .or_insert_with(|| source::statement(&place, &self.search))
+                .clone(),
             ..place
         }
     }
@@ -160,10 +198,24 @@ impl Answers {
     /// With a search path, a question that had no answer is worth asking again.
     fn extend(&mut self, saved: Self, keep_empty: bool) {
         let has_line = |frames: &Vec<Place>| frames.iter().any(|frame| frame.line.is_some());
-        self.frames.extend(saved.frames.into_iter().filter(|(_, frames)| keep_empty || has_line(frames)));
-        self.objects
-            .extend(saved.objects.into_iter().filter(|(_, objects)| keep_empty || !objects.is_empty()));
-        self.statements.extend(saved.statements.into_iter().filter(|(_, text)| keep_empty || text.is_some()));
+        self.frames.extend(
+            saved
+                .frames
+                .into_iter()
+                .filter(|(_, frames)| keep_empty || has_line(frames)),
+        );
+        self.objects.extend(
+            saved
+                .objects
+                .into_iter()
+                .filter(|(_, objects)| keep_empty || !objects.is_empty()),
+        );
+        self.statements.extend(
+            saved
+                .statements
+                .into_iter()
+                .filter(|(_, text)| keep_empty || text.is_some()),
+        );
     }
 }
 
@@ -175,6 +227,9 @@ impl State {
                 .map_err(|problem| self.problems.insert(problem))
                 .ok()
         };
-        self.binaries.entry(at.module_key()).or_insert_with(open).as_mut()
+        self.binaries
+            .entry(at.module_key())
+            .or_insert_with(open)
+            .as_mut()
     }
 }

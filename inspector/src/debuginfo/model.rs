@@ -66,12 +66,20 @@ impl Type {
 
     /// `double flux[4]`.
     pub fn declare(&self, name: &str) -> String {
-        let bounds =
-            self.name.rfind(|c: char| !c.is_ascii_digit() && !"[]".contains(c)).map_or(0, |last| last + 1);
-        let bounds =
-            self.name.get(bounds..).and_then(|tail| tail.find('[')).map_or(self.name.len(), |at| bounds + at);
+        let bounds = self
+            .name
+            .rfind(|c: char| !c.is_ascii_digit() && !"[]".contains(c))
+            .map_or(0, |last| last + 1);
+        let bounds = self
+            .name
+            .get(bounds..)
+            .and_then(|tail| tail.find('['))
+            .map_or(self.name.len(), |at| bounds + at);
         let (head, tail) = self.name.split_at(bounds);
-        format!("{head}{}{name}{tail}", if head.ends_with(['*', '&']) { "" } else { " " })
+        format!(
+            "{head}{}{name}{tail}",
+            if head.ends_with(['*', '&']) { "" } else { " " }
+        )
     }
 }
 
@@ -125,10 +133,17 @@ impl Object {
 
     /// Whether the entry's offset from its base is one that this object can have.
     pub fn is_placed_like(&self, entry: &Entry) -> bool {
-        let Some(start) = self.offset_from_base else { return true };
-        let into = entry.begin.wrapping_sub(entry.object_base()).wrapping_sub(start);
+        let Some(start) = self.offset_from_base else {
+            return true;
+        };
+        let into = entry
+            .begin
+            .wrapping_sub(entry.object_base())
+            .wrapping_sub(start);
         match &self.array {
-            Some(array) => into < array.size.unwrap_or(1 << 62) && into.is_multiple_of(self.r#type.size),
+            Some(array) => {
+                into < array.size.unwrap_or(1 << 62) && into.is_multiple_of(self.r#type.size)
+            }
             None => self.is_section || into == 0,
         }
     }

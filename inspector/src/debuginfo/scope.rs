@@ -34,10 +34,15 @@ pub struct Candidate {
 impl Candidate {
     /// Whether it is the parameter through which a kernel or an outlined region receives the real variable.
     pub fn is_stand_in(&self) -> bool {
-        let function =
-            self.function.as_ref().and_then(|function| function.origin().name()).unwrap_or_default();
+        let function = self
+            .function
+            .as_ref()
+            .and_then(|function| function.origin().name())
+            .unwrap_or_default();
         self.variable.tag() == DW_TAG_formal_parameter
-            && ["omp_offloading", "omp_outlined"].iter().any(|part| function.contains(part))
+            && ["omp_offloading", "omp_outlined"]
+                .iter()
+                .any(|part| function.contains(part))
     }
 }
 
@@ -68,8 +73,14 @@ pub fn walk(unit: &'static Unit, mut visit: impl FnMut(&[Ancestor], &Die)) {
     unit.walk(|depth, die| {
         ancestors.truncate(depth);
         visit(&ancestors, die);
-        let name = (die.is_struct() || die.tag() == DW_TAG_namespace).then(|| die.name()).flatten();
-        ancestors.push(Ancestor { tag: die.tag(), offset: die.offset(), name });
+        let name = (die.is_struct() || die.tag() == DW_TAG_namespace)
+            .then(|| die.name())
+            .flatten();
+        ancestors.push(Ancestor {
+            tag: die.tag(),
+            offset: die.offset(),
+            name,
+        });
     });
 }
 
@@ -84,20 +95,27 @@ impl Index {
         let parent = ancestors.last()?.offset;
         match die.tag() {
             DW_TAG_subprogram | DW_TAG_inlined_subroutine | DW_TAG_lexical_block => {
-                self.scopes.extend((die.has(DW_AT_low_pc) || die.has(DW_AT_ranges)).then(|| die.offset()));
+                self.scopes
+                    .extend((die.has(DW_AT_low_pc) || die.has(DW_AT_ranges)).then(|| die.offset()));
             }
             DW_TAG_variable | DW_TAG_formal_parameter => {
-                let function =
-                    ancestors.iter().rfind(|outer| is_function(outer.tag)).map(|outer| outer.offset);
-                self.variables.entry(die.origin().name()?).or_default().push(Variable {
-                    die: die.offset(),
-                    parent,
-                    function,
-                });
+                let function = ancestors
+                    .iter()
+                    .rfind(|outer| is_function(outer.tag))
+                    .map(|outer| outer.offset);
+                self.variables
+                    .entry(die.origin().name()?)
+                    .or_default()
+                    .push(Variable {
+                        die: die.offset(),
+                        parent,
+                        function,
+                    });
             }
             _ if is_stored_member(die) => self.members.entry(die.name()?).or_default().push(parent),
             _ if die.is_struct() && die.has(DW_AT_declaration) => {
-                self.declared.insert(die.offset(), qualified(ancestors, die.name()?));
+                self.declared
+                    .insert(die.offset(), qualified(ancestors, die.name()?));
             }
             _ => {}
         }
@@ -113,10 +131,16 @@ impl Index {
             let candidate = |it: &Variable| {
                 Some(Candidate {
                     variable: unit.at(it.die)?,
-                    function: unit.at(it.function.unwrap_or(it.parent)).filter(|_| it.function.is_some()),
+                    function: unit
+                        .at(it.function.unwrap_or(it.parent))
+                        .filter(|_| it.function.is_some()),
                 })
             };
-            named.iter().filter(|variable| belongs(variable)).filter_map(candidate).collect()
+            named
+                .iter()
+                .filter(|variable| belongs(variable))
+                .filter_map(candidate)
+                .collect()
         };
         let mut groups = Vec::new();
         for scope in self
@@ -128,7 +152,10 @@ impl Index {
         {
             groups.push(group(&|variable| variable.parent == scope.offset()));
             if is_function(scope.tag()) {
-                let source = scope.follow(DW_AT_abstract_origin).unwrap_or(scope).offset();
+                let source = scope
+                    .follow(DW_AT_abstract_origin)
+                    .unwrap_or(scope)
+                    .offset();
                 groups.push(group(&|variable| variable.function == Some(source)));
                 break;
             }
@@ -138,6 +165,11 @@ impl Index {
     }
 
     pub fn structs_with_member(&self, unit: &'static Unit, name: &str) -> Vec<Die> {
-        self.members.get(name).into_iter().flatten().filter_map(|offset| unit.at(*offset)).collect()
+        self.members
+            .get(name)
+            .into_iter()
+            .flatten()
+            .filter_map(|offset| unit.at(*offset))
+            .collect()
     }
 }

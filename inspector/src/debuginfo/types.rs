@@ -17,7 +17,9 @@ pub struct Types {
 }
 
 pub fn alignment(bytes: u64) -> NonZeroU64 {
-    NonZeroU64::new(bytes).filter(|bytes| bytes.is_power_of_two()).unwrap_or(NonZeroU64::MIN)
+    NonZeroU64::new(bytes)
+        .filter(|bytes| bytes.is_power_of_two())
+        .unwrap_or(NonZeroU64::MIN)
 }
 
 pub fn declared_alignment(die: &Die) -> Option<NonZeroU64> {
@@ -26,11 +28,18 @@ pub fn declared_alignment(die: &Die) -> Option<NonZeroU64> {
 
 /// An attribute on a member can raise its type's alignment, but not lower it.
 pub fn member_alignment(member: &Die, r#type: &Type) -> NonZeroU64 {
-    declared_alignment(member).unwrap_or(NonZeroU64::MIN).max(r#type.alignment)
+    declared_alignment(member)
+        .unwrap_or(NonZeroU64::MIN)
+        .max(r#type.alignment)
 }
 
 fn opaque(name: String) -> Type {
-    Type { name, size: 0, alignment: NonZeroU64::MIN, shape: Shape::Opaque }
+    Type {
+        name,
+        size: 0,
+        alignment: NonZeroU64::MIN,
+        shape: Shape::Opaque,
+    }
 }
 
 impl Types {
@@ -42,8 +51,10 @@ impl Types {
         let placeholder = Arc::new(opaque(name(die, 0)));
         self.known.insert(die.id(), placeholder.clone());
         self.depth += 1;
-        let built =
-            (self.depth < DEEPEST_NESTING).then(|| self.build(die)).flatten().map_or(placeholder, Arc::new);
+        let built = (self.depth < DEEPEST_NESTING)
+            .then(|| self.build(die))
+            .flatten()
+            .map_or(placeholder, Arc::new);
         self.depth -= 1;
         self.known.insert(die.id(), built.clone());
         built
@@ -63,16 +74,31 @@ impl Types {
                     let to_code = die
                         .follow(DW_AT_type)
                         .is_some_and(|to| to.unaliased().tag() == DW_TAG_subroutine_type);
-                    (POINTER_SIZE, POINTER_SIZE, if to_code { Shape::Scalar } else { Shape::Pointer })
+                    (
+                        POINTER_SIZE,
+                        POINTER_SIZE,
+                        if to_code {
+                            Shape::Scalar
+                        } else {
+                            Shape::Pointer
+                        },
+                    )
                 }
                 DW_TAG_ptr_to_member_type => {
-                    let to_method = die.follow(DW_AT_type)?.unaliased().tag() == DW_TAG_subroutine_type;
-                    (POINTER_SIZE << u32::from(to_method), POINTER_SIZE, Shape::Scalar)
+                    let to_method =
+                        die.follow(DW_AT_type)?.unaliased().tag() == DW_TAG_subroutine_type;
+                    (
+                        POINTER_SIZE << u32::from(to_method),
+                        POINTER_SIZE,
+                        Shape::Scalar,
+                    )
                 }
                 DW_TAG_string_type => (stated_size?, 1, Shape::Scalar),
-                DW_TAG_base_type | DW_TAG_enumeration_type => {
-                    (stated_size?, scalar_alignment(die, stated_size?), Shape::Scalar)
-                }
+                DW_TAG_base_type | DW_TAG_enumeration_type => (
+                    stated_size?,
+                    scalar_alignment(die, stated_size?),
+                    Shape::Scalar,
+                ),
                 _ => return None,
             }
         };
@@ -87,11 +113,18 @@ impl Types {
     fn array(&mut self, die: &Die) -> Option<(u64, u64, Shape)> {
         // A Fortran allocatable or pointer: what is stored here is its descriptor.
         if die.has(DW_AT_data_location) {
-            return Some((24 + 24 * die.children().len() as u64, POINTER_SIZE, Shape::Opaque));
+            return Some((
+                24 + 24 * die.children().len() as u64,
+                POINTER_SIZE,
+                Shape::Opaque,
+            ));
         }
         let row = self.rows(die, 0)?;
         if die.has(DW_AT_GNU_vector) {
-            let size = die.number(DW_AT_byte_size).unwrap_or(row.size).checked_next_power_of_two()?;
+            let size = die
+                .number(DW_AT_byte_size)
+                .unwrap_or(row.size)
+                .checked_next_power_of_two()?;
             return Some((size, size, Shape::Scalar));
         }
         Some((row.size, row.alignment.get(), row.shape.clone()))
@@ -103,27 +136,39 @@ impl Types {
         let (mut row, mut bounds) = (element.clone(), String::new());
         for count in dimensions(array).into_iter().skip(subscripts).rev() {
             bounds.insert_str(0, &bound(count));
-            let (name, size) = (element.name.clone() + &bounds, row.size.saturating_mul(count.unwrap_or(0)));
-            row = Arc::new(Type { name, size, alignment: row.alignment, shape: Shape::Array(row) });
+            let (name, size) = (
+                element.name.clone() + &bounds,
+                row.size.saturating_mul(count.unwrap_or(0)),
+            );
+            row = Arc::new(Type {
+                name,
+                size,
+                alignment: row.alignment,
+                shape: Shape::Array(row),
+            });
         }
         Some(row)
     }
 
     fn structure(&mut self, die: &Die, size: u64) -> (u64, u64, Shape) {
         let children = die.children();
-        let mut members: Vec<(Member, &Die)> =
-            children.iter().filter_map(|child| Some((self.member(die, child)?, child))).collect();
-        // DWARF does not say that a struct is packed, but most packed layouts are otherwise impossible.
-        let is_possible =
-            |member: &Member, alignment: NonZeroU64| member.offset % alignment == 0 && size % alignment == 0;
-        if members
+        let mut members: Vec<(Member, &Die)> = children
             .iter()
-            .any(|(member, _)| member.role != Role::BitField && !is_possible(member, member.alignment))
-        {
+            .filter_map(|child| Some((self.member(die, child)?, child)))
+            .collect();
+        // DWARF does not say that a struct is packed, but most packed layouts are otherwise impossible.
+        let is_possible = |member: &Member, alignment: NonZeroU64| {
+            member.offset % alignment == 0 && size % alignment == 0
+        };
+        if members.iter().any(|(member, _)| {
+            member.role != Role::BitField && !is_possible(member, member.alignment)
+        }) {
             for (member, child) in &mut members {
-                let insisted = declared_alignment(child).filter(|stated| *stated > member.r#type.alignment);
-                member.alignment =
-                    insisted.filter(|stated| is_possible(member, *stated)).unwrap_or(NonZeroU64::MIN);
+                let insisted =
+                    declared_alignment(child).filter(|stated| *stated > member.r#type.alignment);
+                member.alignment = insisted
+                    .filter(|stated| is_possible(member, *stated))
+                    .unwrap_or(NonZeroU64::MIN);
             }
         }
         let strictest = members
@@ -133,7 +178,11 @@ impl Types {
             .max();
         let mut members: Vec<Member> = members.into_iter().map(|(member, _)| member).collect();
         members.sort_by_key(|member| member.offset);
-        (size, strictest.map_or(1, NonZeroU64::get), Shape::Struct(members))
+        (
+            size,
+            strictest.map_or(1, NonZeroU64::get),
+            Shape::Struct(members),
+        )
     }
 
     fn member(&mut self, parent: &Die, die: &Die) -> Option<Member> {
@@ -156,19 +205,35 @@ impl Types {
                 role: Role::BitField,
             });
         }
-        let by_default = if parent.tag() == DW_TAG_class_type { DW_ACCESS_private } else { DW_ACCESS_public };
+        let by_default = if parent.tag() == DW_TAG_class_type {
+            DW_ACCESS_private
+        } else {
+            DW_ACCESS_public
+        };
         let role = if die.tag() == DW_TAG_inheritance {
             Role::Base
-        } else if name.is_empty() || die.has(DW_AT_artificial) || type_die.unaliased().is_reference() {
+        } else if name.is_empty()
+            || die.has(DW_AT_artificial)
+            || type_die.unaliased().is_reference()
+        {
             Role::Unnameable
-        } else if die.number(DW_AT_accessibility).unwrap_or(by_default.0.into())
+        } else if die
+            .number(DW_AT_accessibility)
+            .unwrap_or(by_default.0.into())
             == u64::from(DW_ACCESS_public.0)
         {
             Role::Public
         } else {
             Role::Private
         };
-        Some(Member { name, offset: member_offset(die)?, size: r#type.size, alignment, r#type, role })
+        Some(Member {
+            name,
+            offset: member_offset(die)?,
+            size: r#type.size,
+            alignment,
+            r#type,
+            role,
+        })
     }
 }
 
@@ -178,14 +243,24 @@ pub fn is_stored_member(die: &Die) -> bool {
 
 /// `None` for a virtual base, whose place is known only at run time.
 pub fn member_offset(die: &Die) -> Option<u64> {
-    if die.has(DW_AT_data_member_location) { die.number(DW_AT_data_member_location) } else { Some(0) }
+    if die.has(DW_AT_data_member_location) {
+        die.number(DW_AT_data_member_location)
+    } else {
+        Some(0)
+    }
 }
 
 fn first_bit(die: &Die, bits: u64) -> Option<u64> {
     die.number(DW_AT_data_bit_offset).or_else(|| {
         // The old form counts from the most significant bit of the storage unit.
-        let unit_end = member_offset(die)?.checked_add(die.number(DW_AT_byte_size)?)?.checked_mul(8)?;
-        Some(unit_end.wrapping_sub(die.number(DW_AT_bit_offset)?).wrapping_sub(bits))
+        let unit_end = member_offset(die)?
+            .checked_add(die.number(DW_AT_byte_size)?)?
+            .checked_mul(8)?;
+        Some(
+            unit_end
+                .wrapping_sub(die.number(DW_AT_bit_offset)?)
+                .wrapping_sub(bits),
+        )
     })
 }
 
@@ -193,8 +268,14 @@ fn scalar_alignment(die: &Die, size: u64) -> u64 {
     let is_complex = [DW_ATE_complex_float, DW_ATE_lo_user]
         .iter()
         .any(|it| die.number(DW_AT_encoding) == Some(it.0.into()));
-    let limit = if die.name().is_some_and(|name| name.contains("_BitInt")) { 8 } else { 16 };
-    (size >> u32::from(is_complex)).min(limit).next_power_of_two()
+    let limit = if die.name().is_some_and(|name| name.contains("_BitInt")) {
+        8
+    } else {
+        16
+    };
+    (size >> u32::from(is_complex))
+        .min(limit)
+        .next_power_of_two()
 }
 
 pub fn dimensions(array: &Die) -> Vec<Option<u64>> {
@@ -207,7 +288,12 @@ pub fn dimensions(array: &Die) -> Vec<Option<u64>> {
         };
         range.number(DW_AT_count).or_else(from_bounds)
     };
-    array.children().iter().filter(|child| child.tag() == DW_TAG_subrange_type).map(count).collect()
+    array
+        .children()
+        .iter()
+        .filter(|child| child.tag() == DW_TAG_subrange_type)
+        .map(count)
+        .collect()
 }
 
 fn bound(count: Option<u64>) -> String {
@@ -216,7 +302,9 @@ fn bound(count: Option<u64>) -> String {
 
 fn name(die: &Die, depth: usize) -> String {
     let inner = || {
-        die.follow(DW_AT_type).filter(|_| depth < 16).map_or("void".into(), |inner| name(&inner, depth + 1))
+        die.follow(DW_AT_type)
+            .filter(|_| depth < 16)
+            .map_or("void".into(), |inner| name(&inner, depth + 1))
     };
     let suffixed = |suffix: &str| format!("{} {suffix}", inner()).replace("* *", "**");
     match (die.tag(), die.name()) {
@@ -227,7 +315,9 @@ fn name(die: &Die, depth: usize) -> String {
         (_, Some(name)) => name.into(),
         (DW_TAG_pointer_type | DW_TAG_ptr_to_member_type, _) => suffixed("*"),
         (DW_TAG_reference_type | DW_TAG_rvalue_reference_type, _) => suffixed("&"),
-        (DW_TAG_array_type, _) => inner() + &dimensions(die).into_iter().map(bound).collect::<String>(),
+        (DW_TAG_array_type, _) => {
+            inner() + &dimensions(die).into_iter().map(bound).collect::<String>()
+        }
         (DW_TAG_subroutine_type, _) => suffixed("()"),
         (DW_TAG_string_type, _) => "character".into(),
         _ => inner(),

@@ -25,15 +25,20 @@ pub fn merged(drawn: impl Iterator<Item = Drawn>) -> Vec<Drawn> {
     drawn.for_each(|it| *counts.entry((it.layout, it.misaligned_on)).or_insert(0) += it.count);
     counts
         .into_iter()
-        .map(|((layout, misaligned_on), count)| Drawn { layout, misaligned_on, count })
+        .map(|((layout, misaligned_on), count)| Drawn {
+            layout,
+            misaligned_on,
+            count,
+        })
         .collect()
 }
 
 impl Drawn {
     pub fn verdict(&self) -> String {
         let versions = |broken: bool| {
-            let matching =
-                Llvm::all().map(Llvm::major).filter(|major| self.misaligned_on.contains(major) == broken);
+            let matching = Llvm::all()
+                .map(Llvm::major)
+                .filter(|major| self.misaligned_on.contains(major) == broken);
             crate::text::number_list(matching.map(i64::from))
         };
         match (versions(false), versions(true)) {
@@ -63,11 +68,15 @@ impl Analysis for Collector {
         let Event::Step(step) = event else { return };
         for clause in step.with(Action::Created).map(|change| &change.clause) {
             let entry = clause.entry();
-            let forms = self.0.entry((step.site().id, clause.map().listed_at, entry.name)).or_default();
+            let forms = self
+                .0
+                .entry((step.site().id, clause.map().listed_at, entry.name))
+                .or_default();
             let form = (entry.offset, entry.size, entry.begin % 16);
             if forms.len() < FORMS_A_CLAUSE && forms.iter().all(|(known, _)| *known != form) {
-                let breaks =
-                    |llvm: &Llvm| Layout::of(clause, *llvm).is_some_and(|layout| layout.is_misaligned());
+                let breaks = |llvm: &Llvm| {
+                    Layout::of(clause, *llvm).is_some_and(|layout| layout.is_misaligned())
+                };
                 let drawn = |layout| Drawn {
                     layout,
                     misaligned_on: Llvm::all().filter(breaks).map(Llvm::major).collect(),
@@ -75,12 +84,22 @@ impl Analysis for Collector {
                 };
                 forms.push((form, Layout::of(clause, process.table.llvm()).map(drawn)));
             }
-            let position = forms.iter().position(|(known, _)| *known == form).unwrap_or(0);
-            forms[position].1.iter_mut().for_each(|drawn| drawn.count += 1);
+            let position = forms
+                .iter()
+                .position(|(known, _)| *known == form)
+                .unwrap_or(0);
+            forms[position]
+                .1
+                .iter_mut()
+                .for_each(|drawn| drawn.count += 1);
         }
     }
 
     fn output(self) -> Vec<Drawn> {
-        self.0.into_values().flatten().filter_map(|(_, drawn)| drawn).collect()
+        self.0
+            .into_values()
+            .flatten()
+            .filter_map(|(_, drawn)| drawn)
+            .collect()
     }
 }

@@ -79,16 +79,26 @@ impl Whole {
         };
         let as_itself = |part: &Clause| {
             let r#type = part.object()?.r#type.element().clone();
-            (!r#type.members().is_empty()).then(|| Self { r#type, address: part.entry().begin })
+            (!r#type.members().is_empty()).then(|| Self {
+                r#type,
+                address: part.entry().begin,
+            })
         };
         let parts = clause.parts();
-        parts.iter().find_map(as_member).or_else(|| parts.iter().find_map(as_itself))
+        parts
+            .iter()
+            .find_map(as_member)
+            .or_else(|| parts.iter().find_map(as_itself))
     }
 }
 
 /// The padding that an entry gets if it is the one to allocate.
 pub fn padding(clause: &Clause, rule: PaddingRule) -> u64 {
-    if clause.map().combined { rule.padding(clause.entry().base(), clause.entry().begin) } else { 0 }
+    if clause.map().combined {
+        rule.padding(clause.entry().base(), clause.entry().begin)
+    } else {
+        0
+    }
 }
 
 impl Layout {
@@ -99,10 +109,20 @@ impl Layout {
             return None;
         }
         let padding = padding(clause, llvm.padding_rule());
-        let address = whole.as_ref().map_or(entry.object_base(), |whole| whole.address);
-        let block = Span { begin: entry.begin - padding, ..entry.span() };
+        let address = whole
+            .as_ref()
+            .map_or(entry.object_base(), |whole| whole.address);
+        let block = Span {
+            begin: entry.begin - padding,
+            ..entry.span()
+        };
         let mapped = covered(parts.iter().map(|part| part.entry().span()).collect());
-        let mut drawing = Drawing { address, block, parts, rows: Vec::new() };
+        let mut drawing = Drawing {
+            address,
+            block,
+            parts,
+            rows: Vec::new(),
+        };
         match &whole {
             Some(whole) => drawing.members(&whole.r#type, 0, 0),
             None => drawing.untyped(),
@@ -132,7 +152,15 @@ impl Layout {
 pub fn covered(mut spans: Vec<Span>) -> u64 {
     spans.sort();
     let add = |(total, reached): (u64, u64), span: Span| {
-        (total + Span { begin: span.begin.max(reached), ..span }.len(), reached.max(span.end))
+        (
+            total
+                + Span {
+                    begin: span.begin.max(reached),
+                    ..span
+                }
+                .len(),
+            reached.max(span.end),
+        )
     };
     spans.into_iter().fold((0, 0), add).0
 }
@@ -173,7 +201,10 @@ impl Drawing {
         for member in r#type.members() {
             self.hole(start, end.unwrap_or(member.offset), member.offset, depth);
             self.member(member, start.wrapping_add(member.offset), depth);
-            end = (member.size > 0).then(|| end.unwrap_or(0).max(member.offset.saturating_add(member.size)));
+            end = (member.size > 0).then(|| {
+                end.unwrap_or(0)
+                    .max(member.offset.saturating_add(member.size))
+            });
         }
         self.hole(start, end.unwrap_or(r#type.size), r#type.size, depth);
     }
@@ -197,28 +228,51 @@ impl Drawing {
     fn member(&mut self, member: &Member, offset: u64, depth: usize) {
         let span = self.span(offset, member.size.max(1));
         let needs = (member.role != Role::BitField).then_some(member.alignment.get());
-        let is_whole = self.parts.iter().any(|part| part.entry().span().covers(span));
-        let inside: Vec<&Clause> =
-            self.parts.iter().filter(|part| part.entry().span().overlaps(span)).collect();
+        let is_whole = self
+            .parts
+            .iter()
+            .any(|part| part.entry().span().covers(span));
+        let inside: Vec<&Clause> = self
+            .parts
+            .iter()
+            .filter(|part| part.entry().span().overlaps(span))
+            .collect();
         let state = if is_whole {
-            let is_broken =
-                |needs: u64| span.begin.is_multiple_of(needs) && !self.block.begin.is_multiple_of(needs);
-            if needs.is_some_and(is_broken) { State::Misaligned } else { State::Mapped }
+            let is_broken = |needs: u64| {
+                span.begin.is_multiple_of(needs) && !self.block.begin.is_multiple_of(needs)
+            };
+            if needs.is_some_and(is_broken) {
+                State::Misaligned
+            } else {
+                State::Mapped
+            }
         } else if inside.iter().any(|part| {
-            Demand::of(part).is_some_and(|demand| !self.block.begin.is_multiple_of(demand.alignment))
+            Demand::of(part)
+                .is_some_and(|demand| !self.block.begin.is_multiple_of(demand.alignment))
         }) {
             State::Misaligned
         } else if !inside.is_empty() {
             State::PartlyMapped
-        } else if self.parts.iter().any(|part| part.entry().begin < span.begin) && self.block.covers(span) {
+        } else if self
+            .parts
+            .iter()
+            .any(|part| part.entry().begin < span.begin)
+            && self.block.covers(span)
+        {
             State::Gap
         } else {
             State::NotMapped
         };
         let opens = !member.r#type.members().is_empty() && !is_whole && !inside.is_empty();
         let state = if opens { State::PartlyMapped } else { state };
-        let name = if member.role == Role::Base { "(base)" } else { &member.name };
-        let device_offset = self.device_offset(span).filter(|_| state != State::NotMapped);
+        let name = if member.role == Role::Base {
+            "(base)"
+        } else {
+            &member.name
+        };
+        let device_offset = self
+            .device_offset(span)
+            .filter(|_| state != State::NotMapped);
         self.rows.push(Row {
             member: Some(member.r#type.declare(name)),
             depth,
@@ -234,9 +288,17 @@ impl Drawing {
     }
 
     fn untyped(&mut self) {
-        for part in self.parts.clone().iter().filter(|part| part.entry().size > 0) {
+        for part in self
+            .parts
+            .clone()
+            .iter()
+            .filter(|part| part.entry().size > 0)
+        {
             let span = part.entry().span();
-            let (member, offset) = (Some(part.text().into()), span.begin.wrapping_sub(self.address));
+            let (member, offset) = (
+                Some(part.text().into()),
+                span.begin.wrapping_sub(self.address),
+            );
             let device_offset = self.device_offset(span);
             self.rows.push(Row {
                 member,
@@ -252,6 +314,8 @@ impl Drawing {
     }
 
     fn device_offset(&self, span: Span) -> Option<i64> {
-        self.block.overlaps(span).then(|| span.begin.wrapping_sub(self.block.begin) as i64)
+        self.block
+            .overlaps(span)
+            .then(|| span.begin.wrapping_sub(self.block.begin) as i64)
     }
 }

@@ -32,14 +32,30 @@ impl Layout {
 
 /// For a finding.
 pub fn brief(layout: &Layout) -> Vec<String> {
-    let matters = |row: &Row| matches!(row.state, State::Mapped | State::Misaligned | State::PartlyMapped);
-    let is_shown = |index: usize| {
-        layout.rows.len() <= BRIEF_ROWS || layout.rows[index.saturating_sub(1)..=index].iter().any(matters)
+    let matters = |row: &Row| {
+        matches!(
+            row.state,
+            State::Mapped | State::Misaligned | State::PartlyMapped
+        )
     };
-    let mut rows = vec![vec![layout.heading(), "host".into(), "device".into(), "needs".into()]];
+    let is_shown = |index: usize| {
+        layout.rows.len() <= BRIEF_ROWS
+            || layout.rows[index.saturating_sub(1)..=index]
+                .iter()
+                .any(matters)
+    };
+    let mut rows = vec![vec![
+        layout.heading(),
+        "host".into(),
+        "device".into(),
+        "needs".into(),
+    ]];
     for (index, row) in layout.rows.iter().enumerate() {
         if is_shown(index) {
-            let without_size = cells(row).into_iter().enumerate().filter(|(column, _)| *column != 2);
+            let without_size = cells(row)
+                .into_iter()
+                .enumerate()
+                .filter(|(column, _)| *column != 2);
             rows.push(without_size.map(|(_, cell)| cell).collect());
         } else if index == 0 || is_shown(index - 1) {
             rows.push(vec!["  ...".into()]);
@@ -50,9 +66,21 @@ pub fn brief(layout: &Layout) -> Vec<String> {
 
 /// For `omplens layout`: with sizes, totals and the padding's arithmetic.
 pub fn full(layout: &Layout) -> Vec<String> {
-    let heading = [layout.heading(), "host".into(), "size".into(), "device".into(), "needs".into()].into();
-    let mut lines =
-        table(&[heading].into_iter().chain(layout.rows.iter().map(cells)).collect::<Vec<_>>(), &[1, 2, 3, 4]);
+    let heading = [
+        layout.heading(),
+        "host".into(),
+        "size".into(),
+        "device".into(),
+        "needs".into(),
+    ]
+    .into();
+    let mut lines = table(
+        &[heading]
+            .into_iter()
+            .chain(layout.rows.iter().map(cells))
+            .collect::<Vec<_>>(),
+        &[1, 2, 3, 4],
+    );
     let total = |state| {
         covered(
             layout
@@ -76,8 +104,12 @@ pub fn full(layout: &Layout) -> Vec<String> {
 
 fn cells(row: &Row) -> Vec<String> {
     let indent = "  ".repeat(row.depth + 1);
-    let Some(member) = &row.member else { return vec![format!("{indent}({}-byte hole)", row.size)] };
-    let device = row.device_offset.map_or("-".into(), |offset| format!("{offset:+}"));
+    let Some(member) = &row.member else {
+        return vec![format!("{indent}({}-byte hole)", row.size)];
+    };
+    let device = row
+        .device_offset
+        .map_or("-".into(), |offset| format!("{offset:+}"));
     let needs = row.needs.map_or("-".into(), |needs| needs.to_string());
     vec![
         format!("{indent}{member}"),

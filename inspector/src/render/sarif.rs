@@ -9,7 +9,11 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 use std::path::{Component, Path, PathBuf};
 
-const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'/')
+    .remove(b'.')
+    .remove(b'-')
+    .remove(b'_');
 
 /// Paths are made relative to `root`.
 pub fn log(report: &Report, root: &Path) -> Value {
@@ -54,18 +58,25 @@ fn result(finding: &Finding, root: &Path) -> Value {
 fn location(place: &Place, root: &Path) -> Value {
     let mut location = json!({});
     // Code scanning drops a result without a file, so the binary stands in for an unknown source.
-    if let Some(path) = place.path().or_else(|| place.module.as_ref().map(PathBuf::from)) {
-        let uri =
-            percent_encode(relative(&path, place, root).as_os_str().as_encoded_bytes(), ESCAPED_IN_PATHS)
-                .to_string();
-        location["physicalLocation"] = json!({"artifactLocation": {"uri": uri, "uriBaseId": "%SRCROOT%"}});
+    if let Some(path) = place
+        .path()
+        .or_else(|| place.module.as_ref().map(PathBuf::from))
+    {
+        let uri = percent_encode(
+            relative(&path, place, root).as_os_str().as_encoded_bytes(),
+            ESCAPED_IN_PATHS,
+        )
+        .to_string();
+        location["physicalLocation"] =
+            json!({"artifactLocation": {"uri": uri, "uriBaseId": "%SRCROOT%"}});
         if let Some(line) = place.line.filter(|line| *line > 0 && place.file.is_some()) {
             location["physicalLocation"]["region"] =
                 json!({"startLine": line, "startColumn": place.column.unwrap_or(1).max(1)});
         }
     }
     if let Some(function) = &place.function {
-        location["logicalLocations"] = json!([{"fullyQualifiedName": function, "kind": "function"}]);
+        location["logicalLocations"] =
+            json!([{"fullyQualifiedName": function, "kind": "function"}]);
     }
     location
 }
@@ -83,7 +94,11 @@ fn relative(path: &Path, place: &Place, root: &Path) -> PathBuf {
     let tail = |start: usize| parts[start..].iter().collect::<PathBuf>();
     let whole = Path::new("/").join(tail(0));
     let below = |folder: &Path| whole.strip_prefix(folder).ok().map(Path::to_owned);
-    let existing = || (0..parts.len()).map(tail).find(|tail| root.join(tail).is_file());
+    let existing = || {
+        (0..parts.len())
+            .map(tail)
+            .find(|tail| root.join(tail).is_file())
+    };
     below(root)
         .or_else(existing)
         .or_else(|| below(place.directory.as_ref()?.as_ref()))

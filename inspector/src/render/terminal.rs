@@ -22,7 +22,10 @@ pub struct Terminal<'a> {
 impl<'a> Terminal<'a> {
     /// `stream` is where `out` goes, and decides about colour.
     pub fn new(out: &'a mut dyn Write, stream: &impl anstream::stream::RawStream) -> Self {
-        Self { out, colour: anstream::AutoStream::choice(stream) != anstream::ColorChoice::Never }
+        Self {
+            out,
+            colour: anstream::AutoStream::choice(stream) != anstream::ColorChoice::Never,
+        }
     }
 
     pub fn report(&mut self, report: &Report, all_notes: bool) -> io::Result<()> {
@@ -42,7 +45,11 @@ impl<'a> Terminal<'a> {
                 format!("{} in {}", text::bytes(bytes), counted(copies, "copy"))
             }
         };
-        let row = |Transfer { place, subject, totals }: &Transfer| {
+        let row = |Transfer {
+                       place,
+                       subject,
+                       totals,
+                   }: &Transfer| {
             let (to, from) = (
                 moved(totals.bytes_to_device, totals.copies_to_device),
                 moved(totals.bytes_from_device, totals.copies_from_device),
@@ -59,21 +66,42 @@ impl<'a> Terminal<'a> {
         if rows.is_empty() {
             return Ok(());
         }
-        let heading =
-            ["largest transfers", "variable", "to the device", "from the device"].map(String::from).into();
-        writeln!(self.out, "{}\n", plain(&text::table(&[vec![heading], rows].concat(), &[2, 3]).join("\n")))
+        let heading = [
+            "largest transfers",
+            "variable",
+            "to the device",
+            "from the device",
+        ]
+        .map(String::from)
+        .into();
+        writeln!(
+            self.out,
+            "{}\n",
+            plain(&text::table(&[vec![heading], rows].concat(), &[2, 3]).join("\n"))
+        )
     }
 
     pub fn notice(&mut self, notice: &str) -> io::Result<()> {
-        writeln!(self.out, "{} {}", self.paint(Style::new().bold(), "omplens:"), plain(notice))
+        writeln!(
+            self.out,
+            "{} {}",
+            self.paint(Style::new().bold(), "omplens:"),
+            plain(notice)
+        )
     }
 
     pub fn findings(&mut self, findings: &[Finding], all_notes: bool) -> io::Result<()> {
-        let (shown, notes): (Vec<&Finding>, Vec<&Finding>) =
-            findings.iter().partition(|it| all_notes || it.severity > Severity::Note);
+        let (shown, notes): (Vec<&Finding>, Vec<&Finding>) = findings
+            .iter()
+            .partition(|it| all_notes || it.severity > Severity::Note);
         shown.iter().try_for_each(|finding| self.finding(finding))?;
         for (index, note) in notes.iter().enumerate() {
-            if notes[..index].iter().filter(|earlier| earlier.rule == note.rule).count() < NOTES_A_RULE {
+            if notes[..index]
+                .iter()
+                .filter(|earlier| earlier.rule == note.rule)
+                .count()
+                < NOTES_A_RULE
+            {
                 writeln!(
                     self.out,
                     "{}: {}: {}",
@@ -94,19 +122,35 @@ impl<'a> Terminal<'a> {
     }
 
     fn paint(&self, style: Style, text: &str) -> String {
-        if self.colour { format!("{style}{}{style:#}", plain(text)) } else { plain(text) }
+        if self.colour {
+            format!("{style}{}{style:#}", plain(text))
+        } else {
+            plain(text)
+        }
     }
 
     fn label(&self, finding: &Finding) -> String {
-        self.paint(style(finding.severity), &format!("{}[{}]", finding.severity.name(), finding.rule))
+        self.paint(
+            style(finding.severity),
+            &format!("{}[{}]", finding.severity.name(), finding.rule),
+        )
     }
 
     fn finding(&mut self, finding: &Finding) -> io::Result<()> {
         let (place, frame) = (&finding.place, AnsiColor::Blue.on_default().bold());
-        let lines: Vec<String> = place.source.iter().flat_map(|source| source.lines()).map(plain).collect();
+        let lines: Vec<String> = place
+            .source
+            .iter()
+            .flat_map(|source| source.lines())
+            .map(plain)
+            .collect();
         let first_line = u64::from(place.line.unwrap_or(0));
-        let width = (first_line + lines.len().saturating_sub(1) as u64).to_string().len().max(2);
-        let margin = |number: &str, mark: &str| self.paint(frame, &format!("{number:>width$} {mark}"));
+        let width = (first_line + lines.len().saturating_sub(1) as u64)
+            .to_string()
+            .len()
+            .max(2);
+        let margin =
+            |number: &str, mark: &str| self.paint(frame, &format!("{number:>width$} {mark}"));
         let column = place
             .column
             .filter(|_| place.file.is_some())
@@ -114,28 +158,53 @@ impl<'a> Terminal<'a> {
             .unwrap_or_default();
 
         let mut text = vec![
-            format!("{}: {}", self.label(finding), self.paint(Style::new().bold(), &finding.message)),
-            format!("{:width$}{} {}{column}", "", self.paint(frame, "-->"), plain(&place.to_string())),
+            format!(
+                "{}: {}",
+                self.label(finding),
+                self.paint(Style::new().bold(), &finding.message)
+            ),
+            format!(
+                "{:width$}{} {}{column}",
+                "",
+                self.paint(frame, "-->"),
+                plain(&place.to_string())
+            ),
             margin("", "|"),
         ];
         let mut subject = finding.subject.as_deref();
         for (number, line) in (first_line..).zip(&lines) {
             text.push(format!("{} {line}", margin(&number.to_string(), "|")));
-            if let Some((at, name)) = subject.and_then(|name| Some((position_of(name, line)?, name))) {
+            if let Some((at, name)) =
+                subject.and_then(|name| Some((position_of(name, line)?, name)))
+            {
                 let carets = self.paint(style(finding.severity), &"^".repeat(name.width()));
-                text.push(format!("{} {}{carets}", margin("", "|"), " ".repeat(line[..at].width())));
+                text.push(format!(
+                    "{} {}{carets}",
+                    margin("", "|"),
+                    " ".repeat(line[..at].width())
+                ));
                 subject = None;
             }
         }
         text.extend((!lines.is_empty()).then(|| margin("", "|")));
         if let Some(layout) = &finding.layout {
             text.extend(
-                picture::brief(layout).iter().map(|line| format!("{}  {}", margin("", "|"), plain(line))),
+                picture::brief(layout)
+                    .iter()
+                    .map(|line| format!("{}  {}", margin("", "|"), plain(line))),
             );
             text.push(margin("", "|"));
         }
-        let related = finding.related.iter().map(|related| format!("{}: {}", related.place, related.message));
-        let notes = finding.notes.iter().cloned().chain(related).chain([occurrences(finding)]);
+        let related = finding
+            .related
+            .iter()
+            .map(|related| format!("{}: {}", related.place, related.message));
+        let notes = finding
+            .notes
+            .iter()
+            .cloned()
+            .chain(related)
+            .chain([occurrences(finding)]);
         text.extend(notes.map(|note| format!("{} note: {}", margin("", "="), plain(&note))));
         text.push(format!(
             "{} {} {}",
@@ -160,24 +229,38 @@ fn style(severity: Severity) -> Style {
 pub fn position_of(name: &str, line: &str) -> Option<usize> {
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
     let stands_alone = |at: &usize| {
-        !line[..*at].ends_with(|c| is_word(c) || c == '.') && !line[at + name.len()..].starts_with(is_word)
+        !line[..*at].ends_with(|c| is_word(c) || c == '.')
+            && !line[at + name.len()..].starts_with(is_word)
     };
-    line.match_indices(name).map(|(at, _)| at).find(stands_alone)
+    line.match_indices(name)
+        .map(|(at, _)| at)
+        .find(stands_alone)
 }
 
 pub fn occurrences(finding: &Finding) -> String {
     let listed = |prefix: &str, numbers: Vec<i64>| match numbers.len() {
         0 => String::new(),
-        count => format!("{prefix}{} {}", if count == 1 { "" } else { "s" }, number_list(numbers)),
+        count => format!(
+            "{prefix}{} {}",
+            if count == 1 { "" } else { "s" },
+            number_list(numbers)
+        ),
     };
     let cost = finding.bytes.zip(finding.nanoseconds);
     format!(
         "seen {}{}{}{}",
         counted(finding.count, "time"),
         listed(" on device", finding.devices.iter().copied().collect()),
-        listed(" in rank", finding.ranks.iter().map(|rank| i64::from(*rank)).collect()),
-        cost.map(|(bytes, time)| format!(": {} and up to {}", text::bytes(bytes), text::duration(time)))
-            .unwrap_or_default(),
+        listed(
+            " in rank",
+            finding.ranks.iter().map(|rank| i64::from(*rank)).collect()
+        ),
+        cost.map(|(bytes, time)| format!(
+            ": {} and up to {}",
+            text::bytes(bytes),
+            text::duration(time)
+        ))
+        .unwrap_or_default(),
     )
 }
 
@@ -185,16 +268,29 @@ pub fn occurrences(finding: &Finding) -> String {
 pub fn notices(report: &Report) -> Vec<String> {
     let unchecked = (!report.needs_deep.is_empty() && report.summary.constructs > 0)
         .then(|| format!("--deep would also check {}", report.needs_deep.join(", ")));
-    report.notices.iter().cloned().chain(endings(report)).chain(unchecked).collect()
+    report
+        .notices
+        .iter()
+        .cloned()
+        .chain(endings(report))
+        .chain(unchecked)
+        .collect()
 }
 
 /// How the processes without a clean end were stopped.
 fn endings(report: &Report) -> Vec<String> {
-    let cut: Vec<_> = report.processes.iter().filter(|process| !process.exited && process.pid != 0).collect();
+    let cut: Vec<_> = report
+        .processes
+        .iter()
+        .filter(|process| !process.exited && process.pid != 0)
+        .collect();
     let mut lines = Vec::new();
     for process in cut.iter().take(PROCESSES_NAMED) {
-        let mut places: Vec<String> =
-            process.in_flight.iter().map(|it| format!("the {} at {}", it.directive, it.place)).collect();
+        let mut places: Vec<String> = process
+            .in_flight
+            .iter()
+            .map(|it| format!("the {} at {}", it.directive, it.place))
+            .collect();
         places.sort();
         places.dedup();
         lines.push(match places.is_empty() {
@@ -210,12 +306,24 @@ fn endings(report: &Report) -> Vec<String> {
 }
 
 pub fn verdict(report: &Report) -> String {
-    let count =
-        |severity| report.findings.iter().filter(|finding| finding.severity == severity).count() as u64;
+    let count = |severity| {
+        report
+            .findings
+            .iter()
+            .filter(|finding| finding.severity == severity)
+            .count() as u64
+    };
     let totals = &report.summary;
-    let idle = if totals.constructs == 0 { "; no target construct ran" } else { "" };
-    let silenced =
-        if totals.silenced > 0 { format!("; {} silenced", totals.silenced) } else { String::new() };
+    let idle = if totals.constructs == 0 {
+        "; no target construct ran"
+    } else {
+        ""
+    };
+    let silenced = if totals.silenced > 0 {
+        format!("; {} silenced", totals.silenced)
+    } else {
+        String::new()
+    };
     format!(
         "{}, {} and {} in {} and {}{silenced}{idle}",
         counted(count(Severity::Error), "error"),

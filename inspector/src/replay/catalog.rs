@@ -57,27 +57,55 @@ impl<'a> Catalog<'a> {
     }
 
     pub fn add_site(&mut self, site: &trace::Site) {
-        let stated = site.location.as_deref().and_then(Place::from_location).unwrap_or_default();
-        let kernel = site.kernel.as_deref().and_then(Place::from_kernel).unwrap_or_default();
-        self.sites.insert(site.id, self.new_site(site.kind, site.code, stated.or(kernel)));
+        let stated = site
+            .location
+            .as_deref()
+            .and_then(Place::from_location)
+            .unwrap_or_default();
+        let kernel = site
+            .kernel
+            .as_deref()
+            .and_then(Place::from_kernel)
+            .unwrap_or_default();
+        self.sites.insert(
+            site.id,
+            self.new_site(site.kind, site.code, stated.or(kernel)),
+        );
     }
 
     pub fn add_list(&mut self, mut list: trace::List) {
         self.unfinished_list.append(&mut list.entries);
         if !list.more {
             let entries = std::mem::take(&mut self.unfinished_list);
-            self.lists.insert(list.id, List { site: list.site, entries, plain: Default::default() }.into());
+            self.lists.insert(
+                list.id,
+                List {
+                    site: list.site,
+                    entries,
+                    plain: Default::default(),
+                }
+                .into(),
+            );
         }
     }
 
     fn new_site(&self, kind: Construct, code: Option<Code>, stated: Place) -> Rc<Site> {
         let address = code.and_then(|code| self.address(code));
         let place = match &address {
-            Some(at) => self.debug_info.with_source(at, stated.or(self.debug_info.frames(at).swap_remove(0))),
+            Some(at) => self
+                .debug_info
+                .with_source(at, stated.or(self.debug_info.frames(at).swap_remove(0))),
             None => stated,
         };
         let id = self.site_count.replace(self.site_count.get() + 1);
-        Site { id, kind, place, address, contradicted: Cell::new(false) }.into()
+        Site {
+            id,
+            kind,
+            place,
+            address,
+            contradicted: Cell::new(false),
+        }
+        .into()
     }
 
     /// The site of a call that is no directive.
@@ -91,7 +119,9 @@ impl<'a> Catalog<'a> {
 
     /// Every frame of a call, from the innermost inlined function outwards.
     pub fn frames(&self, code: Code) -> Vec<Place> {
-        self.address(code).map(|at| self.debug_info.frames(&at)).unwrap_or_default()
+        self.address(code)
+            .map(|at| self.debug_info.frames(&at))
+            .unwrap_or_default()
     }
 
     pub fn module(&self, id: u32) -> Option<&Module> {
@@ -99,7 +129,10 @@ impl<'a> Catalog<'a> {
     }
 
     fn address(&self, code: Code) -> Option<Address> {
-        Some(Address { module: self.modules.get(&code.module)?.clone(), address: code.address })
+        Some(Address {
+            module: self.modules.get(&code.module)?.clone(),
+            address: code.address,
+        })
     }
 
     pub fn site(&self, id: u32) -> Option<&Rc<Site>> {
@@ -112,18 +145,36 @@ impl<'a> Catalog<'a> {
     }
 
     /// Expands a construct's list with the components of the mappers that were called.
-    pub fn clauses(&self, site: &Rc<Site>, list: &List, components: &[(usize, Rc<List>)]) -> Rc<Clauses> {
+    pub fn clauses(
+        &self,
+        site: &Rc<Site>,
+        list: &List,
+        components: &[(usize, Rc<List>)],
+    ) -> Rc<Clauses> {
         let build = || {
             let of_entry = |index| {
-                components.iter().find(|(entry, _)| *entry == index).map(|(_, list)| &list.entries[..])
+                components
+                    .iter()
+                    .find(|(entry, _)| *entry == index)
+                    .map(|(_, list)| &list.entries[..])
             };
             let maps = map::expand(&list.entries, |index| of_entry(index).unwrap_or_default());
-            let mut items: Vec<Item> =
-                maps.iter().map(|map| self.describe(site, &list.entries[map.listed_at], map)).collect();
+            let mut items: Vec<Item> = maps
+                .iter()
+                .map(|map| self.describe(site, &list.entries[map.listed_at], map))
+                .collect();
             name_structs(&maps, &mut items);
-            Rc::new(Clauses { site: site.clone(), maps, items })
+            Rc::new(Clauses {
+                site: site.clone(),
+                maps,
+                items,
+            })
         };
-        if components.is_empty() { list.plain.get_or_init(build).clone() } else { build() }
+        if components.is_empty() {
+            list.plain.get_or_init(build).clone()
+        } else {
+            build()
+        }
     }
 
     fn describe(&self, site: &Site, listed: &Entry, map: &Map) -> Item {
@@ -132,10 +183,20 @@ impl<'a> Catalog<'a> {
             return outer;
         }
         // A mapper's own variable stands for what the directive named.
-        let item =
-            self.item(site, &map.entry, map, outer.object.as_ref().map(|object| &**object.r#type.element()));
-        let names_a_part =
-            item.expression.as_deref().and_then(expression::parse).is_some_and(|it| !it.steps.is_empty());
+        let item = self.item(
+            site,
+            &map.entry,
+            map,
+            outer
+                .object
+                .as_ref()
+                .map(|object| &**object.r#type.element()),
+        );
+        let names_a_part = item
+            .expression
+            .as_deref()
+            .and_then(expression::parse)
+            .is_some_and(|it| !it.steps.is_empty());
         if names_a_part && !map.combined {
             return item;
         }
@@ -146,7 +207,10 @@ impl<'a> Catalog<'a> {
                 && listed.span().covers(span)
                 && span.len().checked_rem(object.r#type.element().size) == Some(0)
         };
-        Item { object: outer.object.clone().filter(is_whole), ..outer }
+        Item {
+            object: outer.object.clone().filter(is_whole),
+            ..outer
+        }
     }
 
     /// `entry` is the map's own, or the one whose mapper made it. That mapper is for `mapped_type`.
@@ -158,17 +222,25 @@ impl<'a> Catalog<'a> {
         // An entry of size 0 under a pointer's name stands for what it points to.
         let is_pointee = entry.size == 0;
         let mut meanings = self.meanings.borrow_mut();
-        let (item, objects) =
-            meanings.entry((site.id, id, is_pointee)).or_insert_with(|| self.meaning(site, name, is_pointee));
+        let (item, objects) = meanings
+            .entry((site.id, id, is_pointee))
+            .or_insert_with(|| self.meaning(site, name, is_pointee));
         let item = if item.expression.is_some() {
             item.clone()
         } else {
-            Item { fortran: item.fortran, ..Item::named(None, position) }
+            Item {
+                fortran: item.fortran,
+                ..Item::named(None, position)
+            }
         };
-        if combined || entry.has(Flags::ATTACH) || (entry.has(Flags::LITERAL) && !entry.is_lambda_capture()) {
+        if combined
+            || entry.has(Flags::ATTACH)
+            || (entry.has(Flags::LITERAL) && !entry.is_lambda_capture())
+        {
             return item;
         }
-        let mut fitting: Vec<&Arc<Object>> = objects.iter().filter(|object| object.fits(entry)).collect();
+        let mut fitting: Vec<&Arc<Object>> =
+            objects.iter().filter(|object| object.fits(entry)).collect();
         let is_of_mapped_type = |object: &&Arc<Object>| {
             object
                 .container
@@ -181,21 +253,50 @@ impl<'a> Catalog<'a> {
         if fitting.len() > 1 {
             fitting.retain(|object| object.is_placed_like(entry));
         }
-        let alignments = |it: &Object| (it.alignment, it.array.as_ref().map(|array| array.alignment));
+        let alignments =
+            |it: &Object| (it.alignment, it.array.as_ref().map(|array| array.alignment));
         let agree = |a: &Object, b: &Object| a.r#type == b.r#type && alignments(a) == alignments(b);
         // Where instances differ in an array's length, the longest accuses no one falsely.
-        fitting.sort_by_key(|object| std::cmp::Reverse(object.array.as_ref().and_then(|array| array.size)));
-        let object = fitting.first().filter(|first| fitting[1..].iter().all(|other| agree(first, other)));
-        Item { object: object.map(|object| Arc::clone(object)), ..item }
+        fitting.sort_by_key(|object| {
+            std::cmp::Reverse(object.array.as_ref().and_then(|array| array.size))
+        });
+        let object = fitting
+            .first()
+            .filter(|first| fitting[1..].iter().all(|other| agree(first, other)));
+        Item {
+            object: object.map(|object| Arc::clone(object)),
+            ..item
+        }
     }
 
     fn meaning(&self, site: &Site, name: &ItemName, is_pointee: bool) -> Meaning {
-        let item = Item { fortran: name.fortran, ..Item::named(name.expression.as_deref(), 0) };
-        let (Some(at), Some(text)) = (&site.address, &name.expression) else { return (item, Vec::new()) };
+        let item = Item {
+            fortran: name.fortran,
+            ..Item::named(name.expression.as_deref(), 0)
+        };
+        let (Some(at), Some(text)) = (&site.address, &name.expression) else {
+            return (item, Vec::new());
+        };
         let is_bare_pointer = is_pointee && expression::without_sections(text) == text;
-        let expression = Some(if is_bare_pointer { format!("{text}[0:0]") } else { text.clone() });
-        let objects = self.debug_info.objects(at, &ItemName { expression, ..name.clone() });
-        (Item { is_undeclared: objects.is_empty() && !is_pointee, ..item }, objects)
+        let expression = Some(if is_bare_pointer {
+            format!("{text}[0:0]")
+        } else {
+            text.clone()
+        });
+        let objects = self.debug_info.objects(
+            at,
+            &ItemName {
+                expression,
+                ..name.clone()
+            },
+        );
+        (
+            Item {
+                is_undeclared: objects.is_empty() && !is_pointee,
+                ..item
+            },
+            objects,
+        )
     }
 }
 
@@ -205,15 +306,26 @@ fn name_structs(maps: &[Map], items: &mut [Item]) {
         maps[*index].combined && maps[*index].entry.is_mapped() && maps[*index].component.is_none()
     }) {
         let member = &items[index + 1];
-        let Some(text) = member.expression.as_deref() else { continue };
-        let whole = member.object.as_ref().and_then(|object| Some(object.container.as_ref()?.whole.as_str()));
+        let Some(text) = member.expression.as_deref() else {
+            continue;
+        };
+        let whole = member
+            .object
+            .as_ref()
+            .and_then(|object| Some(object.container.as_ref()?.whole.as_str()));
         let whole = whole.or_else(|| Some(expression::parse(text)?.variable));
-        items[index] = Item { fortran: member.fortran, ..Item::named(whole, maps[index].listed_at) };
+        items[index] = Item {
+            fortran: member.fortran,
+            ..Item::named(whole, maps[index].listed_at)
+        };
     }
     // flang names only the first of the entries that it makes for a variable.
     for (index, map) in maps.iter().enumerate() {
         if let Some(parent) = map.parent.filter(|_| items[index].expression.is_none()) {
-            items[index] = Item { object: None, ..items[parent].clone() };
+            items[index] = Item {
+                object: None,
+                ..items[parent].clone()
+            };
         }
     }
 }

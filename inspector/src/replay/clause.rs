@@ -46,8 +46,9 @@ pub struct Item {
 
 impl Item {
     pub fn named(expression: Option<&str>, position: usize) -> Self {
-        let label = expression
-            .map_or(format!("item {}", position + 1), |text| expression::without_sections(text).into());
+        let label = expression.map_or(format!("item {}", position + 1), |text| {
+            expression::without_sections(text).into()
+        });
         Self {
             expression: expression.map(Rc::from),
             label: label.into(),
@@ -68,7 +69,10 @@ pub struct Clauses {
 
 impl Clauses {
     pub fn get(self: &Rc<Self>, index: usize) -> Clause {
-        Clause { list: self.clone(), index }
+        Clause {
+            list: self.clone(),
+            index,
+        }
     }
 
     pub fn iter(self: &Rc<Self>) -> impl Iterator<Item = Clause> + use<'_> {
@@ -124,13 +128,19 @@ impl Clause {
             self.map().combined && (!maps[*index].combined || self.map().component.is_none())
         });
         later
-            .filter(|index| maps[*index].parent == Some(self.index) && maps[*index].entry.is_inline_member())
+            .filter(|index| {
+                maps[*index].parent == Some(self.index) && maps[*index].entry.is_inline_member()
+            })
             .map(|index| self.list.get(index))
     }
 
     /// The members of a combined entry, and any other entry itself.
     pub fn parts(&self) -> Vec<Self> {
-        if self.map().combined { self.members().collect() } else { vec![self.clone()] }
+        if self.map().combined {
+            self.members().collect()
+        } else {
+            vec![self.clone()]
+        }
     }
 
     /// `to`, `from`, `tofrom` or `alloc`, to cover this entry and its members.

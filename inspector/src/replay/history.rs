@@ -30,7 +30,9 @@ impl History {
                 Action::Created | Action::Removed => true,
                 // A finished launch has taken back what it added.
                 Action::Found | Action::Released => {
-                    !step.is_launch() && change.count > 0 && !change.clause.entry().is_inline_member()
+                    !step.is_launch()
+                        && change.count > 0
+                        && !change.clause.entry().is_inline_member()
                 }
                 _ => false,
             };
@@ -38,8 +40,11 @@ impl History {
                 if self.0.len() == KEPT {
                     self.0.pop_front();
                 }
-                let (site, span, deletes) =
-                    (step.clauses.site.clone(), table[change.slot].span, change.clause.has(Flags::DELETE));
+                let (site, span, deletes) = (
+                    step.clauses.site.clone(),
+                    table[change.slot].span,
+                    change.clause.has(Flags::DELETE),
+                );
                 self.0.push_back(Past {
                     site,
                     action: change.action,
@@ -54,6 +59,9 @@ impl History {
 
     /// Latest first.
     pub fn overlapping(&self, device: i64, span: Span) -> impl Iterator<Item = &Past> {
-        self.0.iter().rev().filter(move |past| past.device == device && past.span.overlaps(span))
+        self.0
+            .iter()
+            .rev()
+            .filter(move |past| past.device == device && past.span.overlaps(span))
     }
 }

@@ -87,13 +87,31 @@ pub struct InFlight {
 
 impl Summary {
     pub fn of(header: &Header) -> Self {
-        let Header { program, host, pid, rank, deep, .. } = header.clone();
-        Self { program, host, pid, rank, deep, ..Self::default() }
+        let Header {
+            program,
+            host,
+            pid,
+            rank,
+            deep,
+            ..
+        } = header.clone();
+        Self {
+            program,
+            host,
+            pid,
+            rank,
+            deep,
+            ..Self::default()
+        }
     }
 
     pub fn title(&self) -> String {
         match self.rank {
-            Some(rank) => format!("{} (rank {rank} on {})", file_name(&self.program), self.host),
+            Some(rank) => format!(
+                "{} (rank {rank} on {})",
+                file_name(&self.program),
+                self.host
+            ),
             None => format!("{} (process {})", file_name(&self.program), self.pid),
         }
     }
@@ -140,7 +158,11 @@ impl<'a, A: Analysis> Replay<'a, A> {
             Record::Done(done) => self.end(done.thread, done.took),
             Record::Mapper(mapper) => {
                 if let Some(pending) = current(&mut self.pending, mapper.thread) {
-                    let list = self.process.catalog.list(mapper.list, pending.begin.site).cloned();
+                    let list = self
+                        .process
+                        .catalog
+                        .list(mapper.list, pending.begin.site)
+                        .cloned();
                     pending.components[usize::from(mapper.exit)]
                         .extend(list.map(|list| (mapper.entry as usize, list)));
                 }
@@ -148,17 +170,21 @@ impl<'a, A: Analysis> Replay<'a, A> {
             Record::Placed(placed) => {
                 self.witness(placed.thread, |evidence| evidence.placed = placed.addresses)
             }
-            Record::Difference(difference) if difference.thread != 0 => {
-                self.witness(difference.thread, |evidence| evidence.differences.push(difference))
-            }
+            Record::Difference(difference) if difference.thread != 0 => self
+                .witness(difference.thread, |evidence| {
+                    evidence.differences.push(difference)
+                }),
             Record::Pointer(pointer) => {
                 self.witness(pointer.thread, |evidence| evidence.pointers.push(pointer))
             }
-            Record::Hashes(hashes) => self.witness(hashes.thread, |evidence| evidence.hashes = hashes),
+            Record::Hashes(hashes) => {
+                self.witness(hashes.thread, |evidence| evidence.hashes = hashes)
+            }
             record => {
                 self.note_losses(&record);
                 self.process.apply(&record);
-                self.analysis.observe(&self.process, &Event::Record(&record));
+                self.analysis
+                    .observe(&self.process, &Event::Record(&record));
             }
         }
     }
@@ -191,9 +217,15 @@ impl<'a, A: Analysis> Replay<'a, A> {
             self.end(begin.thread, 0);
         }
         let catalog = &self.process.catalog;
-        let (site, list) = (catalog.site(begin.site).cloned(), catalog.list(begin.list, begin.site).cloned());
+        let (site, list) = (
+            catalog.site(begin.site).cloned(),
+            catalog.list(begin.list, begin.site).cloned(),
+        );
         self.summary.constructs += 1;
-        self.summary.kernels += u64::from(site.as_ref().is_some_and(|site| site.kind == Construct::Launch));
+        self.summary.kernels += u64::from(
+            site.as_ref()
+                .is_some_and(|site| site.kind == Construct::Launch),
+        );
         match site.zip(list) {
             Some((site, list)) => self.pending.push(Pending {
                 begin,
@@ -204,15 +236,20 @@ impl<'a, A: Analysis> Replay<'a, A> {
             }),
             None => {
                 (self.process.history_is_whole, self.lost_records) = (false, true);
-                self.summary
-                    .notices
-                    .insert("some constructs refer to records that are missing, and were not checked".into());
+                self.summary.notices.insert(
+                    "some constructs refer to records that are missing, and were not checked"
+                        .into(),
+                );
             }
         }
     }
 
     fn end(&mut self, thread: u32, took: u64) {
-        if let Some(position) = self.pending.iter().rposition(|pending| pending.begin.thread == thread) {
+        if let Some(position) = self
+            .pending
+            .iter()
+            .rposition(|pending| pending.begin.thread == thread)
+        {
             let pending = self.pending.remove(position);
             self.play(pending, Some(took));
         }
@@ -233,19 +270,23 @@ impl<'a, A: Analysis> Replay<'a, A> {
 
     fn finish(mut self) -> (Summary, A::Output) {
         for pending in std::mem::take(&mut self.pending) {
-            self.summary
-                .in_flight
-                .push(InFlight { directive: pending.site.directive(), place: pending.site.place.clone() });
+            self.summary.in_flight.push(InFlight {
+                directive: pending.site.directive(),
+                place: pending.site.place.clone(),
+            });
             self.play(pending, None);
         }
         self.analysis.observe(&self.process, &Event::Finished);
         self.summary.llvm = self.process.llvm.map(Llvm::major);
         self.summary.exited = self.process.exited;
-        self.summary.complete = self.process.exited && self.damaged_lines == 0 && !self.lost_records;
+        self.summary.complete =
+            self.process.exited && self.damaged_lines == 0 && !self.lost_records;
         (self.summary, self.analysis.output())
     }
 }
 
 fn current(pending: &mut [Pending], thread: u32) -> Option<&mut Pending> {
-    pending.iter_mut().rfind(|pending| pending.begin.thread == thread)
+    pending
+        .iter_mut()
+        .rfind(|pending| pending.begin.thread == thread)
 }

@@ -76,7 +76,9 @@ impl<'a> Process<'a> {
     }
 
     pub fn origin(&self, slot: Slot) -> &Origin {
-        self.origins[slot].as_ref().expect("every mapping gets an origin when it is made")
+        self.origins[slot]
+            .as_ref()
+            .expect("every mapping gets an origin when it is made")
     }
 
     /// Every version keeps one reference to what a mapper's first component maps, whatever the program does.
@@ -94,7 +96,8 @@ impl<'a> Process<'a> {
     }
 
     pub fn is_host_plugin(&self, number: i64) -> bool {
-        self.device(number).is_some_and(|device| device.kind == DeviceKind::HostPlugin)
+        self.device(number)
+            .is_some_and(|device| device.kind == DeviceKind::HostPlugin)
     }
 
     pub fn offloads_to(&self, device: i64) -> bool {
@@ -111,8 +114,15 @@ impl<'a> Process<'a> {
             self.origins.resize(slot + 1, None);
         }
         let launches_before = self.launches(self.table[slot].device);
-        let serial = self.origins[slot].as_ref().map_or(0, |earlier| earlier.serial + 1);
-        self.origins[slot] = Some(Origin { clause, serial, launches_before, associated_at });
+        let serial = self.origins[slot]
+            .as_ref()
+            .map_or(0, |earlier| earlier.serial + 1);
+        self.origins[slot] = Some(Origin {
+            clause,
+            serial,
+            launches_before,
+            associated_at,
+        });
     }
 
     /// Takes in a record that is not part of a construct.
@@ -133,15 +143,26 @@ impl<'a> Process<'a> {
             Record::Devices(devices) => self.device_count = devices.count,
             Record::Device(device) => {
                 self.devices.insert(device.number.into(), *device);
-                self.globals.clone().iter().for_each(|global| self.map_global(device.number.into(), global));
+                self.globals
+                    .clone()
+                    .iter()
+                    .for_each(|global| self.map_global(device.number.into(), global));
             }
             Record::Global(global) => {
-                self.devices.clone().keys().for_each(|device| self.map_global(*device, global));
+                self.devices
+                    .clone()
+                    .keys()
+                    .for_each(|device| self.map_global(*device, global));
                 self.globals.push(global.clone());
             }
             Record::Unload(unload) => {
-                for global in self.globals.extract_if(.., |global| global.module == unload.module) {
-                    self.devices.keys().for_each(|device| self.table.remove_permanent(*device, global.begin));
+                for global in self
+                    .globals
+                    .extract_if(.., |global| global.module == unload.module)
+                {
+                    self.devices
+                        .keys()
+                        .for_each(|device| self.table.remove_permanent(*device, global.begin));
                 }
             }
             Record::Association(association) if association.device_address.is_some() => {
@@ -157,16 +178,19 @@ impl<'a> Process<'a> {
                     association.device_address,
                 );
             }
-            Record::Association(association) => {
-                self.table.remove_permanent(association.device.into(), association.begin)
-            }
+            Record::Association(association) => self
+                .table
+                .remove_permanent(association.device.into(), association.begin),
             Record::Region(region) => {
-                self.regions.insert(Span::sized(region.begin, region.size), region.kind);
+                self.regions
+                    .insert(Span::sized(region.begin, region.size), region.kind);
                 self.region_starts.insert(region.id, region.begin);
                 self.now = self.now.max(region.at);
             }
             Record::Release(release) => {
-                self.region_starts.remove(&release.region).and_then(|begin| self.regions.remove(begin));
+                self.region_starts
+                    .remove(&release.region)
+                    .and_then(|begin| self.regions.remove(begin));
                 self.now = self.now.max(release.at);
             }
             Record::Block(block) => _ = self.heap.insert(block.span, ()),
@@ -196,8 +220,15 @@ impl<'a> Process<'a> {
         associated_at: Option<u64>,
     ) {
         if let Some(slot) = self.table.add_permanent(device, span) {
-            let maps = map::expand(&[Entry::new(span.begin, span.begin, span.len() as i64, 0)], |_| &[]);
-            let list = Rc::new(Clauses { site, maps, items: vec![Item::named(Some(name), 0)] });
+            let maps = map::expand(
+                &[Entry::new(span.begin, span.begin, span.len() as i64, 0)],
+                |_| &[],
+            );
+            let list = Rc::new(Clauses {
+                site,
+                maps,
+                items: vec![Item::named(Some(name), 0)],
+            });
             self.set_origin(slot, list.get(0), associated_at);
         }
     }

@@ -35,13 +35,22 @@ pub struct Evidence {
 
 impl Evidence {
     pub fn of_kind(&self, kind: DifferenceKind) -> impl Iterator<Item = &Difference> {
-        self.differences.iter().filter(move |difference| difference.kind == kind)
+        self.differences
+            .iter()
+            .filter(move |difference| difference.kind == kind)
     }
 
     /// The hash of a copy's bytes.
     pub fn hash(&self, copy: &Change) -> Option<u64> {
-        let hashes = if copy.action == Action::CopiedIn { &self.hashes.to } else { &self.hashes.from };
-        hashes.iter().find(|[begin, size, _]| Span::sized(*begin, *size) == copy.span).map(|[.., hash]| *hash)
+        let hashes = if copy.action == Action::CopiedIn {
+            &self.hashes.to
+        } else {
+            &self.hashes.from
+        };
+        hashes
+            .iter()
+            .find(|[begin, size, _]| Span::sized(*begin, *size) == copy.span)
+            .map(|[.., hash]| *hash)
     }
 }
 
@@ -94,7 +103,9 @@ impl Step {
     }
 
     pub fn with(&self, action: Action) -> impl Iterator<Item = &Change> {
-        self.changes.iter().filter(move |change| change.action == action)
+        self.changes
+            .iter()
+            .filter(move |change| change.action == action)
     }
 
     /// The entry that aborted the program: the model says so, and the runtime did not return.
@@ -115,7 +126,9 @@ type Pass = fn(&mut Table, i64, &[Map], &mut Outcome);
 impl Player {
     pub fn play(&mut self, process: &mut Process, pending: Pending, took: Option<u64>) -> Step {
         let Pending {
-            begin: Begin { thread, at, device, .. },
+            begin: Begin {
+                thread, at, device, ..
+            },
             site,
             list,
             components: [first, second],
@@ -145,17 +158,24 @@ impl Player {
             Construct::Update => Table::update,
         };
         self.pass(process, &mut step, pass, &clauses);
-        step.missed.extend(self.outcome.missed.iter().map(|index| clauses.get(*index)));
+        step.missed
+            .extend(self.outcome.missed.iter().map(|index| clauses.get(*index)));
         step.fatal = self.outcome.fatal.map(|index| clauses.get(index));
-        if !step.evidence.placed.is_empty() && process.simulated.is_none() && contradicts(process, &step) {
+        if !step.evidence.placed.is_empty()
+            && process.simulated.is_none()
+            && contradicts(process, &step)
+        {
             site.contradicted.set(true);
         }
         if step.is_launch() {
             *process.launches.entry(device).or_default() += 1;
         }
         if step.is_launch() && took.is_some() {
-            let leaving =
-                if second.is_empty() { clauses } else { process.catalog.clauses(&site, &list, &second) };
+            let leaving = if second.is_empty() {
+                clauses
+            } else {
+                process.catalog.clauses(&site, &list, &second)
+            };
             self.pass(process, &mut step, Table::exit, &leaving);
         }
         process.history.add(&process.table, &step);
@@ -168,13 +188,21 @@ impl Player {
     }
 
     fn pass(&mut self, process: &mut Process, step: &mut Step, pass: Pass, clauses: &Rc<Clauses>) {
-        pass(&mut process.table, step.device, &clauses.maps, &mut self.outcome);
+        pass(
+            &mut process.table,
+            step.device,
+            &clauses.maps,
+            &mut self.outcome,
+        );
         for effect in &self.outcome.effects {
             let clause = clauses.get(effect.map);
             if effect.action == Action::Created {
                 process.set_origin(effect.slot, clause.clone(), None);
             }
-            if matches!(effect.action, Action::Created | Action::CopiedIn | Action::CopiedOut) {
+            if matches!(
+                effect.action,
+                Action::Created | Action::CopiedIn | Action::CopiedOut
+            ) {
                 step.work += effect.span.len() as f64;
             }
             step.changes.push(Change {
@@ -191,9 +219,18 @@ impl Player {
 /// Every allocator aligns to 16 at least, so an address tells that much about its offset in a block.
 fn contradicts(process: &Process, step: &Step) -> bool {
     step.with(Action::Created).any(|change| {
-        let (entry, observed) =
-            (change.clause.entry(), step.evidence.placed.get(change.clause.index).copied().unwrap_or(0));
-        let block = observed.wrapping_sub(process.table[change.slot].device_offset(entry.begin) as u64);
-        observed != 0 && change.span.contains(entry.begin) && !block.is_multiple_of(HOST_BLOCK_ALIGNMENT)
+        let (entry, observed) = (
+            change.clause.entry(),
+            step.evidence
+                .placed
+                .get(change.clause.index)
+                .copied()
+                .unwrap_or(0),
+        );
+        let block =
+            observed.wrapping_sub(process.table[change.slot].device_offset(entry.begin) as u64);
+        observed != 0
+            && change.span.contains(entry.begin)
+            && !block.is_multiple_of(HOST_BLOCK_ALIGNMENT)
     })
 }

@@ -25,13 +25,20 @@ type Analysed<A> = Vec<(Summary, <A as Analysis>::Output)>;
 
 impl Traces {
     pub fn new(files: Vec<PathBuf>, search: &[PathBuf]) -> Self {
-        Self { debug_info: DebugInfo::new(&files, search), files, simulated: None }
+        Self {
+            debug_info: DebugInfo::new(&files, search),
+            files,
+            simulated: None,
+        }
     }
 
     /// Analyses every process, with the files in parallel.
     pub fn analyse<A: Analysis>(&self, new: impl Fn() -> A + Sync) -> Result<Analysed<A>> {
         self.with_progress(|progress| {
-            self.files.par_iter().map(|path| self.replay(path, progress, &new)).collect()
+            self.files
+                .par_iter()
+                .map(|path| self.replay(path, progress, &new))
+                .collect()
         })
     }
 
@@ -50,8 +57,16 @@ impl Traces {
         })
     }
 
-    fn with_progress<T>(&self, read: impl FnOnce(&ProgressBar) -> Result<Vec<Vec<T>>>) -> Result<Vec<T>> {
-        let total = self.files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum();
+    fn with_progress<T>(
+        &self,
+        read: impl FnOnce(&ProgressBar) -> Result<Vec<Vec<T>>>,
+    ) -> Result<Vec<T>> {
+        let total = self
+            .files
+            .iter()
+            .filter_map(|file| file.metadata().ok())
+            .map(|file| file.len())
+            .sum();
         let style = ProgressStyle::with_template(
             "reading {wide_bar} {binary_bytes}/{binary_total_bytes}, {eta} left",
         )?;
@@ -75,25 +90,41 @@ impl Traces {
         let (mut finished, mut current) = (Vec::new(), None::<Replay<A>>);
         let each = |line| match (line, &mut current) {
             (Line::Record(Record::Header(header)), _) => {
-                finished.extend(current.replace(Replay::new(header, self, new())).map(Replay::finish));
+                finished.extend(
+                    current
+                        .replace(Replay::new(header, self, new()))
+                        .map(Replay::finish),
+                );
             }
             (Line::Record(record), Some(replay)) => replay.record(record),
             (Line::Damaged(number, fault), Some(replay)) => replay.damaged(path, number, &fault),
             (_, None) => {}
         };
-        let read = input::open(path, progress).map_err(Into::into).and_then(|lines| input::read(lines, each));
+        let read = input::open(path, progress)
+            .map_err(Into::into)
+            .and_then(|lines| input::read(lines, each));
         match read.with_context(|| path.display().to_string()) {
             // A process that found the disk full leaves a file with nothing in it.
             Err(error)
                 if self.files.len() > 1
-                    && path.metadata().is_ok_and(|file| file.is_file() && file.len() == 0) =>
+                    && path
+                        .metadata()
+                        .is_ok_and(|file| file.is_file() && file.len() == 0) =>
             {
                 Ok(vec![(
-                    Summary { notices: [format!("{error:#}")].into(), ..Summary::default() },
+                    Summary {
+                        notices: [format!("{error:#}")].into(),
+                        ..Summary::default()
+                    },
                     new().output(),
                 )])
             }
-            read => read.map(|()| finished.into_iter().chain(current.map(Replay::finish)).collect()),
+            read => read.map(|()| {
+                finished
+                    .into_iter()
+                    .chain(current.map(Replay::finish))
+                    .collect()
+            }),
         }
     }
 }

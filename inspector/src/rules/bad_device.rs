@@ -29,8 +29,13 @@ impl Check for BadDevice {
             }
             Event::Record(Record::Query(query)) if query.reason == Reason::NoSuchDevice => {
                 let site = process.catalog.call_site(query.code);
-                let position =
-                    report(process, &site, query.device.into(), "`omp_target_is_accessible`", findings);
+                let position = report(
+                    process,
+                    &site,
+                    query.device.into(),
+                    "`omp_target_is_accessible`",
+                    findings,
+                );
                 let finding = &mut findings.found[position];
                 finding.count = finding.count.saturating_add(query.count.saturating_sub(1));
             }
@@ -39,7 +44,13 @@ impl Check for BadDevice {
     }
 }
 
-fn report(process: &Process, site: &Site, device: i64, what: &str, findings: &mut Findings) -> usize {
+fn report(
+    process: &Process,
+    site: &Site,
+    device: i64,
+    what: &str,
+    findings: &mut Findings,
+) -> usize {
     let name = format!("device {device}").into();
     findings.report(Severity::Error, Subject { site, name: Some(&name), device: None }, || {
         let finding = Finding::new(

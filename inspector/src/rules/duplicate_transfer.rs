@@ -23,8 +23,9 @@ struct DuplicateTransfer {
 impl Check for DuplicateTransfer {
     fn check(&mut self, _: &Process, event: &Event, findings: &mut Findings) {
         let Event::Step(step) = event else { return };
-        for (copy, hash) in
-            step.with(Action::CopiedIn).filter_map(|copy| Some((copy, step.evidence.hash(copy)?)))
+        for (copy, hash) in step
+            .with(Action::CopiedIn)
+            .filter_map(|copy| Some((copy, step.evidence.hash(copy)?)))
         {
             if self.sent.replace(step.device, copy.span, hash) == Some(hash) {
                 Cost::of(step, copy).report(findings, &copy.clause, step.device, || {
@@ -36,7 +37,10 @@ impl Check for DuplicateTransfer {
                         ),
                     };
                     Finding::new(
-                        format!("the same bytes of `{}` are sent to the device again", copy.clause.label()),
+                        format!(
+                            "the same bytes of `{}` are sent to the device again",
+                            copy.clause.label()
+                        ),
                         help,
                     )
                 });

@@ -33,8 +33,10 @@ impl Check for Leak {
         let is_single_struct = |slot: Slot| {
             process.is_kept_by_runtime(slot) && !process.origin(slot).clause.has(Flags::IMPLICIT)
         };
-        for slot in
-            process.table.live().filter(|slot| !process.table[*slot].permanent && !is_single_struct(*slot))
+        for slot in process
+            .table
+            .live()
+            .filter(|slot| !process.table[*slot].permanent && !is_single_struct(*slot))
         {
             let clause = &process.origin(slot).clause;
             by_clause
@@ -43,11 +45,19 @@ impl Check for Leak {
                 .push(slot);
         }
         for ((.., device), slots) in by_clause {
-            let moments: BTreeSet<u64> =
-                slots.iter().map(|slot| process.origin(*slot).launches_before).collect();
+            let moments: BTreeSet<u64> = slots
+                .iter()
+                .map(|slot| process.origin(*slot).launches_before)
+                .collect();
             let grows = moments.len() >= GROWTH_STEPS
-                && moments.last().is_some_and(|last| *last >= process.launches(device) / 4 * 3);
-            let severity = if grows { Severity::Warning } else { Severity::Note };
+                && moments
+                    .last()
+                    .is_some_and(|last| *last >= process.launches(device) / 4 * 3);
+            let severity = if grows {
+                Severity::Warning
+            } else {
+                Severity::Note
+            };
             for _ in &slots {
                 findings.report(severity, process.origin(slots[0]).clause.on(device), || {
                     describe(process, &slots, grows)
@@ -59,8 +69,9 @@ impl Check for Leak {
 
 fn describe(process: &Process, slots: &[Slot], grows: bool) -> Finding {
     let (clause, first) = (&process.origin(slots[0]).clause, &process.table[slots[0]]);
-    let total =
-        bytes(slots.iter().fold(0, |total: u64, slot| total.saturating_add(process.table[*slot].span.len())));
+    let total = bytes(slots.iter().fold(0, |total: u64, slot| {
+        total.saturating_add(process.table[*slot].span.len())
+    }));
     let message = match slots.len() as u64 {
         1 => format!(
             "`{}` ({total}) is still mapped at exit, with a count of {}",
@@ -72,7 +83,11 @@ fn describe(process: &Process, slots: &[Slot], grows: bool) -> Finding {
             clause.label()
         ),
         count => {
-            format!("{} of `{}`, with {total}, are left at exit", counted(count, "mapping"), clause.label())
+            format!(
+                "{} of `{}`, with {total}, are left at exit",
+                counted(count, "mapping"),
+                clause.label()
+            )
         }
     };
     let finding = match process.is_kept_by_runtime(slots[0]) {

@@ -63,7 +63,12 @@ impl Rule {
 
 /// The rule of that name, or an error that lists them all.
 pub fn named(name: &str) -> anyhow::Result<&'static Rule> {
-    let names = || ALL.iter().map(|rule| rule.name).collect::<Vec<_>>().join(", ");
+    let names = || {
+        ALL.iter()
+            .map(|rule| rule.name)
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
     ALL.iter()
         .copied()
         .find(|rule| rule.name == name)
@@ -79,7 +84,11 @@ pub struct Checks(Vec<(Box<dyn Check>, Findings)>);
 
 impl Default for Checks {
     fn default() -> Self {
-        Self(ALL.iter().map(|rule| ((rule.new)(), Findings::new(rule))).collect())
+        Self(
+            ALL.iter()
+                .map(|rule| ((rule.new)(), Findings::new(rule)))
+                .collect(),
+        )
     }
 }
 
@@ -94,6 +103,9 @@ impl Analysis for Checks {
     }
 
     fn output(self) -> Vec<Finding> {
-        self.0.into_iter().flat_map(|(_, findings)| findings.found).collect()
+        self.0
+            .into_iter()
+            .flat_map(|(_, findings)| findings.found)
+            .collect()
     }
 }

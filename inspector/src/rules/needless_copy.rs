@@ -21,17 +21,21 @@ impl Check for NeedlessCopy {
     fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
         let Event::Step(step) = event else { return };
         for copy in step.changes.iter().filter(|change| change.is_copy()) {
-            let (kind, caveat) =
-                match process.regions.get(copy.span.begin).filter(|(region, _)| region.covers(copy.span)) {
-                    Some((_, RegionKind::Managed)) => {
-                        ("managed", "its pages then move to the device when a kernel first touches them")
-                    }
-                    Some((_, RegionKind::Pinned)) => (
-                        "pinned",
-                        "every access then crosses the bus, so a copy pays off if kernels read it often",
-                    ),
-                    _ => continue,
-                };
+            let (kind, caveat) = match process
+                .regions
+                .get(copy.span.begin)
+                .filter(|(region, _)| region.covers(copy.span))
+            {
+                Some((_, RegionKind::Managed)) => (
+                    "managed",
+                    "its pages then move to the device when a kernel first touches them",
+                ),
+                Some((_, RegionKind::Pinned)) => (
+                    "pinned",
+                    "every access then crosses the bus, so a copy pays off if kernels read it often",
+                ),
+                _ => continue,
+            };
             Cost::of(step, copy).report(findings, &copy.clause, step.device, || {
                 let message = format!(
                     "`{}` is copied, although it is {kind} memory that the device can already access",

@@ -22,26 +22,37 @@ struct NotPresent;
 impl Check for NotPresent {
     fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
         let Event::Step(step) = event else { return };
-        let Some(fatal) =
-            step.aborted_at().filter(|fatal| step.missed.iter().any(|missed| missed.index == fatal.index))
+        let Some(fatal) = step
+            .aborted_at()
+            .filter(|fatal| step.missed.iter().any(|missed| missed.index == fatal.index))
         else {
             return;
         };
         // A struct's entry inherits `present` from the member that has it.
-        let clause =
-            fatal.members().find(|member| member.has(Flags::PRESENT)).unwrap_or_else(|| fatal.clone());
-        findings.report(Severity::Error, clause.on(step.device), || describe(process, step, &clause));
+        let clause = fatal
+            .members()
+            .find(|member| member.has(Flags::PRESENT))
+            .unwrap_or_else(|| fatal.clone());
+        findings.report(Severity::Error, clause.on(step.device), || {
+            describe(process, step, &clause)
+        });
     }
 }
 
 fn describe(process: &Process, step: &Step, clause: &Clause) -> Finding {
-    let (span, name) = (Span::sized(clause.entry().begin, clause.entry().span().len().max(1)), clause.text());
+    let (span, name) = (
+        Span::sized(clause.entry().begin, clause.entry().span().len().max(1)),
+        clause.text(),
+    );
     let message = format!(
         "`{}` must be present but is not mapped on device {}, so the runtime aborts",
         clause.label(),
         step.device
     );
-    let removal = process.history.overlapping(step.device, span).find(|past| past.action == Action::Removed);
+    let removal = process
+        .history
+        .overlapping(step.device, span)
+        .find(|past| past.action == Action::Removed);
     let mut elsewhere = [step.device]
         .into_iter()
         .chain(process.devices())
@@ -53,27 +64,32 @@ fn describe(process: &Process, step: &Step, clause: &Clause) -> Finding {
                 format!("mapped only {}", range(clause, process.table[slot].span)),
             )
         }
-        (_, Some(past)) if past.deletes => {
-            Finding::new(message, "use `release` there, which takes back only one reference")
-                .also(&past.site, format!("deleted {}, whatever its count", range(clause, past.span)))
-        }
+        (_, Some(past)) if past.deletes => Finding::new(
+            message,
+            "use `release` there, which takes back only one reference",
+        )
+        .also(
+            &past.site,
+            format!("deleted {}, whatever its count", range(clause, past.span)),
+        ),
         (_, Some(past)) => Finding::new(
             message,
             format!("keep it mapped until here, with `target enter data map(to: {name})`"),
         )
         .also(&past.site, format!("removed {}", range(clause, past.span))),
-        (Some(slot), None) => Finding::new(message, "give both directives the same `device` clause").also(
-            process.origin(slot).clause.site(),
-            format!("mapped it on device {}", process.table[slot].device),
-        ),
-        (None, None) => {
-            Finding::new(message, format!("map it first, with `target enter data map(to: {name})`"))
-                .note("no recent directive mapped it")
+        (Some(slot), None) => {
+            Finding::new(message, "give both directives the same `device` clause").also(
+                process.origin(slot).clause.site(),
+                format!("mapped it on device {}", process.table[slot].device),
+            )
         }
+        (None, None) => Finding::new(
+            message,
+            format!("map it first, with `target enter data map(to: {name})`"),
+        )
+        .note("no recent directive mapped it"),
     };
-    finding.note(format!("this directive names {}", range(clause, span))).maybe_note(count_history(
-        process,
-        step.device,
-        span,
-    ))
+    finding
+        .note(format!("this directive names {}", range(clause, span)))
+        .maybe_note(count_history(process, step.device, span))
 }

@@ -23,7 +23,11 @@ impl Check for RepeatedAllocation {
     fn check(&mut self, _: &Process, event: &Event, findings: &mut Findings) {
         let Event::Step(step) = event else { return };
         for change in step.with(Action::Created) {
-            if self.allocated.replace(step.device, change.span, ()).is_some() {
+            if self
+                .allocated
+                .replace(step.device, change.span, ())
+                .is_some()
+            {
                 let clause = &change.clause;
                 Cost::of(step, change).report(findings, clause, step.device, || {
                     let parts: Vec<String> =

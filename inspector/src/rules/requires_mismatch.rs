@@ -43,13 +43,21 @@ impl Check for RequiresMismatch {
 impl RequiresMismatch {
     fn check_device(&self, process: &Process, step: &Step, findings: &mut Findings) {
         let device = step.device;
-        let asker = self.registered.iter().find(|known| known.flags.shares_memory());
-        let Some(asker) =
-            asker.filter(|_| process.device(device).is_some_and(|it| it.pageable == Some(false)))
-        else {
+        let asker = self
+            .registered
+            .iter()
+            .find(|known| known.flags.shares_memory());
+        let Some(asker) = asker.filter(|_| {
+            process
+                .device(device)
+                .is_some_and(|it| it.pageable == Some(false))
+        }) else {
             return;
         };
-        let (site, name) = (process.catalog.call_site(Some(asker.code)), "unified_shared_memory".into());
+        let (site, name) = (
+            process.catalog.call_site(Some(asker.code)),
+            "unified_shared_memory".into(),
+        );
         let position = findings.report(Severity::Error, Subject { site: &site, name: Some(&name), device: Some(device) }, || {
             Finding::new(
                 format!("{} requires unified shared memory, but device {device} cannot reach ordinary memory", module(process, asker)),
@@ -85,6 +93,9 @@ fn compare(process: &Process, with: &Requires, without: &Requires, findings: &mu
 fn module(process: &Process, requires: &Requires) -> String {
     format!(
         "`{}`",
-        process.catalog.module(requires.code.module).map_or("a module", |module| file_name(&module.path))
+        process
+            .catalog
+            .module(requires.code.module)
+            .map_or("a module", |module| file_name(&module.path))
     )
 }

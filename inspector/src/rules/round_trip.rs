@@ -28,7 +28,9 @@ impl Check for RoundTrip {
                 self.copies.take(step.device, copy.span);
                 continue;
             };
-            let earlier = self.copies.replace(step.device, copy.span, (hash, copy.action));
+            let earlier = self
+                .copies
+                .replace(step.device, copy.span, (hash, copy.action));
             if earlier.is_some_and(|(known, direction)| known == hash && direction != copy.action) {
                 let (name, text) = (copy.clause.label(), copy.clause.text());
                 Cost::of(step, copy).report(findings, &copy.clause, step.device, || match copy.action {

@@ -66,23 +66,28 @@ impl StaleOnDevice {
         change: &Change,
         findings: &mut Findings,
     ) -> Option<()> {
-        let (clause, slot, state) = (&change.clause, change.slot, self.mappings.at(process, change.slot));
+        let (clause, slot, state) = (
+            &change.clause,
+            change.slot,
+            self.mappings.at(process, change.slot),
+        );
         let reach = if change.span.is_empty() {
             process.table[slot].span
         } else {
             process.table[slot].span.intersection(change.span)
         };
-        let mut differences = step
-            .evidence
-            .differences
-            .iter()
-            .filter(|it| it.span.begin == reach.begin && reach.covers(it.span) && !clause.map().combined);
-        let stale = differences
-            .find_map(|difference| Some((difference, stale_datum(process, step, change, difference)?)));
+        let mut differences = step.evidence.differences.iter().filter(|it| {
+            it.span.begin == reach.begin && reach.covers(it.span) && !clause.map().combined
+        });
+        let stale = differences.find_map(|difference| {
+            Some((difference, stale_datum(process, step, change, difference)?))
+        });
         match stale {
             Some((difference, datum)) if asks_for_a_copy(clause) && !step.is_launch() => {
-                state.skipped =
-                    Some((clause.clone(), copied_nothing(process, step, change, difference, &datum)));
+                state.skipped = Some((
+                    clause.clone(),
+                    copied_nothing(process, step, change, difference, &datum),
+                ));
             }
             // A plain `from` says that the kernel does not read it.
             _ if !step.is_launch() || (clause.has(Flags::FROM) && !clause.has(Flags::TO)) => {}
@@ -128,7 +133,10 @@ impl StaleOnDevice {
         change: &Change,
         findings: &mut Findings,
     ) -> Option<()> {
-        let (state, origin) = (self.mappings.at(process, change.slot), &process.origin(change.slot).clause);
+        let (state, origin) = (
+            self.mappings.at(process, change.slot),
+            &process.origin(change.slot).clause,
+        );
         step.evidence
             .of_kind(DifferenceKind::NeverSent)
             .find(|it| it.span.begin == change.span.begin && !state.was_reported)?;
@@ -142,32 +150,56 @@ impl StaleOnDevice {
 }
 
 /// The name of a stale value that this construct does not copy anyway.
-fn stale_datum(process: &Process, step: &Step, change: &Change, difference: &Difference) -> Option<String> {
-    let is_copied = |run: Span| step.with(Action::CopiedIn).any(|copy| copy.span.overlaps(run));
-    first_datum(process, change.slot, Some(&change.clause), &difference.runs, |run, leaf| {
-        match difference.kind {
-            DifferenceKind::HostNewer => !is_copied(run),
-            // Part of an input may be meant for a later kernel to write, but hardly all of it.
-            DifferenceKind::Unwritten => {
-                difference.bytes == difference.span.len()
-                    && !is_copied(run)
-                    && leaf.is_none_or(|it| !it.is_pointer)
+fn stale_datum(
+    process: &Process,
+    step: &Step,
+    change: &Change,
+    difference: &Difference,
+) -> Option<String> {
+    let is_copied = |run: Span| {
+        step.with(Action::CopiedIn)
+            .any(|copy| copy.span.overlaps(run))
+    };
+    first_datum(
+        process,
+        change.slot,
+        Some(&change.clause),
+        &difference.runs,
+        |run, leaf| {
+            match difference.kind {
+                DifferenceKind::HostNewer => !is_copied(run),
+                // Part of an input may be meant for a later kernel to write, but hardly all of it.
+                DifferenceKind::Unwritten => {
+                    difference.bytes == difference.span.len()
+                        && !is_copied(run)
+                        && leaf.is_none_or(|it| !it.is_pointer)
+                }
+                _ => false,
             }
-            _ => false,
-        }
-    })
+        },
+    )
 }
 
 fn differ(difference: &Difference, datum: &str) -> String {
     match difference.kind {
-        DifferenceKind::Unwritten => "nothing has been copied to those bytes or written there".into(),
-        _ => format!("the host changed {}, starting in `{datum}`", share(difference.bytes, difference.span)),
+        DifferenceKind::Unwritten => {
+            "nothing has been copied to those bytes or written there".into()
+        }
+        _ => format!(
+            "the host changed {}, starting in `{datum}`",
+            share(difference.bytes, difference.span)
+        ),
     }
 }
 
 fn update_help(process: &Process, slot: Slot) -> String {
-    let parts: Vec<String> =
-        process.origin(slot).clause.parts().iter().map(|part| part.text().to_owned()).collect();
+    let parts: Vec<String> = process
+        .origin(slot)
+        .clause
+        .parts()
+        .iter()
+        .map(|part| part.text().to_owned())
+        .collect();
     format!(
         "if the kernel needs the change, add `#pragma omp target update to({})` before it",
         parts.join(", ")
@@ -181,8 +213,11 @@ fn copied_nothing(
     difference: &Difference,
     datum: &str,
 ) -> Finding {
-    let (clause, mapping, origin) =
-        (&change.clause, &process.table[change.slot], &process.origin(change.slot).clause);
+    let (clause, mapping, origin) = (
+        &change.clause,
+        &process.table[change.slot],
+        &process.origin(change.slot).clause,
+    );
     let message = format!(
         "this `map({}: {})` copied nothing, although the bytes differ",
         clause.map_type(),
@@ -194,8 +229,14 @@ fn copied_nothing(
         clause.text()
     );
     let is_refused = process.table.refuses_copy(change.slot, change.span);
-    let help = if is_refused { update_help(process, change.slot) } else { help };
-    let cause = if is_refused && (clause.has(Flags::ALWAYS) || process.is_kept_by_runtime(change.slot)) {
+    let help = if is_refused {
+        update_help(process, change.slot)
+    } else {
+        help
+    };
+    let cause = if is_refused
+        && (clause.has(Flags::ALWAYS) || process.is_kept_by_runtime(change.slot))
+    {
         Some(format!(
             "the code is valid: {} skips a map's copy over an attached pointer, and LLVM 19 does not",
             process.table.llvm()
@@ -213,5 +254,7 @@ fn copied_nothing(
         count_history(process, step.device, mapping.span)
             .map(|history| format!("it was present already; {history}"))
     };
-    with_origin(Finding::new(message, help), origin).note(differ(difference, datum)).maybe_note(cause)
+    with_origin(Finding::new(message, help), origin)
+        .note(differ(difference, datum))
+        .maybe_note(cause)
 }

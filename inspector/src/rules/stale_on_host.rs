@@ -35,7 +35,9 @@ impl Check for StaleOnHost {
                 for change in &step.changes {
                     let (clause, state) = (&change.clause, self.mappings.at(process, change.slot));
                     match change.action {
-                        Action::Released if clause.has(Flags::FROM) && !clause.has(Flags::IMPLICIT) => {
+                        Action::Released
+                            if clause.has(Flags::FROM) && !clause.has(Flags::IMPLICIT) =>
+                        {
                             state.skipped = Some(clause.clone())
                         }
                         Action::CopiedOut => state.skipped = None,
@@ -77,18 +79,27 @@ impl StaleOnHost {
         findings: &mut Findings,
     ) -> Option<()> {
         // The runtime itself rewrites pointers on the device.
-        let datum =
-            first_datum(process, slot, None, &lost.runs, |_, leaf| leaf.is_none_or(|leaf| !leaf.is_pointer))?;
-        let (state, origin) = (self.mappings.at(process, slot), &process.origin(slot).clause);
-        let skipped = state
-            .skipped
-            .as_ref()
-            .filter(|clause| lost.runs.iter().any(|run| clause.entry().span().overlaps(*run)));
+        let datum = first_datum(process, slot, None, &lost.runs, |_, leaf| {
+            leaf.is_none_or(|leaf| !leaf.is_pointer)
+        })?;
+        let (state, origin) = (
+            self.mappings.at(process, slot),
+            &process.origin(slot).clause,
+        );
+        let skipped = state.skipped.as_ref().filter(|clause| {
+            lost.runs
+                .iter()
+                .any(|run| clause.entry().span().overlaps(*run))
+        });
         // Libraries map their scratch arguments `tofrom`, so only a plain `from` shows that a result was wanted.
-        let is_wanted =
-            skipped.is_some_and(|clause| clause.site().kind == Construct::Exit && !clause.has(Flags::TO));
+        let is_wanted = skipped
+            .is_some_and(|clause| clause.site().kind == Construct::Exit && !clause.has(Flags::TO));
         let ending = remover.unwrap_or(origin);
-        let changed = |part: &Clause| lost.runs.iter().any(|run| part.entry().span().overlaps(*run));
+        let changed = |part: &Clause| {
+            lost.runs
+                .iter()
+                .any(|run| part.entry().span().overlaps(*run))
+        };
         let blamed = skipped
             .cloned()
             .or_else(|| ending.parts().into_iter().find(changed))

@@ -23,7 +23,9 @@ impl Check for UninitializedCopy {
     fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
         let Event::Step(step) = event else { return };
         for difference in &step.evidence.differences {
-            let copy = step.with(Action::CopiedOut).find(|copy| copy.span == difference.span);
+            let copy = step
+                .with(Action::CopiedOut)
+                .find(|copy| copy.span == difference.span);
             copy.and_then(|copy| judge(process, step, copy, difference, findings));
         }
     }
@@ -49,10 +51,15 @@ fn judge(
     // In a sum, every byte belongs to a number of that width; a mix of fields only looks like one.
     let sum_of = |width: u64| {
         let is_number = |at| {
-            find(&[Span::sized(at, 1)], &|_, leaf| leaf.is_some_and(|leaf| leaf.span.len() == width))
-                .is_some()
+            find(&[Span::sized(at, 1)], &|_, leaf| {
+                leaf.is_some_and(|leaf| leaf.span.len() == width)
+            })
+            .is_some()
         };
-        (copy.span.begin..copy.span.end).take(64).all(is_number).then(String::new)
+        (copy.span.begin..copy.span.end)
+            .take(64)
+            .all(is_number)
+            .then(String::new)
     };
     let (datum, is_derived) = match difference.kind {
         DifferenceKind::UnwrittenCopied => (find(&difference.runs, &is_unwritten)?, false),
@@ -60,7 +67,11 @@ fn judge(
         DifferenceKind::Derived64Copied => (sum_of(8)?, true),
         _ => return None,
     };
-    let severity = if is_derived { Severity::Warning } else { Severity::Note };
+    let severity = if is_derived {
+        Severity::Warning
+    } else {
+        Severity::Note
+    };
     findings.report(severity, clause.on(step.device), || {
         let help = format!("map it with `tofrom`, so that the device starts from the host's values, or have the kernel set all of `{}`", clause.text());
         let finding = match is_derived {

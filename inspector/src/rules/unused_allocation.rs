@@ -25,7 +25,10 @@ impl Check for UnusedAllocation {
     fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
         let Event::Step(step) = event else { return };
         for change in step.changes.iter().filter(|_| !step.is_launch()) {
-            let (cost, origin) = (self.costs.at(process, change.slot), process.origin(change.slot));
+            let (cost, origin) = (
+                self.costs.at(process, change.slot),
+                process.origin(change.slot),
+            );
             match change.action {
                 _ if change.clause.has(Flags::RETURN_PARAM) => *cost = None,
                 Action::Created => *cost = Some(Cost::of(step, change)),
@@ -36,9 +39,15 @@ impl Check for UnusedAllocation {
                             origin.clause.label()
                         )
                     };
-                    let describe =
-                        || Finding::new(message(), "remove the map, or make it only where a kernel follows");
-                    cost.take().inspect(|cost| cost.report(findings, &origin.clause, step.device, describe));
+                    let describe = || {
+                        Finding::new(
+                            message(),
+                            "remove the map, or make it only where a kernel follows",
+                        )
+                    };
+                    cost.take().inspect(|cost| {
+                        cost.report(findings, &origin.clause, step.device, describe)
+                    });
                 }
                 _ => {}
             }

@@ -49,8 +49,9 @@ impl Check for UnusedTransfer {
                 Action::Removed if !step.is_launch() => "dropped",
                 _ => continue,
             };
-            for (_, clause, cost) in
-                state.waiting.extract_if(.., |(span, ..)| change.span.covers(*span) && !state.escaped)
+            for (_, clause, cost) in state
+                .waiting
+                .extract_if(.., |(span, ..)| change.span.covers(*span) && !state.escaped)
             {
                 cost.report(findings, &clause, step.device, || {
                     let message = format!(
@@ -64,8 +65,13 @@ impl Check for UnusedTransfer {
                     Finding::new(message, help).also(step.site(), format!("{fate} here"))
                 });
             }
-            if change.action == Action::CopiedIn && !step.is_launch() && state.waiting.len() < MOST_WAITING {
-                state.waiting.push((change.span, change.clause.clone(), Cost::of(step, change)));
+            if change.action == Action::CopiedIn
+                && !step.is_launch()
+                && state.waiting.len() < MOST_WAITING
+            {
+                state
+                    .waiting
+                    .push((change.span, change.clause.clone(), Cost::of(step, change)));
             }
         }
     }

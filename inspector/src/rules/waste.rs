@@ -15,7 +15,10 @@ pub struct Cost {
 
 impl Cost {
     pub fn of(step: &Step, change: &Change) -> Self {
-        Self { bytes: change.span.len(), nanoseconds: step.time_for(change) }
+        Self {
+            bytes: change.span.len(),
+            nanoseconds: step.time_for(change),
+        }
     }
 
     pub fn report(
@@ -33,7 +36,9 @@ impl Cost {
             return;
         }
         let position = findings.report(Severity::Note, clause.on(device), describe);
-        let Finding { bytes, nanoseconds, .. } = &mut findings.found[position];
+        let Finding {
+            bytes, nanoseconds, ..
+        } = &mut findings.found[position];
         *bytes = Some(bytes.unwrap_or(0).saturating_add(self.bytes));
         *nanoseconds = Some(nanoseconds.unwrap_or(0).saturating_add(self.nanoseconds));
     }

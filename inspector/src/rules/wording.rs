@@ -14,16 +14,36 @@ pub fn range(clause: &Clause, span: Span) -> String {
         let size = object.r#type.element().size;
         let is_array = object.is_section || matches!(object.r#type.shape, Shape::Array(_));
         let first = span.begin.wrapping_sub(object.start(entry)?) as i64;
-        let size = if object.is_section { object.r#type.size } else { size };
-        (is_array && size > 0 && first.unsigned_abs().is_multiple_of(size) && span.len().is_multiple_of(size))
-            .then(|| (first / size as i64, span.len() / size))
+        let size = if object.is_section {
+            object.r#type.size
+        } else {
+            size
+        };
+        (is_array
+            && size > 0
+            && first.unsigned_abs().is_multiple_of(size)
+            && span.len().is_multiple_of(size))
+        .then(|| (first / size as i64, span.len() / size))
     });
     let (unit, (first, count)) = match elements {
         Some(elements) => ("element", elements),
-        None if object.is_some() => ("byte", (span.begin.wrapping_sub(entry.begin) as i64, span.len())),
-        None => ("byte", (span.begin.wrapping_sub(entry.object_base()) as i64, span.len())),
+        None if object.is_some() => (
+            "byte",
+            (span.begin.wrapping_sub(entry.begin) as i64, span.len()),
+        ),
+        None => (
+            "byte",
+            (
+                span.begin.wrapping_sub(entry.object_base()) as i64,
+                span.len(),
+            ),
+        ),
     };
-    let counting = if clause.item().fortran && unit == "element" { " (counted from 0)" } else { "" };
+    let counting = if clause.item().fortran && unit == "element" {
+        " (counted from 0)"
+    } else {
+        ""
+    };
     match count {
         0 | 1 => format!("{unit} {first}{counting} of `{}`", clause.label()),
         _ => format!(
@@ -76,12 +96,21 @@ pub enum Content {
 
 /// Looks in this entry, then in the one that made the mapping.
 pub fn content_at(process: &Process, slot: Slot, clause: Option<&Clause>, address: u64) -> Content {
-    let parts = clause.into_iter().chain([&process.origin(slot).clause]).flat_map(Clause::parts);
+    let parts = clause
+        .into_iter()
+        .chain([&process.origin(slot).clause])
+        .flat_map(Clause::parts);
     let within = |part: Clause| {
         let (object, entry) = (part.object()?, part.entry());
-        let into = entry.span().contains(address).then(|| address - entry.begin)?;
+        let into = entry
+            .span()
+            .contains(address)
+            .then(|| address - entry.begin)?;
         let (element, offset) = (into / object.r#type.size, into % object.r#type.size);
-        let first = object.start(entry).and_then(|start| entry.begin.checked_sub(start)).unwrap_or(0)
+        let first = object
+            .start(entry)
+            .and_then(|start| entry.begin.checked_sub(start))
+            .unwrap_or(0)
             / object.r#type.size;
         let path = if object.is_section {
             format!("{}[{}]", part.label(), first.wrapping_add(element))
@@ -90,27 +119,46 @@ pub fn content_at(process: &Process, slot: Slot, clause: Option<&Clause>, addres
         };
         Some(descend(&object.r#type, path, offset, address))
     };
-    parts.into_iter().find_map(within).unwrap_or(Content::Unknown)
+    parts
+        .into_iter()
+        .find_map(within)
+        .unwrap_or(Content::Unknown)
 }
 
 fn descend(r#type: &Type, path: String, offset: u64, address: u64) -> Content {
     let leaf = |path, is_pointer| {
-        Content::Leaf(Leaf { path, span: Span::sized(address.wrapping_sub(offset), r#type.size), is_pointer })
+        Content::Leaf(Leaf {
+            path,
+            span: Span::sized(address.wrapping_sub(offset), r#type.size),
+            is_pointer,
+        })
     };
     match &r#type.shape {
         Shape::Scalar => leaf(path, false),
         Shape::Pointer => leaf(path, true),
-        Shape::Array(element) if element.size > 0 => {
-            descend(element, format!("{path}[{}]", offset / element.size), offset % element.size, address)
-        }
+        Shape::Array(element) if element.size > 0 => descend(
+            element,
+            format!("{path}[{}]", offset / element.size),
+            offset % element.size,
+            address,
+        ),
         Shape::Array(_) | Shape::Opaque => Content::Unknown,
         Shape::Struct(members) => match members.iter().rfind(|member| {
             member.offset <= offset && (member.size == 0 || offset - member.offset < member.size)
         }) {
             Some(member) if member.role == Role::BitField => Content::Unknown,
             Some(member) if !member.name.starts_with("_vptr") => {
-                let path = if member.name.is_empty() { path } else { format!("{path}.{}", member.name) };
-                descend(&member.r#type, path.replace("this[0].", "this->"), offset - member.offset, address)
+                let path = if member.name.is_empty() {
+                    path
+                } else {
+                    format!("{path}.{}", member.name)
+                };
+                descend(
+                    &member.r#type,
+                    path.replace("this[0].", "this->"),
+                    offset - member.offset,
+                    address,
+                )
             }
             _ => Content::Hole,
         },

@@ -29,8 +29,14 @@ pub trait Forward: FnOnce() -> i32 {}
 impl<F: FnOnce() -> i32> Forward for F {}
 
 impl Call {
-    fn allocate(self, forward: impl Forward, describe: impl FnOnce() -> Option<(Span, Block)>) -> i32 {
-        tracker::allocate(self.0, None, forward, |status| (status == 0).then(describe)?)
+    fn allocate(
+        self,
+        forward: impl Forward,
+        describe: impl FnOnce() -> Option<(Span, Block)>,
+    ) -> i32 {
+        tracker::allocate(self.0, None, forward, |status| {
+            (status == 0).then(describe)?
+        })
     }
 
     /// An allocation that ends with the current context.
@@ -49,7 +55,10 @@ impl Call {
         self.allocate_in_context(forward, |_| {
             let same_address =
                 flags & WRITE_COMBINED == 0 || driver::keeps_address(out.get()?).unwrap_or(false);
-            Some((Span::sized(out.get()?, size), Memory::Pinned { same_address }))
+            Some((
+                Span::sized(out.get()?, size),
+                Memory::Pinned { same_address },
+            ))
         })
     }
 
@@ -58,28 +67,48 @@ impl Call {
             let same_address = driver::keeps_address(begin).unwrap_or(true);
             Some((
                 Span::sized(begin, size),
-                Memory::Registered { same_address, read_only: flags & READ_ONLY != 0 },
+                Memory::Registered {
+                    same_address,
+                    read_only: flags & READ_ONLY != 0,
+                },
             ))
         })
     }
 
     pub fn managed(self, out: Passed<u64>, size: u64, flags: u32, forward: impl Forward) -> i32 {
         self.allocate_in_context(forward, |_| {
-            Some((Span::sized(out.get()?, size), Memory::Managed(attachment(flags))))
+            Some((
+                Span::sized(out.get()?, size),
+                Memory::Managed(attachment(flags)),
+            ))
         })
     }
 
     /// `size` is asked after the call, which may have chosen a pitch.
-    pub fn device(self, out: Passed<u64>, size: impl FnOnce() -> Option<u64>, forward: impl Forward) -> i32 {
+    pub fn device(
+        self,
+        out: Passed<u64>,
+        size: impl FnOnce() -> Option<u64>,
+        forward: impl Forward,
+    ) -> i32 {
         self.allocate_in_context(forward, |context| {
-            let owner = Owner::Cuda { ordinal: driver::current_ordinal().unwrap_or(0) };
-            Some((Span::sized(out.get()?, size()?), Memory::Device { owner, context }))
+            let owner = Owner::Cuda {
+                ordinal: driver::current_ordinal().unwrap_or(0),
+            };
+            Some((
+                Span::sized(out.get()?, size()?),
+                Memory::Device { owner, context },
+            ))
         })
     }
 
     /// Another process's device memory, which the device that opened it can use.
     pub fn imported(self, out: Passed<u64>, forward: impl Forward) -> i32 {
-        self.device(out, || driver::describe(out.get()?).map(|(span, _)| span.len()), forward)
+        self.device(
+            out,
+            || driver::describe(out.get()?).map(|(span, _)| span.len()),
+            forward,
+        )
     }
 
     /// Under stream capture the address has no memory yet, and the driver does not know it.
@@ -93,17 +122,26 @@ impl Call {
         self.allocate(forward, || {
             let (span, block) = driver::describe(out.get()?)?;
             let memory = match block.memory {
-                Memory::Device { owner: Owner::Cuda { ordinal }, .. } => pooled(pool, Some(ordinal)),
+                Memory::Device {
+                    owner: Owner::Cuda { ordinal },
+                    ..
+                } => pooled(pool, Some(ordinal)),
                 Memory::Pinned { .. } => pooled(pool, None),
                 memory => memory,
             };
-            Some((Span::sized(out.get()?, size.unwrap_or(span.len())), Block::new(memory, None)))
+            Some((
+                Span::sized(out.get()?, size.unwrap_or(span.len())),
+                Block::new(memory, None),
+            ))
         })
     }
 
     pub fn virtual_mapping(self, begin: u64, size: u64, forward: impl Forward) -> i32 {
         self.allocate(forward, || {
-            Some((Span::sized(begin, size), Block::new(Memory::Virtual(Grants::default()), None)))
+            Some((
+                Span::sized(begin, size),
+                Block::new(Memory::Virtual(Grants::default()), None),
+            ))
         })
     }
 
@@ -118,13 +156,21 @@ impl Call {
     ) -> i32 {
         on_success(status, || {
             let (begin, known) = (out.get()?, driver::describe(out.get()?));
-            let span = Span::sized(begin, size.get().or(known.map(|(span, _)| span.end - begin))?);
+            let span = Span::sized(
+                begin,
+                size.get().or(known.map(|(span, _)| span.end - begin))?,
+            );
             let memory = match known {
                 Some((_, block)) => block.memory,
                 None if self.0 == "cuLibraryGetManaged" => Memory::Managed(Attachment::Global),
                 None => {
-                    let owner = Owner::Cuda { ordinal: driver::current_ordinal()? };
-                    Memory::Device { owner, context: driver::current_context() }
+                    let owner = Owner::Cuda {
+                        ordinal: driver::current_ordinal()?,
+                    };
+                    Memory::Device {
+                        owner,
+                        context: driver::current_context(),
+                    }
                 }
             };
             let (mut tracker, block) = (TRACKER.lock(), Block::new(memory, Some(module)));
@@ -158,8 +204,9 @@ impl Call {
         on_success(status, || {
             ended().and_then(|holder| change(|tracker| tracker.end_holder(holder, self.0)))
         });
-        counted
-            .and_then(|()| own(|| change(|tracker| tracker.teardowns = tracker.teardowns.saturating_sub(1))));
+        counted.and_then(|()| {
+            own(|| change(|tracker| tracker.teardowns = tracker.teardowns.saturating_sub(1)))
+        });
         status
     }
 
@@ -170,19 +217,27 @@ impl Call {
     /// Only the last release of a primary context ends it.
     pub fn release_primary(self, ordinal: i32, forward: impl Forward) -> i32 {
         self.teardown(forward, || {
-            primary_context(ordinal).filter(|_| driver::is_primary_context_active(ordinal) != Some(true))
+            primary_context(ordinal)
+                .filter(|_| driver::is_primary_context_active(ordinal) != Some(true))
         })
     }
 
     pub fn shadow(self, address: u64, size: u64, module: u64, name: Passed<c_char>) {
         let block = Block::new(Memory::Shadow, Some(module));
-        own(|| change(|tracker| tracker.add(Span::sized(address, size), block, self.0, &[], name.text())));
+        own(|| {
+            change(|tracker| {
+                tracker.add(Span::sized(address, size), block, self.0, &[], name.text())
+            })
+        });
     }
 }
 
 fn pooled(pool: Option<u64>, home: Option<i32>) -> Memory {
     let pool = pool.unwrap_or(0);
-    Memory::Pool { pool, grants: driver::pool_grants(pool, home) }
+    Memory::Pool {
+        pool,
+        grants: driver::pool_grants(pool, home),
+    }
 }
 
 fn attachment(flags: u32) -> Attachment {
@@ -211,7 +266,9 @@ fn change<T>(work: impl FnOnce(&mut Tracker) -> T) -> Option<()> {
 
 pub fn primary_retained(status: i32, context: Passed<u64>, ordinal: i32) -> i32 {
     on_success(status, || {
-        context.get().and_then(|context| change(|tracker| tracker.primaries.insert(ordinal, context)))
+        context
+            .get()
+            .and_then(|context| change(|tracker| tracker.primaries.insert(ordinal, context)))
     })
 }
 
@@ -219,16 +276,24 @@ pub fn primary_retained(status: i32, context: Passed<u64>, ordinal: i32) -> i32 
 pub fn attached(status: i32, address: u64, flags: u32) -> i32 {
     on_success(status, || {
         let mut tracker = TRACKER.lock();
-        let (span, _) =
-            tracker.regions.get(address).filter(|(_, block)| matches!(block.memory, Memory::Managed(_)))?;
-        tracker.regions.update(span, |block| block.memory = Memory::Managed(attachment(flags)));
+        let (span, _) = tracker
+            .regions
+            .get(address)
+            .filter(|(_, block)| matches!(block.memory, Memory::Managed(_)))?;
+        tracker.regions.update(span, |block| {
+            block.memory = Memory::Managed(attachment(flags))
+        });
         Some(())
     })
 }
 
 pub fn peer_access_set(status: i32, to: u64, enabled: bool) -> i32 {
     on_success(status, || {
-        let peer = Peer { ordinal: driver::current_ordinal()?, from: driver::current_context(), to };
+        let peer = Peer {
+            ordinal: driver::current_ordinal()?,
+            from: driver::current_context(),
+            to,
+        };
         change(|tracker| {
             tracker.peers.retain(|known| *known != peer);
             tracker.peers.extend(enabled.then_some(peer));
@@ -238,7 +303,11 @@ pub fn peer_access_set(status: i32, to: u64, enabled: bool) -> i32 {
 
 fn apply(grants: &mut Grants, list: Passed<Access>, count: usize) {
     for access in (0..count).filter_map(|index| list.at(index)) {
-        access.location.ordinal().into_iter().for_each(|ordinal| grants.set(ordinal, access.rights != 0));
+        access
+            .location
+            .ordinal()
+            .into_iter()
+            .for_each(|ordinal| grants.set(ordinal, access.rights != 0));
     }
 }
 
@@ -267,13 +336,25 @@ pub fn virtual_access_set(status: i32, span: Span, list: Passed<Access>, count: 
             apply(grants, list, count);
         }
     };
-    on_success(status, || change(|tracker| tracker.regions.update(span, grant)))
+    on_success(status, || {
+        change(|tracker| tracker.regions.update(span, grant))
+    })
 }
 
-pub fn managed_variable_registered(cell: Passed<u64>, size: u64, module: u64, name: Passed<c_char>) {
+pub fn managed_variable_registered(
+    cell: Passed<u64>,
+    size: u64,
+    module: u64,
+    name: Passed<c_char>,
+) {
     own(|| {
         change(|tracker| {
-            tracker.managed_variables.push(ManagedVariable { name: name.text(), cell, size, module })
+            tracker.managed_variables.push(ManagedVariable {
+                name: name.text(),
+                cell,
+                size,
+                module,
+            })
         })
     });
 }
@@ -281,12 +362,26 @@ pub fn managed_variable_registered(cell: Passed<u64>, size: u64, module: u64, na
 /// Turns the `__managed__` variables that have got an address into regions. True if there were any.
 pub fn adopt_managed_variables() -> bool {
     let mut tracker = TRACKER.lock();
-    let ready: Vec<_> =
-        tracker.managed_variables.extract_if(.., |variable| variable.cell.get() != Some(0)).collect();
+    let ready: Vec<_> = tracker
+        .managed_variables
+        .extract_if(.., |variable| variable.cell.get() != Some(0))
+        .collect();
     let any = !ready.is_empty();
-    for ManagedVariable { name, cell, size, module } in ready {
+    for ManagedVariable {
+        name,
+        cell,
+        size,
+        module,
+    } in ready
+    {
         let block = Block::new(Memory::Managed(Attachment::Global), Some(module));
-        tracker.add(Span::sized(cell.get().unwrap_or(0), size), block, "__cudaRegisterManagedVar", &[], name);
+        tracker.add(
+            Span::sized(cell.get().unwrap_or(0), size),
+            block,
+            "__cudaRegisterManagedVar",
+            &[],
+            name,
+        );
     }
     any
 }

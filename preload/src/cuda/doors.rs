@@ -27,27 +27,40 @@ impl Hook {
             return None;
         }
         let claim = |slot: &AtomicU64| {
-            slot.compare_exchange(0, real, SeqCst, SeqCst).err().is_none_or(|it| it == real)
+            slot.compare_exchange(0, real, SeqCst, SeqCst)
+                .err()
+                .is_none_or(|it| it == real)
         };
         let index = self.reals.iter().position(claim);
         if index.is_none() {
-            warn_once(format_args!("{} has too many definitions, and one is not tracked", self.symbol));
+            warn_once(format_args!(
+                "{} has too many definitions, and one is not tracked",
+                self.symbol
+            ));
         }
         Some(wrappers[index?])
     }
 }
 
 pub fn wrapper_for_symbol(name: &[u8], real: u64) -> Option<u64> {
-    HOOKS.iter().find(|hook| hook.symbol.as_bytes() == name)?.wrapper_for(real)
+    HOOKS
+        .iter()
+        .find(|hook| hook.symbol.as_bytes() == name)?
+        .wrapper_for(real)
 }
 
 /// Replaces what the real `cuGetProcAddress` found. It has already chosen by version and stream flag.
 pub fn wrap_found(status: i32, name: Passed<c_char>, found: Passed<u64>, version: i32) -> i32 {
     own(|| {
-        let name = name.bytes().filter(|_| status == 0 && version < FIRST_UNKNOWN_VERSION)?;
-        let named =
-            HOOKS.iter().filter(|hook| hook.symbol.split('_').next().map(str::as_bytes) == Some(name));
-        let hook = named.filter(|hook| hook.since <= version).max_by_key(|hook| hook.since)?;
+        let name = name
+            .bytes()
+            .filter(|_| status == 0 && version < FIRST_UNKNOWN_VERSION)?;
+        let named = HOOKS
+            .iter()
+            .filter(|hook| hook.symbol.split('_').next().map(str::as_bytes) == Some(name));
+        let hook = named
+            .filter(|hook| hook.since <= version)
+            .max_by_key(|hook| hook.since)?;
         let wrapper = hook.wrapper_for(found.get()?)?;
         // SAFETY: the driver has just stored its answer there.
         unsafe { (found.address() as *mut u64).write_unaligned(wrapper) };

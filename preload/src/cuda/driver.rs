@@ -53,7 +53,8 @@ pub fn device_count() -> Option<i32> {
 pub fn gpu(ordinal: i32) -> Gpu {
     let has = |attribute: i32| {
         let mut value = 0;
-        call!("cuDeviceGetAttribute", &mut value => &mut i32, attribute => i32, ordinal => i32).is_some()
+        call!("cuDeviceGetAttribute", &mut value => &mut i32, attribute => i32, ordinal => i32)
+            .is_some()
             && value != 0
     };
     Gpu {
@@ -91,14 +92,17 @@ pub fn is_primary_context_active(ordinal: i32) -> Option<bool> {
 /// Whether kernels reach page-locked host memory at its host address, if the driver says.
 pub fn keeps_address(host: u64) -> Option<bool> {
     let mut device = 0;
-    let asked = call!("cuMemHostGetDevicePointer_v2", &mut device => &mut u64, host => u64, 0 => u32)
-        .map(|()| [device]);
+    let asked =
+        call!("cuMemHostGetDevicePointer_v2", &mut device => &mut u64, host => u64, 0 => u32)
+            .map(|()| [device]);
     let [device] = asked.or_else(|| attributes(host, [pointer::DEVICE_POINTER]))?;
     (device != 0).then_some(device == host)
 }
 
 pub fn pool_of(address: u64) -> Option<u64> {
-    attributes(address, [pointer::POOL]).map(|[pool]| pool).filter(|pool| *pool != 0)
+    attributes(address, [pointer::POOL])
+        .map(|[pool]| pool)
+        .filter(|pool| *pool != 0)
 }
 
 /// The CUDA device whose memory holds `address`.
@@ -110,8 +114,17 @@ pub fn ordinal_of(address: u64) -> Option<i32> {
 /// What the driver knows of the allocation that holds `address`.
 pub fn describe(address: u64) -> Option<(Span, Block)> {
     use pointer::*;
-    let [context, kind, managed, ordinal, start, size] =
-        attributes(address, [CONTEXT, MEMORY_TYPE, IS_MANAGED, ORDINAL, RANGE_START, RANGE_SIZE])?;
+    let [context, kind, managed, ordinal, start, size] = attributes(
+        address,
+        [
+            CONTEXT,
+            MEMORY_TYPE,
+            IS_MANAGED,
+            ORDINAL,
+            RANGE_START,
+            RANGE_SIZE,
+        ],
+    )?;
     let (span, ordinal) = (Span::sized(start, size), ordinal as i32);
     if kind == 0 || !span.contains(address) {
         return None;
@@ -119,22 +132,34 @@ pub fn describe(address: u64) -> Option<(Span, Block)> {
     let memory = if managed != 0 {
         Memory::Managed(Attachment::Global)
     } else if let Some(pool) = pool_of(address) {
-        Memory::Pool { pool, grants: pool_grants(pool, (kind != TYPE_HOST).then_some(ordinal)) }
+        Memory::Pool {
+            pool,
+            grants: pool_grants(pool, (kind != TYPE_HOST).then_some(ordinal)),
+        }
     } else if let Some(mapped) = (context == 0).then(|| virtual_mapping(address)).flatten() {
         return Some(mapped);
     } else if kind == TYPE_HOST {
-        Memory::Pinned { same_address: keeps_address(address).unwrap_or(true) }
+        Memory::Pinned {
+            same_address: keeps_address(address).unwrap_or(true),
+        }
     } else {
-        Memory::Device { owner: Owner::Cuda { ordinal }, context }
+        Memory::Device {
+            owner: Owner::Cuda { ordinal },
+            context,
+        }
     };
     let survives_context = matches!(memory, Memory::Pool { .. });
-    Some((span, Block::new(memory, (!survives_context).then_some(context))))
+    Some((
+        span,
+        Block::new(memory, (!survives_context).then_some(context)),
+    ))
 }
 
 /// A pool's own device, and those that were granted access.
 pub fn pool_grants(pool: u64, home: Option<i32>) -> Grants {
     let mut grants = TRACKER.lock().pools.get(&pool).copied().unwrap_or_default();
-    home.into_iter().for_each(|ordinal| grants.set(ordinal, true));
+    home.into_iter()
+        .for_each(|ordinal| grants.set(ordinal, true));
     grants
 }
 
@@ -142,7 +167,13 @@ pub fn pool_grants(pool: u64, home: Option<i32>) -> Grants {
 fn virtual_mapping(address: u64) -> Option<(Span, Block)> {
     let (mut start, mut size, mut grants) = (0, 0, Grants::default());
     for id in 0..device_count()? {
-        let (mut rights, location) = (0, Location { kind: Location::DEVICE, id });
+        let (mut rights, location) = (
+            0,
+            Location {
+                kind: Location::DEVICE,
+                id,
+            },
+        );
         call!("cuMemGetAccess", &mut rights => &mut u64, &location => &Location, address => u64)?;
         grants.set(id, rights != 0);
     }

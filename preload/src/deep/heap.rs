@@ -31,7 +31,9 @@ pub struct Pause {
 
 pub fn pause() -> Pause {
     PAUSED.set(true);
-    Pause { blocks: BLOCKS.lock() }
+    Pause {
+        blocks: BLOCKS.lock(),
+    }
 }
 
 impl Drop for Pause {
@@ -54,25 +56,37 @@ pub fn follow() {
     let settings = settings::get();
     let loads = (settings.deep && settings.folder.is_some())
         .then(|| linker::find_object(|object| Some(object.loads)));
-    let Some(loads) = loads.flatten().filter(|loads| *loads != FOLLOWED_LOADS.load(Relaxed)) else { return };
+    let Some(loads) = loads
+        .flatten()
+        .filter(|loads| *loads != FOLLOWED_LOADS.load(Relaxed))
+    else {
+        return;
+    };
     let is_first_time = FOLLOWED_LOADS.swap(loads, Relaxed) == 0;
     linker::elf::wait_for_loader();
 
     let (functions, mut missed_frees) = (functions(), false);
     let is_hidden = linker::find_object(|object| {
-        let is_allocator = functions.iter().any(|(_, real, _)| object.span().contains(*real));
+        let is_allocator = functions
+            .iter()
+            .any(|(_, real, _)| object.span().contains(*real));
         // The executable would reach its own allocator without an import, and we would see half the calls.
         if object.is_executable() && is_allocator {
             return Some(true);
         }
         // What an allocator or this library allocates for itself is not the program's.
-        let is_libc = object.tables().soname().is_some_and(|soname| soname.starts_with("libc.so"));
-        let is_exempt = linker::is_ours(object) || (is_allocator && !is_libc) || object.loads != loads;
+        let is_libc = object
+            .tables()
+            .soname()
+            .is_some_and(|soname| soname.starts_with("libc.so"));
+        let is_exempt =
+            linker::is_ours(object) || (is_allocator && !is_libc) || object.loads != loads;
         for import in object.tables().imports().take_while(|_| !is_exempt) {
-            if let Some((name, real, replacement)) = functions.iter().find(|(name, ..)| *name == import.name)
+            if let Some((name, real, replacement)) =
+                functions.iter().find(|(name, ..)| *name == import.name)
             {
-                missed_frees |=
-                    object.redirect(&import, *real, *replacement) && [c"free", c"realloc"].contains(name);
+                missed_frees |= object.redirect(&import, *real, *replacement)
+                    && [c"free", c"realloc"].contains(name);
             }
         }
         None
@@ -83,7 +97,10 @@ pub fn follow() {
     }
     if missed_frees {
         let forgotten = with_blocks(|blocks| blocks.remove_if(|_| true));
-        forgotten.into_iter().filter(|(_, told)| *told).for_each(|(span, _)| write_freed(span, None));
+        forgotten
+            .into_iter()
+            .filter(|(_, told)| *told)
+            .for_each(|(span, _)| write_freed(span, None));
     }
 }
 
@@ -94,7 +111,10 @@ pub fn block_at(address: u64) -> Option<Span> {
 /// Tells the trace about the first block that a mapped range touches.
 pub fn announce(range: Span) {
     let untold = with_blocks(|blocks| {
-        let (span, _) = blocks.overlapping(range).next().filter(|(_, told)| !**told)?;
+        let (span, _) = blocks
+            .overlapping(range)
+            .next()
+            .filter(|(_, told)| !**told)?;
         blocks.insert(span, true);
         Some(span)
     });
@@ -111,7 +131,11 @@ fn write_freed(span: Span, callers: Option<Vec<u64>>) {
     const FRAMES: usize = 4;
     trace::with(|recorder| {
         let stack = callers.map(|callers| {
-            callers.iter().take(FRAMES).filter_map(|address| recorder.code(*address)).collect()
+            callers
+                .iter()
+                .take(FRAMES)
+                .filter_map(|address| recorder.code(*address))
+                .collect()
         });
         recorder.write(Freed { span, stack });
     });
@@ -119,7 +143,11 @@ fn write_freed(span: Span, callers: Option<Vec<u64>>) {
 
 fn with_blocks<T: Default>(work: impl FnOnce(&mut RegionMap<bool>) -> T) -> T {
     let _errno = sys::keep_errno();
-    if PAUSED.get() { T::default() } else { work(&mut pause().blocks) }
+    if PAUSED.get() {
+        T::default()
+    } else {
+        work(&mut pause().blocks)
+    }
 }
 
 /// `was_freed` is false where the block was only resized, or its release went unseen.
@@ -137,8 +165,8 @@ fn class_of(block: *mut c_void) -> &'static AtomicU32 {
 }
 
 fn take(block: *mut c_void) -> Option<(Span, bool)> {
-    let taken =
-        (class_of(block).load(Relaxed) > 0).then(|| with_blocks(|blocks| blocks.remove(block as u64)))??;
+    let taken = (class_of(block).load(Relaxed) > 0)
+        .then(|| with_blocks(|blocks| blocks.remove(block as u64)))??;
     class_of(block).fetch_sub(1, Relaxed);
     Some(taken)
 }
@@ -146,8 +174,11 @@ fn take(block: *mut c_void) -> Option<(Span, bool)> {
 fn added(block: *mut c_void, size: usize) -> *mut c_void {
     if !block.is_null() && !tracker::is_inside_runtime() {
         class_of(block).fetch_add(1, Relaxed);
-        let evicted = with_blocks(|blocks| blocks.insert(Span::sized(block as u64, size as u64), false));
-        evicted.into_iter().for_each(|block| ended(Some(block), false));
+        let evicted =
+            with_blocks(|blocks| blocks.insert(Span::sized(block as u64, size as u64), false));
+        evicted
+            .into_iter()
+            .for_each(|block| ended(Some(block), false));
     }
     block
 }
@@ -173,7 +204,10 @@ extern "C" fn malloc(size: usize) -> *mut c_void {
 
 extern "C" fn calloc(count: usize, size: usize) -> *mut c_void {
     // SAFETY: the program's own call, passed on.
-    added(unsafe { libc::calloc(count, size) }, count.saturating_mul(size))
+    added(
+        unsafe { libc::calloc(count, size) },
+        count.saturating_mul(size),
+    )
 }
 
 extern "C" fn memalign(alignment: usize, size: usize) -> *mut c_void {

@@ -83,13 +83,20 @@ impl Mirror {
 
     /// The device address of a host range, if the runtime has all of it in one block.
     pub fn device_address(&self, slot: Slot, span: Span) -> Option<u64> {
-        let look_up = |host| self.runtime.device_address(self.table[slot].device as i32, host);
+        let look_up = |host| {
+            self.runtime
+                .device_address(self.table[slot].device as i32, host)
+        };
         let first = look_up(span.begin).filter(|_| !span.is_empty())?;
         (look_up(span.end - 1)? == first + span.len() - 1).then_some(first)
     }
 
     pub fn read_device(&self, slot: Slot, span: Span) -> Option<Vec<u8>> {
-        self.runtime.read_device(self.table[slot].device as i32, self.device_address(slot, span)?, span.len())
+        self.runtime.read_device(
+            self.table[slot].device as i32,
+            self.device_address(slot, span)?,
+            span.len(),
+        )
     }
 
     /// The device's bytes for all of a mapping's shadow.
@@ -111,13 +118,15 @@ impl Mirror {
         if unwritten.bytes == span.len() && host.iter().any(|byte| *byte != 0) {
             report(thread, number, DifferenceKind::NeverSent, span, unwritten);
         }
-        let newer =
-            shadow.newer(span.begin, device, &host, |mark| matches!(mark, Mark::Copied | Mark::Filled));
+        let newer = shadow.newer(span.begin, device, &host, |mark| {
+            matches!(mark, Mark::Copied | Mark::Filled)
+        });
         report(thread, number, DifferenceKind::DeviceNewer, span, newer);
     }
 
     pub fn is_in_a_module(&mut self, address: u64) -> bool {
-        self.modules.take_if(|(generation, _)| *generation != linker::generation());
+        self.modules
+            .take_if(|(generation, _)| *generation != linker::generation());
         let (_, spans) = self.modules.get_or_insert_with(|| {
             let mut spans = Vec::new();
             linker::find_object(|object| {
@@ -146,25 +155,49 @@ impl Mirror {
     }
 
     fn remove_permanent(&mut self, device: i64, begin: u64) {
-        if let Some(slot) = self.table.find(device, begin).filter(|slot| self.table[*slot].permanent) {
+        if let Some(slot) = self
+            .table
+            .find(device, begin)
+            .filter(|slot| self.table[*slot].permanent)
+        {
             self.drop_shadow(slot);
             self.table.remove_permanent(device, begin);
         }
     }
 }
 
-pub fn report(thread: u32, device: i64, kind: DifferenceKind, span: Span, Found { bytes, runs }: Found) {
+pub fn report(
+    thread: u32,
+    device: i64,
+    kind: DifferenceKind,
+    span: Span,
+    Found { bytes, runs }: Found,
+) {
     if bytes > 0 {
-        trace::with(|recorder| recorder.write(Difference { thread, device, kind, span, bytes, runs }));
+        trace::with(|recorder| {
+            recorder.write(Difference {
+                thread,
+                device,
+                kind,
+                span,
+                bytes,
+                runs,
+            })
+        });
     }
 }
 
 pub fn global_registered(runtime: &'static Runtime, span: Span) {
     with(runtime, |mirror| {
-        let initial = sys::read_memory(Span::sized(span.begin, span.len().min(WINDOW))).unwrap_or_default();
+        let initial =
+            sys::read_memory(Span::sized(span.begin, span.len().min(WINDOW))).unwrap_or_default();
         mirror.globals.push((span, initial));
         let index = mirror.globals.len() - 1;
-        mirror.devices.clone().into_iter().for_each(|device| mirror.map_global(device, index));
+        mirror
+            .devices
+            .clone()
+            .into_iter()
+            .for_each(|device| mirror.map_global(device, index));
     });
 }
 
@@ -177,12 +210,24 @@ pub fn module_unloading(runtime: &'static Runtime, inside: u64, is_last: bool) {
             .filter(|slot| is_last && mirror.claims.is_empty() && !mirror.table[*slot].permanent)
             .collect();
         for slot in left {
-            mirror.snapshot(slot).into_iter().for_each(|device| mirror.report_loss(0, slot, &device));
+            mirror
+                .snapshot(slot)
+                .into_iter()
+                .for_each(|device| mirror.report_loss(0, slot, &device));
         }
-        let module = linker::find_object(|object| Some(object.span()).filter(|span| span.contains(inside)))
-            .unwrap_or_default();
-        for (span, _) in mirror.globals.extract_if(.., |(span, _)| module.covers(*span)).collect::<Vec<_>>() {
-            mirror.devices.clone().into_iter().for_each(|device| mirror.remove_permanent(device, span.begin));
+        let module =
+            linker::find_object(|object| Some(object.span()).filter(|span| span.contains(inside)))
+                .unwrap_or_default();
+        for (span, _) in mirror
+            .globals
+            .extract_if(.., |(span, _)| module.covers(*span))
+            .collect::<Vec<_>>()
+        {
+            mirror
+                .devices
+                .clone()
+                .into_iter()
+                .for_each(|device| mirror.remove_permanent(device, span.begin));
         }
     });
 }
@@ -198,7 +243,11 @@ pub fn associated(runtime: &'static Runtime, device: i32, span: Span, is_added: 
 /// With a mapping's device address, the program can move its data in ways that we do not see.
 pub fn escaped(device: i32, host: u64) {
     if let Some(mirror) = MIRROR.lock().as_mut() {
-        mirror.table.find(device.into(), host).into_iter().for_each(|slot| mirror.drop_shadow(slot));
+        mirror
+            .table
+            .find(device.into(), host)
+            .into_iter()
+            .for_each(|slot| mirror.drop_shadow(slot));
     }
 }
 

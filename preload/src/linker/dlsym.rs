@@ -27,15 +27,26 @@ extern "C" fn route(handle: *mut c_void, name: Passed<c_char>) -> Dlsym {
 }
 
 fn hooked_name<'a>(name: Passed<c_char>) -> Option<&'a [u8]> {
-    let starts_with =
-        |prefix: &&str| prefix.bytes().enumerate().all(|(at, byte)| name.at(at) == Some(byte as c_char));
-    let name =
-        ["cu", "__cuda", "omp_", "llvm_omp_", "__tgt_"].iter().any(starts_with).then(|| name.bytes())??;
+    let starts_with = |prefix: &&str| {
+        prefix
+            .bytes()
+            .enumerate()
+            .all(|(at, byte)| name.at(at) == Some(byte as c_char))
+    };
+    let name = ["cu", "__cuda", "omp_", "llvm_omp_", "__tgt_"]
+        .iter()
+        .any(starts_with)
+        .then(|| name.bytes())??;
     (name != b"omp_target_is_accessible" && our_export(name).is_some()).then_some(name)
 }
 
 fn is_ours_alone(name: &[u8]) -> bool {
-    let defined = |object: &elf::Object| object.tables().symbol(name).filter(|_| !super::is_ours(object));
+    let defined = |object: &elf::Object| {
+        object
+            .tables()
+            .symbol(name)
+            .filter(|_| !super::is_ours(object))
+    };
     own(|| Some(super::find_object(defined).is_none())).unwrap_or(false)
 }
 
@@ -49,7 +60,10 @@ fn real() -> Dlsym {
     }
     static REAL: AtomicU64 = AtomicU64::new(0);
     if REAL.load(Relaxed) == 0 {
-        REAL.store(elf::next_libc_function(b"dlsym").unwrap_or(nothing as *const () as u64), Relaxed);
+        REAL.store(
+            elf::next_libc_function(b"dlsym").unwrap_or(nothing as *const () as u64),
+            Relaxed,
+        );
     }
     // SAFETY: either function has this prototype.
     unsafe { hook::function(REAL.load(Relaxed)) }

@@ -104,8 +104,12 @@ pub fn our_tables() -> Option<Tables> {
 /// Finds one of libc's functions, or the next interposer of it, without calling anything:
 /// sanitizers call `dlsym` before their own interceptors work.
 pub fn next_libc_function(name: &[u8]) -> Option<u64> {
-    let later = objects_at_start().skip_while(|tables| tables.dynamic != &raw const _DYNAMIC as u64).skip(1);
-    later.chain(objects_at_start().skip(1)).find_map(|tables| tables.symbol(name))
+    let later = objects_at_start()
+        .skip_while(|tables| tables.dynamic != &raw const _DYNAMIC as u64)
+        .skip(1);
+    later
+        .chain(objects_at_start().skip(1))
+        .find_map(|tables| tables.symbol(name))
 }
 
 /// The loader's list without its lock. Callers stop at an object that was loaded at start-up or
@@ -113,7 +117,10 @@ pub fn next_libc_function(name: &[u8]) -> Option<u64> {
 fn objects_at_start() -> impl Iterator<Item = Tables> {
     // SAFETY: the loader keeps the list linked; see above for why its nodes stay.
     let maps = unsafe { std::iter::successors(_r_debug.first.as_ref(), |map| map.next.as_ref()) };
-    maps.map(|map| Tables { bias: map.bias, dynamic: map.dynamic })
+    maps.map(|map| Tables {
+        bias: map.bias,
+        dynamic: map.dynamic,
+    })
 }
 
 /// Reads from an address that an object's own tables gave.
@@ -143,25 +150,35 @@ impl Object<'_> {
 
     /// From its lowest to its highest loaded byte.
     pub fn span(&self) -> Span {
-        let hull = |low: Span, high: Span| Span { begin: low.begin, end: high.end };
-        self.segments(libc::PT_LOAD).map(|(span, _)| span).reduce(hull).unwrap_or_default()
+        let hull = |low: Span, high: Span| Span {
+            begin: low.begin,
+            end: high.end,
+        };
+        self.segments(libc::PT_LOAD)
+            .map(|(span, _)| span)
+            .reduce(hull)
+            .unwrap_or_default()
     }
 
     pub fn tables(&self) -> Tables {
         Tables {
             bias: self.bias,
-            dynamic: self.segments(libc::PT_DYNAMIC).next().map_or(0, |(span, _)| span.begin),
+            dynamic: self
+                .segments(libc::PT_DYNAMIC)
+                .next()
+                .map_or(0, |(span, _)| span.begin),
         }
     }
 
     /// Makes an import lead to `replacement`, if it leads to `real` or is still to be bound.
     pub fn redirect(&self, import: &Import, real: u64, replacement: u64) -> bool {
         let within = |kind, needs: u32| {
-            self.segments(kind).find(|(span, it)| span.contains(import.slot) && it.p_flags & needs == needs)
+            self.segments(kind)
+                .find(|(span, it)| span.contains(import.slot) && it.p_flags & needs == needs)
         };
         let current: u64 = read(import.slot, 0);
-        let is_unbound =
-            self.span().contains(current) && self.tables().symbol(import.name.to_bytes()) != Some(current);
+        let is_unbound = self.span().contains(current)
+            && self.tables().symbol(import.name.to_bytes()) != Some(current);
         if within(libc::PT_LOAD, libc::PF_W).is_none()
             || !import.slot.is_multiple_of(8)
             || (current != real && !is_unbound)
@@ -175,8 +192,9 @@ impl Object<'_> {
             let page = import.slot - import.slot % size;
             let is_sealed =
                 within(libc::PT_GNU_RELRO, 0).is_some_and(|(sealed, _)| page + size <= sealed.end);
-            let protect =
-                |rights| !is_sealed || libc::mprotect(page as *mut c_void, size as usize, rights) == 0;
+            let protect = |rights| {
+                !is_sealed || libc::mprotect(page as *mut c_void, size as usize, rights) == 0
+            };
             let may_write = protect(libc::PROT_READ | libc::PROT_WRITE);
             if may_write {
                 AtomicU64::from_ptr(import.slot as *mut u64).store(replacement, Ordering::SeqCst);
@@ -191,14 +209,18 @@ impl Object<'_> {
             let (mut note, alignment) = (notes.begin, header.p_align.max(4));
             while note + 12 <= notes.end {
                 let [name_size, size, kind]: [u32; 3] = read(note, 0);
-                let content =
-                    Span::sized((note + 12 + u64::from(name_size)).next_multiple_of(alignment), size.into());
+                let content = Span::sized(
+                    (note + 12 + u64::from(name_size)).next_multiple_of(alignment),
+                    size.into(),
+                );
                 if kind == NT_GNU_BUILD_ID
                     && notes.covers(content)
                     && &read::<[u8; 4]>(note + 12, 0) == b"GNU\0"
                 {
                     return Some(
-                        (content.begin..content.end).map(|at| format!("{:02x}", read::<u8>(at, 0))).collect(),
+                        (content.begin..content.end)
+                            .map(|at| format!("{:02x}", read::<u8>(at, 0)))
+                            .collect(),
                     );
                 }
                 note = content.end.next_multiple_of(alignment);
@@ -208,45 +230,73 @@ impl Object<'_> {
     }
 
     fn segments(&self, kind: u32) -> impl Iterator<Item = (Span, &Elf64_Phdr)> {
-        let matching = self.segments.iter().filter(move |segment| segment.p_type == kind);
-        matching
-            .map(|segment| (Span::sized(self.bias.wrapping_add(segment.p_vaddr), segment.p_memsz), segment))
+        let matching = self
+            .segments
+            .iter()
+            .filter(move |segment| segment.p_type == kind);
+        matching.map(|segment| {
+            (
+                Span::sized(self.bias.wrapping_add(segment.p_vaddr), segment.p_memsz),
+                segment,
+            )
+        })
     }
 }
 
 impl Tables {
     pub fn soname(self) -> Option<String> {
-        self.values(DT_SONAME).next().and_then(|offset| self.text(offset))
+        self.values(DT_SONAME)
+            .next()
+            .and_then(|offset| self.text(offset))
     }
 
     pub fn needed(self) -> impl Iterator<Item = String> {
-        self.values(DT_NEEDED).filter_map(move |offset| self.text(offset))
+        self.values(DT_NEEDED)
+            .filter_map(move |offset| self.text(offset))
     }
 
     pub fn imports<'a>(self) -> impl Iterator<Item = Import<'a>> {
-        let relocations =
-            [(DT_RELA, DT_RELASZ), (DT_JMPREL, DT_PLTRELSZ)].into_iter().flat_map(move |(table, size)| {
-                let (table, size) = self.table(table).zip(self.values(size).next()).unwrap_or_default();
+        let relocations = [(DT_RELA, DT_RELASZ), (DT_JMPREL, DT_PLTRELSZ)]
+            .into_iter()
+            .flat_map(move |(table, size)| {
+                let (table, size) = self
+                    .table(table)
+                    .zip(self.values(size).next())
+                    .unwrap_or_default();
                 (0..size / 24).map(move |index| read::<[u64; 3]>(table, index))
             });
-        let (symbols, strings) = self.table(DT_SYMTAB).zip(self.table(DT_STRTAB)).unwrap_or_default();
-        relocations.filter(|[_, info, _]| info >> 32 != 0).map(move |[offset, info, _]| {
-            let symbol: Elf64_Sym = read(symbols, info >> 32);
-            Import { name: string(strings + u64::from(symbol.st_name)), slot: self.bias.wrapping_add(offset) }
-        })
+        let (symbols, strings) = self
+            .table(DT_SYMTAB)
+            .zip(self.table(DT_STRTAB))
+            .unwrap_or_default();
+        relocations
+            .filter(|[_, info, _]| info >> 32 != 0)
+            .map(move |[offset, info, _]| {
+                let symbol: Elf64_Sym = read(symbols, info >> 32);
+                Import {
+                    name: string(strings + u64::from(symbol.st_name)),
+                    slot: self.bias.wrapping_add(offset),
+                }
+            })
     }
 
     /// The address of the default version of a symbol that this object defines.
     pub fn symbol(self, name: &[u8]) -> Option<u64> {
-        let (symbols, strings, versions) =
-            (self.table(DT_SYMTAB)?, self.table(DT_STRTAB)?, self.table(DT_VERSYM));
+        let (symbols, strings, versions) = (
+            self.table(DT_SYMTAB)?,
+            self.table(DT_STRTAB)?,
+            self.table(DT_VERSYM),
+        );
         let definition = |index: u64| {
             let symbol: Elf64_Sym = read(symbols, index);
             let spelling = (0..).map(|at| read::<u8>(strings + u64::from(symbol.st_name), at));
-            let hidden = versions.is_some_and(|versions| read::<u16>(versions, index) & VERSION_HIDDEN != 0);
+            let hidden =
+                versions.is_some_and(|versions| read::<u16>(versions, index) & VERSION_HIDDEN != 0);
             (symbol.st_shndx != 0
                 && !hidden
-                && spelling.take_while(|byte| *byte != 0).eq(name.iter().copied()))
+                && spelling
+                    .take_while(|byte| *byte != 0)
+                    .eq(name.iter().copied()))
             .then(|| self.bias.wrapping_add(symbol.st_value))
         };
         let Some(table) = self.table(DT_GNU_HASH) else {
@@ -254,25 +304,46 @@ impl Tables {
         };
         let [buckets, first_hashed, bloom_words, _] = read::<[u32; 4]>(table, 0).map(u64::from);
         let bucket_table = table + 16 + 8 * bloom_words;
-        let hash = name.iter().fold(5381u32, |hash, byte| hash.wrapping_mul(33).wrapping_add((*byte).into()));
-        let first = u64::from(read::<u32>(bucket_table, u64::from(hash).checked_rem(buckets)?));
-        let ends_chain = |index: u64| read::<u32>(bucket_table, buckets + index - first_hashed) & 1 != 0;
+        let hash = name.iter().fold(5381u32, |hash, byte| {
+            hash.wrapping_mul(33).wrapping_add((*byte).into())
+        });
+        let first = u64::from(read::<u32>(
+            bucket_table,
+            u64::from(hash).checked_rem(buckets)?,
+        ));
+        let ends_chain =
+            |index: u64| read::<u32>(bucket_table, buckets + index - first_hashed) & 1 != 0;
         let start = (first != 0 && first >= first_hashed).then_some(first);
-        std::iter::successors(start, |index| (!ends_chain(*index)).then_some(index + 1)).find_map(definition)
+        std::iter::successors(start, |index| (!ends_chain(*index)).then_some(index + 1))
+            .find_map(definition)
     }
 
     fn values(self, tag: u64) -> impl Iterator<Item = u64> {
-        let entries =
-            (0..).map_while(move |index| (self.dynamic != 0).then(|| read::<[u64; 2]>(self.dynamic, index)));
-        entries.take_while(|[tag, _]| *tag != 0).filter(move |entry| entry[0] == tag).map(|[_, value]| value)
+        let entries = (0..).map_while(move |index| {
+            (self.dynamic != 0).then(|| read::<[u64; 2]>(self.dynamic, index))
+        });
+        entries
+            .take_while(|[tag, _]| *tag != 0)
+            .filter(move |entry| entry[0] == tag)
+            .map(|[_, value]| value)
     }
 
     fn table(self, tag: u64) -> Option<u64> {
         // The loader relocates these addresses in place, except in read-only sections such as the vDSO's.
-        self.values(tag).next().map(|address| if address < self.bias { address + self.bias } else { address })
+        self.values(tag).next().map(|address| {
+            if address < self.bias {
+                address + self.bias
+            } else {
+                address
+            }
+        })
     }
 
     fn text(self, offset: u64) -> Option<String> {
-        Some(string(self.table(DT_STRTAB)? + offset).to_string_lossy().into_owned())
+        Some(
+            string(self.table(DT_STRTAB)? + offset)
+                .to_string_lossy()
+                .into_owned(),
+        )
     }
 }

@@ -18,7 +18,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 const VERSIONED: [&str; 2] = ["libomptarget.so", "libcudart.so"];
 
 /// Also held while the loader's lists are walked, since `fork` does not reset the loader's own lock.
-pub static LINKER: Lock<Cache> = Lock::new(Cache { generation: 0, found: new_map() });
+pub static LINKER: Lock<Cache> = Lock::new(Cache {
+    generation: 0,
+    found: new_map(),
+});
 static GENERATION: AtomicU64 = AtomicU64::new(0);
 
 pub struct Cache {
@@ -46,7 +49,10 @@ pub fn definition(caller: Caller, name: &'static str) -> Option<u64> {
         cache.found.clear();
     }
     let key = (caller.address(), name.as_ptr() as usize);
-    *cache.found.entry(key).or_insert_with(|| search(caller.address(), name))
+    *cache
+        .found
+        .entry(key)
+        .or_insert_with(|| search(caller.address(), name))
 }
 
 /// Calls `inspect` on the loaded objects in load order, until it gives something.
@@ -63,7 +69,10 @@ pub fn is_ours(object: &Object) -> bool {
 pub fn callers() -> Vec<u64> {
     let ours = find_object(|object| is_ours(object).then(|| object.span())).unwrap_or_default();
     let _walking = LINKER.lock();
-    sys::backtrace().into_iter().filter(|address| *address != 0 && !ours.contains(*address)).collect()
+    sys::backtrace()
+        .into_iter()
+        .filter(|address| *address != 0 && !ours.contains(*address))
+        .collect()
 }
 
 fn search(caller: u64, name: &str) -> Option<u64> {
@@ -76,21 +85,31 @@ fn search(caller: u64, name: &str) -> Option<u64> {
         if is_ours(object) {
             before_us = false;
         } else if let Some(address) = object.tables().symbol(name.as_bytes()) {
-            definitions.push((before_us, object.tables().soname().unwrap_or_default(), address));
+            definitions.push((
+                before_us,
+                object.tables().soname().unwrap_or_default(),
+                address,
+            ));
         }
         None::<()>
     });
     // An earlier definition is an interposer that called us, unless it is the library itself.
     definitions.retain(|(before_us, soname, _)| {
         match VERSIONED.iter().find(|name| soname.starts_with(**name)) {
-            Some(family) => {
-                needed.iter().find(|name| name.starts_with(family)).is_none_or(|name| name == soname)
-            }
+            Some(family) => needed
+                .iter()
+                .find(|name| name.starts_with(family))
+                .is_none_or(|name| name == soname),
             None => {
                 !before_us
-                    || ["libcuda.so", "libgomp.so", "libomp.so"].iter().any(|name| soname.starts_with(name))
+                    || ["libcuda.so", "libgomp.so", "libomp.so"]
+                        .iter()
+                        .any(|name| soname.starts_with(name))
             }
         }
     });
-    definitions.iter().min_by_key(|(before_us, ..)| *before_us).map(|(.., address)| *address)
+    definitions
+        .iter()
+        .min_by_key(|(before_us, ..)| *before_us)
+        .map(|(.., address)| *address)
 }

@@ -38,9 +38,10 @@ impl RawEntry {
         }
         if entry.has(Flags::NON_CONTIG) && (1..=MOST_DIMENSIONS).contains(&self.size) {
             // SAFETY: such an entry begins with as many dimensions as its size says.
-            entry.dimensions =
-                unsafe { std::slice::from_raw_parts(self.begin as *const Dimension, self.size as usize) }
-                    .to_vec();
+            entry.dimensions = unsafe {
+                std::slice::from_raw_parts(self.begin as *const Dimension, self.size as usize)
+            }
+            .to_vec();
         }
         entry
     }
@@ -82,7 +83,10 @@ pub struct Extended {
 impl Extended {
     pub fn new(arrays: &Arrays, count: usize) -> Self {
         fn copy<T: Copy>(array: Passed<T>, count: usize, last: T) -> Vec<T> {
-            (0..count).filter_map(|index| array.at(index)).chain([last]).collect()
+            (0..count)
+                .filter_map(|index| array.at(index))
+                .chain([last])
+                .collect()
         }
         static ANYWHERE: u8 = 0;
         let address = &raw const ANYWHERE as u64;
@@ -101,7 +105,10 @@ impl Extended {
             begins: Passed::replacement(&self.begins),
             sizes: Passed::replacement(&self.sizes),
             types: Passed::replacement(&self.types),
-            names: self.names.as_deref().map_or(Passed::null(), Passed::replacement),
+            names: self
+                .names
+                .as_deref()
+                .map_or(Passed::null(), Passed::replacement),
             mappers: Passed::null(),
         }
     }
@@ -128,18 +135,30 @@ impl KernelArgs {
         // SAFETY: every version starts with its number, and no more is copied than that version has.
         // All-zero bytes are a valid `KernelArgs`.
         let copy = unsafe {
-            let size = match (args.address() as *const u32).as_ref().copied().unwrap_or(0) {
+            let size = match (args.address() as *const u32)
+                .as_ref()
+                .copied()
+                .unwrap_or(0)
+            {
                 1 => std::mem::offset_of!(Self, flags),
                 2 | 3 => size_of::<Self>(),
                 version => {
-                    return Err(format!("launches with KernelArgs version {version}, which is unknown"));
+                    return Err(format!(
+                        "launches with KernelArgs version {version}, which is unknown"
+                    ));
                 }
             };
             let mut copy: Self = std::mem::zeroed();
-            (&raw mut copy).cast::<u8>().copy_from(args.address() as *const u8, size);
+            (&raw mut copy)
+                .cast::<u8>()
+                .copy_from(args.address() as *const u8, size);
             copy
         };
-        if copy.flags & Self::CUDA_STYLE != 0 { Err("CUDA-style launches".into()) } else { Ok(copy) }
+        if copy.flags & Self::CUDA_STYLE != 0 {
+            Err("CUDA-style launches".into())
+        } else {
+            Ok(copy)
+        }
     }
 
     pub fn nowait(&self) -> bool {
@@ -187,7 +206,8 @@ impl Bytes {
 
 impl Descriptor {
     pub fn images(&self) -> impl Iterator<Item = &[u8]> {
-        (0..self.image_count.max(0) as usize).filter_map(|index| Some(self.images.at(index)?.content.get()))
+        (0..self.image_count.max(0) as usize)
+            .filter_map(|index| Some(self.images.at(index)?.content.get()))
     }
 
     /// Each entry with its name.
@@ -195,7 +215,12 @@ impl Descriptor {
         offload_entry::parse(self.entries.get()).map(|entry| match entry {
             OffloadEntry::Kernel { name, .. } | OffloadEntry::Global { name, .. } if name != 0 => {
                 // SAFETY: an entry's name is a C string in the same module.
-                (entry, unsafe { CStr::from_ptr(name as *const c_char) }.to_string_lossy().into_owned())
+                (
+                    entry,
+                    unsafe { CStr::from_ptr(name as *const c_char) }
+                        .to_string_lossy()
+                        .into_owned(),
+                )
             }
             _ => (entry, String::new()),
         })

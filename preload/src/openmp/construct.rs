@@ -103,17 +103,27 @@ fn begin(call: Call) -> Option<(i32, Arrays)> {
 impl InFlight {
     fn begin(call: Call) -> Option<Self> {
         let runtime = Runtime::serving(call.caller).filter(|_| settings::get().folder.is_some())?;
-        let number =
-            if call.device == DEFAULT_DEVICE { (runtime.default_device)().into() } else { call.device };
+        let number = if call.device == DEFAULT_DEVICE {
+            (runtime.default_device)().into()
+        } else {
+            call.device
+        };
         let device = i32::try_from(number).unwrap_or(i32::MAX);
         let target = devices::device(runtime, device);
 
         let count = call.count.max(0) as usize;
-        let entering = target.offloads() && matches!(call.kind, Construct::Launch | Construct::Enter);
+        let entering =
+            target.offloads() && matches!(call.kind, Construct::Launch | Construct::Enter);
         let (mut entries, mut mappers) = (Vec::with_capacity(count), Vec::new());
         for index in 0..count {
             let mut entry = call.arrays.entry(index)?.decode(entering);
-            if let Some(mapper) = call.arrays.mappers.at(index).flatten().filter(|_| entry.is_mapped()) {
+            if let Some(mapper) = call
+                .arrays
+                .mappers
+                .at(index)
+                .flatten()
+                .filter(|_| entry.is_mapped())
+            {
                 entry.mapper = true;
                 mappers.push((index, mapper));
             }
@@ -141,18 +151,52 @@ impl InFlight {
         let state = STATE.lock();
         trace::with(|recorder| construct.write_begin(recorder, &state, number, entering));
         drop(state);
-        let Call { kind, nowait, caller, .. } = construct.call;
+        let Call {
+            kind,
+            nowait,
+            caller,
+            ..
+        } = construct.call;
         construct.watch = Watch::begin(runtime, device, target, kind, nowait, caller);
-        construct.watch.iter_mut().for_each(|watch| watch.announce(&construct.entries));
+        construct
+            .watch
+            .iter_mut()
+            .for_each(|watch| watch.announce(&construct.entries));
         Some(construct)
     }
 
-    fn write_begin(&mut self, recorder: &mut Recorder, state: &super::State, device: i64, entering: bool) {
-        let Call { kind, nowait, caller, location, region, arrays, .. } = self.call;
-        let key = SiteKey { kind, caller: caller.address(), location: location.address(), region };
+    fn write_begin(
+        &mut self,
+        recorder: &mut Recorder,
+        state: &super::State,
+        device: i64,
+        entering: bool,
+    ) {
+        let Call {
+            kind,
+            nowait,
+            caller,
+            location,
+            region,
+            arrays,
+            ..
+        } = self.call;
+        let key = SiteKey {
+            kind,
+            caller: caller.address(),
+            location: location.address(),
+            region,
+        };
         let (site, runs) = recorder.site(key, |id, code| {
             let location = location.get().and_then(|ident| ident.source.text());
-            Site { id, kind, code, location, kernel: state.kernels.get(&region).cloned(), nowait }
+            Site {
+                id,
+                kind,
+                code,
+                location,
+                kernel: state.kernels.get(&region).cloned(),
+                nowait,
+            }
         });
         for (index, entry) in self.entries.iter_mut().enumerate() {
             entry.name = arrays.names.at(index).and_then(|name| recorder.name(name));
@@ -162,33 +206,59 @@ impl InFlight {
             Observe::Sampled => runs <= ALWAYS_OBSERVED || runs.is_power_of_two(),
             Observe::All => true,
         };
-        (self.site, self.observed) = (site, due && entering && self.entries.iter().any(Entry::is_mapped));
+        (self.site, self.observed) = (
+            site,
+            due && entering && self.entries.iter().any(Entry::is_mapped),
+        );
         let (list, is_new) = recorder.list(site, &self.entries);
         self.began = recorder.now();
-        recorder.write(Begin { thread: trace::thread(), at: self.began, site, device, list });
+        recorder.write(Begin {
+            thread: trace::thread(),
+            at: self.began,
+            site,
+            device,
+            list,
+        });
         if is_new && entering && !self.observed {
-            self.write_computed_padding(recorder, &self.entries, state.requirements.shares_memory());
+            self.write_computed_padding(
+                recorder,
+                &self.entries,
+                state.requirements.shares_memory(),
+            );
         }
     }
 
     fn list_to_forward(&mut self) -> (i32, Arrays) {
         let (count, mut arrays) = (self.entries.len(), self.call.arrays);
-        let marked =
-            self.call.kind == Construct::Launch && (self.observed || (self.watch.is_some() && count > 0));
+        let marked = self.call.kind == Construct::Launch
+            && (self.observed || (self.watch.is_some() && count > 0));
         if !marked && self.mappers.is_empty() {
             return (self.call.count, arrays);
         }
-        self.substitutes = (0..count).map(|index| arrays.mappers.at(index).flatten()).collect();
-        self.mappers.iter().for_each(|(index, _)| self.substitutes[*index] = Some(traced_mapper));
+        self.substitutes = (0..count)
+            .map(|index| arrays.mappers.at(index).flatten())
+            .collect();
+        self.mappers
+            .iter()
+            .for_each(|(index, _)| self.substitutes[*index] = Some(traced_mapper));
         if marked {
             self.substitutes.push(Some(marker));
             arrays = self.extended.insert(Extended::new(&arrays, count)).arrays();
         }
-        (self.substitutes.len() as i32, Arrays { mappers: Passed::replacement(&self.substitutes), ..arrays })
+        (
+            self.substitutes.len() as i32,
+            Arrays {
+                mappers: Passed::replacement(&self.substitutes),
+                ..arrays
+            },
+        )
     }
 
     fn is_reentered_by(&self, call: &Call) -> bool {
-        let forwarded = self.extended.as_ref().map_or(self.call.arrays, Extended::arrays);
+        let forwarded = self
+            .extended
+            .as_ref()
+            .map_or(self.call.arrays, Extended::arrays);
         (self.call.kind, self.call.region) == (call.kind, call.region)
             && forwarded.begins.address() == call.arrays.begins.address()
     }
@@ -199,55 +269,93 @@ impl InFlight {
         let (count, turn) = (self.mappers.len(), self.mapper_calls);
         self.mapper_calls += 1;
         let leaving = self.call.kind == Construct::Exit || turn >= count;
-        let expected = if leaving { count - 1 - turn % count } else { turn };
+        let expected = if leaving {
+            count - 1 - turn % count
+        } else {
+            turn
+        };
         let fits = |position: &usize| self.entries[self.mappers[*position].0].begin == begin;
-        let position = [expected].into_iter().chain(0..count).find(fits).unwrap_or(expected);
+        let position = [expected]
+            .into_iter()
+            .chain(0..count)
+            .find(fits)
+            .unwrap_or(expected);
         (position, self.mappers[position].1, leaving)
     }
 
     fn mapper_returned(&mut self, position: usize, leaving: bool) {
-        let (entering, second_call) =
-            (!leaving && self.call.kind != Construct::Update, leaving && self.call.kind == Construct::Launch);
+        let (entering, second_call) = (
+            !leaving && self.call.kind != Construct::Update,
+            leaving && self.call.kind == Construct::Launch,
+        );
         let pushed = std::mem::take(&mut self.pushed);
         let mut components: Vec<Entry> = pushed.iter().map(|raw| raw.decode(entering)).collect();
         let shares_memory = super::shares_memory();
         trace::with(|recorder| {
-            components.iter_mut().zip(&pushed).for_each(|(entry, raw)| entry.name = recorder.name(raw.name));
-            let ((list, is_new), entry) =
-                (recorder.list(self.site, &components), self.mappers[position].0 as u32);
-            recorder.write(Mapper { thread: trace::thread(), entry, list, exit: second_call });
+            components
+                .iter_mut()
+                .zip(&pushed)
+                .for_each(|(entry, raw)| entry.name = recorder.name(raw.name));
+            let ((list, is_new), entry) = (
+                recorder.list(self.site, &components),
+                self.mappers[position].0 as u32,
+            );
+            recorder.write(Mapper {
+                thread: trace::thread(),
+                entry,
+                list,
+                exit: second_call,
+            });
             if is_new && entering && !self.observed {
                 self.write_computed_padding(recorder, &components, shares_memory);
             }
         });
         if !second_call {
-            self.watch.iter_mut().for_each(|watch| watch.announce(&components));
+            self.watch
+                .iter_mut()
+                .for_each(|watch| watch.announce(&components));
             self.components[position] = components;
         }
     }
 
     /// For use once every mapper has been called.
     fn maps(&self) -> &[Map] {
-        let position = |index| self.mappers.iter().position(|(listed_at, _)| *listed_at == index);
-        let components = |index| position(index).map_or(&[][..], |position| &self.components[position]);
-        self.maps.get_or_init(|| map::expand(&self.entries, components))
+        let position = |index| {
+            self.mappers
+                .iter()
+                .position(|(listed_at, _)| *listed_at == index)
+        };
+        let components =
+            |index| position(index).map_or(&[][..], |position| &self.components[position]);
+        self.maps
+            .get_or_init(|| map::expand(&self.entries, components))
     }
 
     /// Looks up where everything lies, now that all of it is mapped.
     fn observe(&self) {
         let maps = self.maps();
         let look_up = |map: &Map| {
-            self.runtime.device_address(self.device, map.entry.begin).filter(|_| map.entry.is_mapped())
+            self.runtime
+                .device_address(self.device, map.entry.begin)
+                .filter(|_| map.entry.is_mapped())
         };
-        let addresses: Vec<u64> =
-            maps.iter().take(MOST_OBSERVED).map(|map| look_up(map).unwrap_or(0)).collect();
+        let addresses: Vec<u64> = maps
+            .iter()
+            .take(MOST_OBSERVED)
+            .map(|map| look_up(map).unwrap_or(0))
+            .collect();
         trace::with(|recorder| {
-            for (map, address) in
-                maps.iter().zip(&addresses).filter(|(map, address)| map.combined && **address != 0)
+            for (map, address) in maps
+                .iter()
+                .zip(&addresses)
+                .filter(|(map, address)| map.combined && **address != 0)
             {
                 recorder.write(self.padding(&map.entry, Some(*address)));
             }
-            recorder.write(Placed { thread: trace::thread(), addresses });
+            recorder.write(Placed {
+                thread: trace::thread(),
+                addresses,
+            });
         });
     }
 
@@ -280,9 +388,22 @@ impl InFlight {
 
     fn padding(&self, entry: &Entry, device_address: Option<u64>) -> Padding {
         let (base, begin, rule) = (entry.base(), entry.begin, self.runtime.llvm.padding_rule());
-        let placement = if device_address.is_some() { Placement::Observed } else { Placement::Computed };
+        let placement = if device_address.is_some() {
+            Placement::Observed
+        } else {
+            Placement::Computed
+        };
         let padding = rule.padding(base, begin);
-        Padding { site: self.site, base, begin, size: entry.size, rule, padding, device_address, placement }
+        Padding {
+            site: self.site,
+            base,
+            begin,
+            size: entry.size,
+            rule,
+            padding,
+            device_address,
+            placement,
+        }
     }
 
     fn finish(mut self) {
@@ -291,8 +412,11 @@ impl InFlight {
         }
         if self.call.kind == Construct::Enter {
             // The runtime has replaced the bases of `use_device_ptr` items.
-            for (index, entry) in
-                self.entries.iter().enumerate().filter(|(_, entry)| entry.has(Flags::RETURN_PARAM))
+            for (index, entry) in self
+                .entries
+                .iter()
+                .enumerate()
+                .filter(|(_, entry)| entry.has(Flags::RETURN_PARAM))
             {
                 devices::reveal(
                     self.device,
@@ -305,14 +429,25 @@ impl InFlight {
             }
         }
         trace::with(|recorder| {
-            recorder.write(Done { thread: trace::thread(), took: recorder.now().saturating_sub(self.began) });
+            recorder.write(Done {
+                thread: trace::thread(),
+                took: recorder.now().saturating_sub(self.began),
+            });
         });
     }
 }
 
-extern "C-unwind" fn traced_mapper(handle: u64, base: u64, begin: u64, size: i64, map_type: u64, name: Text) {
+extern "C-unwind" fn traced_mapper(
+    handle: u64,
+    base: u64,
+    begin: u64,
+    size: i64,
+    map_type: u64,
+    name: Text,
+) {
     // Outside `own`: the program's mapper must run even after a fault of ours.
-    let Some((position, real, leaving)) = with_current(|construct| construct.next_mapper(begin)) else {
+    let Some((position, real, leaving)) = with_current(|construct| construct.next_mapper(begin))
+    else {
         return;
     };
     real(handle, base, begin, size, map_type, name);

@@ -92,7 +92,16 @@ fn launch(
         return forward(passed);
     };
     let (count, arrays, nowait) = (args.count as i32, args.arrays, nowait || args.nowait());
-    let call = Call { kind: Launch, nowait, caller, location, device, region, count, arrays };
+    let call = Call {
+        kind: Launch,
+        nowait,
+        caller,
+        location,
+        device,
+        region,
+        count,
+        arrays,
+    };
     construct::record(call, |count, arrays| {
         if arrays.mappers.address() == args.arrays.mappers.address() {
             return forward(passed);

@@ -22,7 +22,13 @@ impl Device {
     }
 
     pub fn is_host_plugin(self) -> bool {
-        matches!(self, Self::Gpu(Gpu { identity: Owner::OpenMp { .. }, .. }))
+        matches!(
+            self,
+            Self::Gpu(Gpu {
+                identity: Owner::OpenMp { .. },
+                ..
+            })
+        )
     }
 }
 
@@ -30,15 +36,18 @@ impl Device {
 pub fn device(runtime: &Runtime, number: i32) -> Device {
     let state = STATE.lock();
     let (count, shares_memory) = (state.device_count, state.requirements.shares_memory());
-    let known = usize::try_from(number).ok().and_then(|index| *state.devices.get(index)?);
+    let known = usize::try_from(number)
+        .ok()
+        .and_then(|index| *state.devices.get(index)?);
     drop(state);
     match (count.unwrap_or_else(|| count_devices(runtime)), known) {
         (count, _) if number == count => Device::Host,
         (count, _) if !(0..count).contains(&number) => Device::Missing,
         (_, known) => match known.unwrap_or_else(|| identify(runtime, number)) {
-            device if device.is_host_plugin() => {
-                Device::Gpu(Gpu::discrete(Owner::OpenMp { device: number }, shares_memory))
-            }
+            device if device.is_host_plugin() => Device::Gpu(Gpu::discrete(
+                Owner::OpenMp { device: number },
+                shares_memory,
+            )),
             device => device,
         },
     }
@@ -57,17 +66,36 @@ fn count_devices(runtime: &Runtime) -> i32 {
 
 fn identify(runtime: &Runtime, number: i32) -> Device {
     let images = STATE.lock().images.clone();
-    let ordinal = if images == [DeviceKind::HostPlugin] { None } else { cuda_ordinal(runtime, number) };
+    let ordinal = if images == [DeviceKind::HostPlugin] {
+        None
+    } else {
+        cuda_ordinal(runtime, number)
+    };
     let gpu = ordinal.map(driver::gpu);
     let (kind, device) = match gpu {
         Some(gpu) => (DeviceKind::Cuda, Device::Gpu(gpu)),
-        None if images.contains(&DeviceKind::HostPlugin) && !images.contains(&DeviceKind::Other) => {
-            (DeviceKind::HostPlugin, Device::Gpu(Gpu::discrete(Owner::OpenMp { device: number }, false)))
+        None if images.contains(&DeviceKind::HostPlugin)
+            && !images.contains(&DeviceKind::Other) =>
+        {
+            (
+                DeviceKind::HostPlugin,
+                Device::Gpu(Gpu::discrete(Owner::OpenMp { device: number }, false)),
+            )
         }
         None => (DeviceKind::Other, Device::Other),
     };
-    let record = records::Device { number, kind, ordinal, pageable: gpu.map(|gpu| gpu.pageable) };
-    if STATE.lock().devices.get_mut(number as usize).is_some_and(|known| known.replace(device).is_none()) {
+    let record = records::Device {
+        number,
+        kind,
+        ordinal,
+        pageable: gpu.map(|gpu| gpu.pageable),
+    };
+    if STATE
+        .lock()
+        .devices
+        .get_mut(number as usize)
+        .is_some_and(|known| known.replace(device).is_none())
+    {
         trace::with(|recorder| recorder.write_lasting(record));
     }
     device
@@ -100,10 +128,20 @@ pub fn reveal(device: i32, host: u64, device_address: u64) -> Option<()> {
 /// The rest of the device copy of a mapping, if `address` lies in one that is still there.
 pub fn device_copy_at(runtime: &Runtime, device: i32, address: u64) -> Option<Span> {
     let shifts = STATE.lock().revealed_shifts.clone();
-    shifts.into_iter().filter(|(number, _)| *number == device).find_map(|(_, shift)| {
-        let is_copy = |at: u64| runtime.device_address(device, at.wrapping_sub(shift)) == Some(at);
-        let extend =
-            |last: u64, power: u32| last.checked_add(1 << power).filter(|at| is_copy(*at)).unwrap_or(last);
-        is_copy(address).then(|| Span { begin: address, end: (0..48).rev().fold(address, extend) + 1 })
-    })
+    shifts
+        .into_iter()
+        .filter(|(number, _)| *number == device)
+        .find_map(|(_, shift)| {
+            let is_copy =
+                |at: u64| runtime.device_address(device, at.wrapping_sub(shift)) == Some(at);
+            let extend = |last: u64, power: u32| {
+                last.checked_add(1 << power)
+                    .filter(|at| is_copy(*at))
+                    .unwrap_or(last)
+            };
+            is_copy(address).then(|| Span {
+                begin: address,
+                end: (0..48).rev().fold(address, extend) + 1,
+            })
+        })
 }

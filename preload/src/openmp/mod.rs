@@ -56,6 +56,8 @@ fn note_untraced(reason: String) {
     let mut state = STATE.lock();
     if !state.untraced.contains(&reason) {
         state.untraced.push(reason.clone());
-        crate::trace::with(|recorder| recorder.write_lasting(omplens_core::trace::Untraced { reason }));
+        crate::trace::with(|recorder| {
+            recorder.write_lasting(omplens_core::trace::Untraced { reason })
+        });
     }
 }

@@ -20,14 +20,22 @@ pub fn require(from: u64, flags: Requirements, implied: bool) {
         STATE.lock().requirements.merge(flags);
     }
     trace::with(|recorder| {
-        recorder.code(from).map(|code| recorder.write_lasting(Requires { code, flags, implied }))
+        recorder.code(from).map(|code| {
+            recorder.write_lasting(Requires {
+                code,
+                flags,
+                implied,
+            })
+        })
     });
 }
 
 pub fn register(caller: Caller, passed: Passed<Descriptor>) -> Option<()> {
     STATE.lock().registered.push(passed.address());
     let (runtime, descriptor) = (Runtime::serving(caller)?, passed.get()?);
-    let module = trace::with(|recorder| recorder.code(passed.address())).flatten().map(|code| code.module);
+    let module = trace::with(|recorder| recorder.code(passed.address()))
+        .flatten()
+        .map(|code| code.module);
     let (mut has_kernels, mut has_requirements) = (false, false);
     for (entry, name) in descriptor.entries() {
         match entry {
@@ -35,10 +43,21 @@ pub fn register(caller: Caller, passed: Passed<Descriptor>) -> Option<()> {
                 has_kernels = true;
                 STATE.lock().kernels.insert(region, name);
             }
-            OffloadEntry::Global { address: begin, size, .. } => {
+            OffloadEntry::Global {
+                address: begin,
+                size,
+                ..
+            } => {
                 deep::global_registered(runtime, Span::sized(begin, size));
                 module.and_then(|module| {
-                    trace::with(|recorder| recorder.write_lasting(Global { module, name, begin, size }))
+                    trace::with(|recorder| {
+                        recorder.write_lasting(Global {
+                            module,
+                            name,
+                            begin,
+                            size,
+                        })
+                    })
                 });
             }
             OffloadEntry::Requires(flags) => {
@@ -72,22 +91,36 @@ pub fn initialising_module(caller: Caller) -> Caller {
         let (registered, mut waiting) = (STATE.lock().registered.clone(), Vec::new());
         linker::find_object(|object| {
             let (span, tables) = (object.span(), object.tables());
-            let is_new = !registered.iter().any(|descriptor| span.contains(*descriptor));
-            if is_new && tables.imports().any(|import| import.name == c"__tgt_register_requires") {
+            let is_new = !registered
+                .iter()
+                .any(|descriptor| span.contains(*descriptor));
+            if is_new
+                && tables
+                    .imports()
+                    .any(|import| import.name == c"__tgt_register_requires")
+            {
                 waiting.push((span, object.path(), tables.needed().collect::<Vec<_>>()));
             }
             None::<()>
         });
         let is_waiting = |name: &String| waiting.iter().any(|(_, path, _)| path.ends_with(name));
-        let next = waiting.iter().rev().find(|(.., needed)| !needed.iter().any(is_waiting))?;
-        waiting.iter().all(|(span, ..)| !span.contains(caller.address())).then_some(next.0.begin)
+        let next = waiting
+            .iter()
+            .rev()
+            .find(|(.., needed)| !needed.iter().any(is_waiting))?;
+        waiting
+            .iter()
+            .all(|(span, ..)| !span.contains(caller.address()))
+            .then_some(next.0.begin)
     });
     module.map_or(caller, Caller::at)
 }
 
 pub fn unregister(caller: Caller) -> Option<()> {
     let mut state = STATE.lock();
-    state.registered.retain(|descriptor| *descriptor != caller.address());
+    state
+        .registered
+        .retain(|descriptor| *descriptor != caller.address());
     let is_last = state.registered.is_empty();
     drop(state);
     let runtime = Runtime::serving(caller)?;

@@ -88,10 +88,19 @@ fn allocate(
             let device = devices::device(Runtime::serving(caller)?, number);
             let block = match device {
                 Device::Host | Device::Missing => return None,
-                Device::Gpu(Gpu { identity: Owner::Cuda { .. }, .. }) => driver::describe(address)?.1,
+                Device::Gpu(Gpu {
+                    identity: Owner::Cuda { .. },
+                    ..
+                }) => driver::describe(address)?.1,
                 _ => {
-                    let own = Memory::Device { owner: Owner::OpenMp { device: number }, context: 0 };
-                    Block { emulated: true, ..Block::new(shared.unwrap_or(own), None) }
+                    let own = Memory::Device {
+                        owner: Owner::OpenMp { device: number },
+                        context: 0,
+                    };
+                    Block {
+                        emulated: true,
+                        ..Block::new(shared.unwrap_or(own), None)
+                    }
                 }
             };
             Some((Span::sized(address, size), block))
@@ -106,14 +115,26 @@ fn free(call: &'static str, address: u64, device: i32, real: extern "C-unwind" f
     });
 }
 
-fn associated(status: i32, caller: Caller, device: i32, span: Span, device_address: Option<u64>) -> i32 {
+fn associated(
+    status: i32,
+    caller: Caller,
+    device: i32,
+    span: Span,
+    device_address: Option<u64>,
+) -> i32 {
     own(|| {
         let runtime = Runtime::serving(caller).filter(|_| status == 0)?;
         devices::device(runtime, device);
         deep::associated(runtime, device, span, device_address.is_some());
         trace::with(|recorder| {
             let code = recorder.code(caller.address());
-            recorder.write(Association { code, device, begin: span.begin, size: span.len(), device_address });
+            recorder.write(Association {
+                code,
+                device,
+                begin: span.begin,
+                size: span.len(),
+                device_address,
+            });
         })
     });
     status

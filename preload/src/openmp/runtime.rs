@@ -32,13 +32,18 @@ impl Runtime {
     /// The traced runtime, if it is the one that this caller's calls go to.
     pub fn serving(caller: Caller) -> Option<&'static Self> {
         let signature = linker::definition(caller, SIGNATURE)?;
-        if let Some(runtime) = TRACED.get().filter(|runtime| runtime.signature == signature) {
+        if let Some(runtime) = TRACED
+            .get()
+            .filter(|runtime| runtime.signature == signature)
+        {
             return Some(runtime);
         }
-        let tables =
-            linker::find_object(|object| object.span().contains(signature).then(|| object.tables()))?;
+        let tables = linker::find_object(|object| {
+            object.span().contains(signature).then(|| object.tables())
+        })?;
         let soname = tables.soname().unwrap_or_default();
-        let Some(runtime) = Llvm::from_soname(&soname).and_then(|llvm| Self::open(caller, llvm, tables))
+        let Some(runtime) =
+            Llvm::from_soname(&soname).and_then(|llvm| Self::open(caller, llvm, tables))
         else {
             note_untraced(format!("calls to {soname}, which is not a known runtime"));
             return None;
@@ -46,12 +51,19 @@ impl Runtime {
         let llvm = runtime.llvm.major();
         if TRACED.set(Box::new(runtime)).is_ok() {
             trace::with(|recorder| {
-                recorder.write_lasting(omplens_core::trace::Runtime { soname: soname.clone(), llvm })
+                recorder.write_lasting(omplens_core::trace::Runtime {
+                    soname: soname.clone(),
+                    llvm,
+                })
             });
         }
-        let traced = TRACED.get().filter(|runtime| runtime.signature == signature);
+        let traced = TRACED
+            .get()
+            .filter(|runtime| runtime.signature == signature);
         if traced.is_none() {
-            note_untraced(format!("calls to {soname}, a second offload runtime in this process"));
+            note_untraced(format!(
+                "calls to {soname}, a second offload runtime in this process"
+            ));
         }
         traced
     }
@@ -64,7 +76,10 @@ impl Runtime {
                 llvm,
                 signature: symbol(SIGNATURE)?,
                 device_count: hook::function(symbol("omp_get_num_devices")?),
-                default_device: hook::function(linker::definition(caller, "omp_get_default_device")?),
+                default_device: hook::function(linker::definition(
+                    caller,
+                    "omp_get_default_device",
+                )?),
                 allocate: hook::function(symbol("omp_target_alloc")?),
                 free: hook::function(symbol("omp_target_free")?),
                 copy: hook::function(symbol("omp_target_memcpy")?),
@@ -76,13 +91,29 @@ impl Runtime {
 
     pub fn read_device(&self, device: i32, address: u64, length: u64) -> Option<Vec<u8>> {
         let (mut bytes, host) = (sys::buffer(length as usize)?, (self.device_count)());
-        (length > 0 && (self.copy)(bytes.as_mut_ptr() as u64, address, length, 0, 0, host, device) == 0)
+        (length > 0
+            && (self.copy)(
+                bytes.as_mut_ptr() as u64,
+                address,
+                length,
+                0,
+                0,
+                host,
+                device,
+            ) == 0)
             .then_some(bytes)
     }
 
     pub fn write_device(&self, device: i32, address: u64, bytes: &[u8]) -> bool {
-        (self.copy)(address, bytes.as_ptr() as u64, bytes.len() as u64, 0, 0, device, (self.device_count)())
-            == 0
+        (self.copy)(
+            address,
+            bytes.as_ptr() as u64,
+            bytes.len() as u64,
+            0,
+            0,
+            device,
+            (self.device_count)(),
+        ) == 0
     }
 
     /// The device address of a mapped host address. No count changes.
@@ -111,7 +142,9 @@ impl ForeignRuntime {
             note_untraced("the mappings of GCC's libgomp".into());
         }
         // SAFETY: the standard gives the routine this prototype.
-        Some(Self { device_count: unsafe { hook::function(address) } })
+        Some(Self {
+            device_count: unsafe { hook::function(address) },
+        })
     }
 
     pub fn answer(&self, caller: Caller, span: Span, device: i32) -> Reason {

@@ -47,13 +47,19 @@ struct ByAddress {
 
 impl Interned {
     pub fn keep_modules(self) -> Self {
-        Self { module_ids: self.module_ids, ..Self::default() }
+        Self {
+            module_ids: self.module_ids,
+            ..Self::default()
+        }
     }
 
     fn by_address(&mut self) -> &mut ByAddress {
         let generation = linker::generation();
         if self.by_address.generation != generation {
-            self.by_address = ByAddress { generation, ..ByAddress::default() };
+            self.by_address = ByAddress {
+                generation,
+                ..ByAddress::default()
+            };
         }
         &mut self.by_address
     }
@@ -61,22 +67,43 @@ impl Interned {
 
 impl Recorder {
     pub fn code(&mut self, address: u64) -> Option<Code> {
-        let known =
-            self.interned.by_address().modules.iter().find(|(span, ..)| span.contains(address)).copied();
+        let known = self
+            .interned
+            .by_address()
+            .modules
+            .iter()
+            .find(|(span, ..)| span.contains(address))
+            .copied();
         let (_, bias, module) = known.or_else(|| self.add_module(address))?;
-        Some(Code { module, address: address - bias })
+        Some(Code {
+            module,
+            address: address - bias,
+        })
     }
 
     fn add_module(&mut self, address: u64) -> Option<(Span, u64, u32)> {
         let (span, path, build_id, bias) = linker::find_object(|object| {
             let path = || object.path().to_string_lossy().into_owned();
-            object.span().contains(address).then(|| (object.span(), path(), object.build_id(), object.bias))
+            object
+                .span()
+                .contains(address)
+                .then(|| (object.span(), path(), object.build_id(), object.bias))
         })?;
         let unused = self.interned.module_ids.len() as u32;
-        let id = *self.interned.module_ids.entry((path.clone(), build_id.clone(), bias)).or_insert(unused);
+        let id = *self
+            .interned
+            .module_ids
+            .entry((path.clone(), build_id.clone(), bias))
+            .or_insert(unused);
         if id == unused {
             let modified = std::fs::metadata(&path).ok().map(|file| file.mtime());
-            self.write_lasting(Module { id, path, build_id, modified, bias });
+            self.write_lasting(Module {
+                id,
+                path,
+                build_id,
+                modified,
+                bias,
+            });
         }
         self.interned.by_address().modules.push((span, bias, id));
         Some((span, bias, id))
@@ -94,7 +121,11 @@ impl Recorder {
     }
 
     /// Counts a run of a site, and gives its id and its runs so far.
-    pub fn site(&mut self, key: SiteKey, describe: impl FnOnce(u32, Option<Code>) -> Site) -> (u32, u64) {
+    pub fn site(
+        &mut self,
+        key: SiteKey,
+        describe: impl FnOnce(u32, Option<Code>) -> Site,
+    ) -> (u32, u64) {
         if let Some((id, runs)) = self.interned.by_address().sites.get_mut(&key) {
             *runs += 1;
             return (*id, *runs);
@@ -111,7 +142,12 @@ impl Recorder {
         let mut id = LIST_IDS as u32;
         if entries.len() <= LONGEST_REMEMBERED {
             id = (rustc_hash::FxBuildHasher.hash_one((site, entries)) % LIST_IDS) as u32;
-            if self.interned.lists.get(&id).is_some_and(|known| known.0 == site && known.1 == entries) {
+            if self
+                .interned
+                .lists
+                .get(&id)
+                .is_some_and(|known| known.0 == site && known.1 == entries)
+            {
                 return (id, false);
             }
             self.interned.lists.insert(id, (site, entries.to_vec()));
@@ -119,7 +155,12 @@ impl Recorder {
         let mut rest = entries;
         loop {
             let (line, later) = rest.split_at(rest.len().min(ENTRIES_A_LINE));
-            self.write(List { id, site, entries: line.to_vec(), more: !later.is_empty() });
+            self.write(List {
+                id,
+                site,
+                entries: line.to_vec(),
+                more: !later.is_empty(),
+            });
             if later.is_empty() {
                 return (id, true);
             }

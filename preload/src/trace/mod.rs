@@ -24,7 +24,9 @@ pub static RECORDER: Lock<Option<Recorder>> = Lock::new(None);
 /// Runs `work` on the recorder, unless tracing is off.
 pub fn with<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
     let folder = settings::get().folder.as_ref()?;
-    Some(work(RECORDER.lock().get_or_insert_with(|| Recorder::new(folder))))
+    Some(work(
+        RECORDER.lock().get_or_insert_with(|| Recorder::new(folder)),
+    ))
 }
 
 /// A small number for this thread.
@@ -126,27 +128,42 @@ impl Recorder {
     }
 
     fn open(&mut self) {
-        let (host, pid) = (nix::unistd::gethostname().unwrap_or_default(), std::process::id());
+        let (host, pid) = (
+            nix::unistd::gethostname().unwrap_or_default(),
+            std::process::id(),
+        );
         let host = host.to_string_lossy().replace('/', "_");
         match Sink::create(self.folder, &format!("{host}-{pid}"), settings::get()) {
             Ok(sink) => self.sink = Some(sink),
             Err(error) => {
-                return warn_once(format_args!("cannot write a trace in {:?}: {error}", self.folder));
+                return warn_once(format_args!(
+                    "cannot write a trace in {:?}: {error}",
+                    self.folder
+                ));
             }
         }
         self.append(&Record::Header(Header {
             format: FORMAT,
             omplens: env!("CARGO_PKG_VERSION").into(),
-            program: std::env::current_exe().unwrap_or_default().to_string_lossy().into_owned(),
+            program: std::env::current_exe()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned(),
             host,
             pid,
             rank: launcher::rank(|name| std::env::var(name).ok()),
             forked_from: self.forked_from,
-            started: self.started.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_micros()
-                as u64,
+            started: self
+                .started
+                .duration_since(SystemTime::UNIX_EPOCH)
+                .unwrap_or_default()
+                .as_micros() as u64,
             deep: settings::get().deep,
         }));
-        self.lasting.clone().iter().for_each(|record| self.append(record));
+        self.lasting
+            .clone()
+            .iter()
+            .for_each(|record| self.append(record));
     }
 
     fn append(&mut self, record: &Record) {
@@ -159,16 +176,26 @@ impl Recorder {
                 "the trace {:?} stops here, and the program goes on: {error}",
                 sink.path()
             ));
-            let _ = sink
-                .append_last_words(serialise(&mut self.line, &Dropped { reason: error.to_string() }.into()));
+            let _ = sink.append_last_words(serialise(
+                &mut self.line,
+                &Dropped {
+                    reason: error.to_string(),
+                }
+                .into(),
+            ));
             self.dropped = 1;
         }
     }
 
     fn close(&mut self) {
-        let end = End { at: self.now(), dropped: self.dropped };
-        if let Some(Err(error)) =
-            self.sink.as_mut().map(|sink| sink.close(serialise(&mut self.line, &end.into())))
+        let end = End {
+            at: self.now(),
+            dropped: self.dropped,
+        };
+        if let Some(Err(error)) = self
+            .sink
+            .as_mut()
+            .map(|sink| sink.close(serialise(&mut self.line, &end.into())))
         {
             warn_once(format_args!("cannot end the trace: {error}"));
         }

@@ -35,7 +35,11 @@ impl Sink {
     /// Creates `STEM.jsonl`, or `STEM-2.jsonl` and so on: an `exec` keeps the process id.
     pub fn create(folder: &Path, stem: &str, settings: &Settings) -> io::Result<Self> {
         std::fs::create_dir_all(folder)?;
-        let run = settings.run.as_ref().map(|run| format!(".{run}")).unwrap_or_default();
+        let run = settings
+            .run
+            .as_ref()
+            .map(|run| format!(".{run}"))
+            .unwrap_or_default();
         let mut path = folder.join(format!("{stem}{run}.jsonl"));
         let mut attempt = 1;
         let file = loop {
@@ -45,7 +49,10 @@ impl Sink {
             }
             path = folder.join(format!("{stem}-{attempt}{run}.jsonl"));
         };
-        let (identity, may_map) = (identity(&file)?, settings.may_map && overwrites_in_place(&file));
+        let (identity, may_map) = (
+            identity(&file)?,
+            settings.may_map && overwrites_in_place(&file),
+        );
         Ok(Self {
             path,
             identity,
@@ -74,7 +81,9 @@ impl Sink {
     pub fn append_last_words(&mut self, line: &[u8]) -> io::Result<()> {
         let offset = self.written;
         match &mut self.window {
-            Some(window) if offset + line.len() as u64 <= self.reserved => window.write(offset, line),
+            Some(window) if offset + line.len() as u64 <= self.reserved => {
+                window.write(offset, line)
+            }
             _ => self.with_file(|file| file.write_all_at(line, offset))?,
         }
         self.written += line.len() as u64;
@@ -93,20 +102,27 @@ impl Sink {
 
     fn grow(&mut self, needed: u64) -> io::Result<()> {
         if needed > self.cap {
-            return Err(io::Error::other(format!("it reached OMPLENS_MAX_SIZE, {} bytes", self.cap)));
+            return Err(io::Error::other(format!(
+                "it reached OMPLENS_MAX_SIZE, {} bytes",
+                self.cap
+            )));
         }
         let mut reserved = self.reserved;
         let wanted = (needed + self.written.clamp(SMALLEST_STEP, LARGEST_STEP)).min(self.cap);
         let filled = self.with_file(|file| {
             static BLANKS: [u8; 64 << 10] = [b' '; 64 << 10];
             while reserved < wanted {
-                reserved += file
-                    .write_at(&BLANKS[..BLANKS.len().min((wanted - reserved) as usize)], reserved)?
-                    as u64;
+                reserved += file.write_at(
+                    &BLANKS[..BLANKS.len().min((wanted - reserved) as usize)],
+                    reserved,
+                )? as u64;
             }
             Ok(())
         });
-        let offsets = Span { begin: self.written, end: reserved };
+        let offsets = Span {
+            begin: self.written,
+            end: reserved,
+        };
         self.reserved = reserved;
         self.window = None;
         if self.may_map {
@@ -157,7 +173,8 @@ impl Drop for Sink {
 }
 
 fn identity(file: &File) -> io::Result<(u64, u64)> {
-    file.metadata().map(|metadata| (metadata.dev(), metadata.ino()))
+    file.metadata()
+        .map(|metadata| (metadata.dev(), metadata.ino()))
 }
 
 /// On other file systems, copy-on-write and networked ones among them, a store to a mapped page

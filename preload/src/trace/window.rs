@@ -19,13 +19,30 @@ unsafe impl Send for Window {}
 impl Window {
     /// Maps at least these offsets of the file, which must exist on disk.
     pub fn map(file: &File, wanted: Span) -> Option<Self> {
-        let offsets = Span { begin: wanted.begin - wanted.begin % ALIGNMENT, ..wanted };
-        let (length, rights) =
-            ((offsets.len() as usize).try_into().ok()?, ProtFlags::PROT_READ | ProtFlags::PROT_WRITE);
+        let offsets = Span {
+            begin: wanted.begin - wanted.begin % ALIGNMENT,
+            ..wanted
+        };
+        let (length, rights) = (
+            (offsets.len() as usize).try_into().ok()?,
+            ProtFlags::PROT_READ | ProtFlags::PROT_WRITE,
+        );
         // SAFETY: the kernel picks an unused address.
-        let memory =
-            unsafe { mmap(None, length, rights, MapFlags::MAP_SHARED, file, offsets.begin as i64) }.ok()?;
-        Some(Self { memory: memory.cast(), offsets })
+        let memory = unsafe {
+            mmap(
+                None,
+                length,
+                rights,
+                MapFlags::MAP_SHARED,
+                file,
+                offsets.begin as i64,
+            )
+        }
+        .ok()?;
+        Some(Self {
+            memory: memory.cast(),
+            offsets,
+        })
     }
 
     pub fn write(&mut self, offset: u64, bytes: &[u8]) {

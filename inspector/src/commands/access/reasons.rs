@@ -16,9 +16,9 @@ pub fn explain(reason: Reason) -> (&'static str, Option<&'static str>) {
         OwnMemory => yes("the device's own memory"),
         PeerMemory => yes("another device's memory, to which this one has peer access"),
         Granted => yes("pool or virtual memory that this device has been given access to"),
-        Pageable => {
-            yes("ordinary host memory, which this device reaches (HMM, ATS or unified shared memory)")
-        }
+        Pageable => yes(
+            "ordinary host memory, which this device reaches (HMM, ATS or unified shared memory)",
+        ),
         AddressableShadow => yes(
             "the host shadow of a device or constant variable: a kernel can reach it, but it is not the variable",
         ),
@@ -29,10 +29,14 @@ pub fn explain(reason: Reason) -> (&'static str, Option<&'static str>) {
             "the range runs past the end of the address space",
             "check the size; it may be a negative number",
         ),
-        NoSuchDevice => no("there is no such device", "use a number below omp_get_num_devices()"),
-        Ordinary => {
-            no("ordinary host memory, which this device cannot reach; mapping it only makes a copy", PIN_IT)
-        }
+        NoSuchDevice => no(
+            "there is no such device",
+            "use a number below omp_get_num_devices()",
+        ),
+        Ordinary => no(
+            "ordinary host memory, which this device cannot reach; mapping it only makes a copy",
+            PIN_IT,
+        ),
         PastRegionEnd => no(
             "it starts in accessible memory and runs past its end",
             "ask for fewer bytes, or allocate more",
@@ -45,14 +49,18 @@ pub fn explain(reason: Reason) -> (&'static str, Option<&'static str>) {
             "page-locked memory that this device reaches only at another address",
             "give kernels the result of cudaHostGetDevicePointer, or use cudaMallocHost without write-combining",
         ),
-        ManagedUnsupported => no("managed memory, which this device does not support", "use cudaMallocHost"),
+        ManagedUnsupported => no(
+            "managed memory, which this device does not support",
+            "use cudaMallocHost",
+        ),
         AttachedToHost => no(
             "managed memory that is attached to the host",
             "allocate or attach it with cudaMemAttachGlobal",
         ),
-        AttachedToStream => {
-            no("managed memory that only one stream may use", "attach it with cudaMemAttachGlobal")
-        }
+        AttachedToStream => no(
+            "managed memory that only one stream may use",
+            "attach it with cudaMemAttachGlobal",
+        ),
         OtherDevice => no(
             "another device's memory",
             "enable peer access with cudaDeviceEnablePeerAccess, or copy it with omp_target_memcpy",
@@ -65,17 +73,22 @@ pub fn explain(reason: Reason) -> (&'static str, Option<&'static str>) {
             "the host shadow of a device or constant variable, not the variable",
             "get the variable's address with cudaGetSymbolAddress, or declare it managed",
         ),
-        Freed => no("memory that the program has freed", "free it only after its last use"),
-        CudaNotInitialised => {
-            no("CUDA is not initialised, and omplens does not initialise it to find out more", PIN_IT)
-        }
+        Freed => no(
+            "memory that the program has freed",
+            "free it only after its last use",
+        ),
+        CudaNotInitialised => no(
+            "CUDA is not initialised, and omplens does not initialise it to find out more",
+            PIN_IT,
+        ),
         RuntimeSaidNo => no(
             "omplens does not know this device, and its runtime said no",
             "see that runtime's manual; on AMD, try HSA_XNACK=1",
         ),
-        RuntimeCannotSay => {
-            no("omplens does not know this device, and its runtime has no answer", "map the memory instead")
-        }
+        RuntimeCannotSay => no(
+            "omplens does not know this device, and its runtime has no answer",
+            "map the memory instead",
+        ),
         Unknown => ("a reason that a newer omplens recorded", None),
     }
 }

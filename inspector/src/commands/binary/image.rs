@@ -8,8 +8,12 @@ use omplens_core::container::Container;
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-const ASSUMPTIONS: [&str; 4] =
-    ["teams_oversubscription", "threads_oversubscription", "no_thread_state", "no_nested_parallelism"];
+const ASSUMPTIONS: [&str; 4] = [
+    "teams_oversubscription",
+    "threads_oversubscription",
+    "no_thread_state",
+    "no_nested_parallelism",
+];
 
 #[derive(Serialize)]
 pub struct Image {
@@ -29,8 +33,12 @@ impl Image {
             .iter()
             .filter(|(_, set)| set.is_some())
             .map(|(name, _)| format!("assumes {}", name.replace('_', " ")));
-        let set: Vec<String> =
-            self.debug_kind.map(|kind| format!("debug kind {kind}")).into_iter().chain(assumed).collect();
+        let set: Vec<String> = self
+            .debug_kind
+            .map(|kind| format!("debug kind {kind}"))
+            .into_iter()
+            .chain(assumed)
+            .collect();
         match set.is_empty() {
             true => "debug kind and assumptions unknown".into(),
             false => set.join(", ") + "; the rest is off or unknown",
@@ -48,7 +56,9 @@ pub struct Parsed {
 impl Parsed {
     pub fn new(bytes: &'static [u8], container: Option<&Container>) -> Self {
         let elf = ElfFile64::<LittleEndian>::parse(bytes).ok();
-        let machine = elf.as_ref().map(|elf| elf.elf_header().e_machine(LittleEndian).0);
+        let machine = elf
+            .as_ref()
+            .map(|elf| elf.elf_header().e_machine(LittleEndian).0);
         let kind = match (machine, container.map(|container| container.image_kind)) {
             (Some(190), _) | (_, Some(3)) => "cubin",
             (Some(_), _) => "ELF object",
@@ -60,28 +70,53 @@ impl Parsed {
         };
         // Without a container, the image's header tells only the processor.
         let processor = machine.and_then(|machine| {
-            [(62, "x86_64"), (183, "aarch64"), (190, "nvptx64"), (224, "amdgcn")]
-                .into_iter()
-                .find(|it| it.0 == machine)
+            [
+                (62, "x86_64"),
+                (183, "aarch64"),
+                (190, "nvptx64"),
+                (224, "amdgcn"),
+            ]
+            .into_iter()
+            .find(|it| it.0 == machine)
         });
-        let stated =
-            |text: Option<&str>| text.filter(|text| !matches!(*text, "" | "generic")).map(String::from);
-        let defined = elf.iter().flat_map(|elf| elf.symbols().chain(elf.dynamic_symbols()));
+        let stated = |text: Option<&str>| {
+            text.filter(|text| !matches!(*text, "" | "generic"))
+                .map(String::from)
+        };
+        let defined = elf
+            .iter()
+            .flat_map(|elf| elf.symbols().chain(elf.dynamic_symbols()));
         let symbols = defined
-            .filter_map(|symbol| Some((symbol.name().ok()?, (symbol.section_index()?, symbol.address()))))
+            .filter_map(|symbol| {
+                Some((
+                    symbol.name().ok()?,
+                    (symbol.section_index()?, symbol.address()),
+                ))
+            })
             .collect();
         let image = Image {
-            triple: stated(container.and_then(|it| it.triple)).or(processor.map(|(_, name)| name.into())),
+            triple: stated(container.and_then(|it| it.triple))
+                .or(processor.map(|(_, name)| name.into())),
             architecture: stated(container.and_then(|it| it.arch)),
             kind,
             size: bytes.len() as u64,
             debug_kind: None,
             assumptions: BTreeMap::new(),
         };
-        let mut parsed = Self { image, elf, symbols };
+        let mut parsed = Self {
+            image,
+            elf,
+            symbols,
+        };
         parsed.image.debug_kind = parsed.setting("debug_kind");
-        parsed.image.assumptions =
-            ASSUMPTIONS.map(|name| (name, parsed.setting(&format!("assume_{name}")).map(|_| true))).into();
+        parsed.image.assumptions = ASSUMPTIONS
+            .map(|name| {
+                (
+                    name,
+                    parsed.setting(&format!("assume_{name}")).map(|_| true),
+                )
+            })
+            .into();
         parsed
     }
 
@@ -94,17 +129,23 @@ impl Parsed {
             .section_by_index(section)
             .ok()
             .filter(|section| section.kind() != SectionKind::UninitializedData)?;
-        section.data().ok()?.get(address.checked_sub(section.address())? as usize..)
+        section
+            .data()
+            .ok()?
+            .get(address.checked_sub(section.address())? as usize..)
     }
 
     fn setting(&self, name: &str) -> Option<u32> {
-        Some(u32::from_le_bytes(*self.value(&format!("__omp_rtl_{name}"))?.first_chunk()?))
-            .filter(|value| *value != 0)
+        Some(u32::from_le_bytes(
+            *self.value(&format!("__omp_rtl_{name}"))?.first_chunk()?,
+        ))
+        .filter(|value| *value != 0)
     }
 
     pub fn mode(&self, kernel: &str) -> Option<&'static str> {
-        let in_environment =
-            self.value(&format!("{kernel}_kernel_environment")).and_then(|environment| environment.get(2));
+        let in_environment = self
+            .value(&format!("{kernel}_kernel_environment"))
+            .and_then(|environment| environment.get(2));
         match in_environment.or_else(|| self.value(&format!("{kernel}_exec_mode"))?.first())? {
             0 => Some("bare"),
             1 => Some("generic"),
@@ -117,17 +158,23 @@ impl Parsed {
     /// Follows calls through the program's own functions. In a cubin, each function has a section,
     /// and each call a relocation. The device runtime has uses of its own, which do not count.
     pub fn calls_alloc_shared(&self, kernel: &str) -> bool {
-        let Some(elf) = self.elf.as_ref().filter(|_| self.image.kind == "cubin") else { return false };
+        let Some(elf) = self.elf.as_ref().filter(|_| self.image.kind == "cubin") else {
+            return false;
+        };
         let (mut waiting, mut seen) = (vec![kernel], HashSet::new());
         while let Some(function) = waiting.pop() {
-            let section =
-                self.symbols.get(function).and_then(|(section, _)| elf.section_by_index(*section).ok());
+            let section = self
+                .symbols
+                .get(function)
+                .and_then(|(section, _)| elf.section_by_index(*section).ok());
             for (_, relocation) in section
                 .iter()
                 .filter(|section| section.kind() == SectionKind::Text)
                 .flat_map(ObjectSection::relocations)
             {
-                let RelocationTarget::Symbol(index) = relocation.target() else { continue };
+                let RelocationTarget::Symbol(index) = relocation.target() else {
+                    continue;
+                };
                 match elf.symbol_by_index(index).and_then(|symbol| symbol.name()) {
                     Ok("__kmpc_alloc_shared") => return true,
                     Ok(name)

@@ -80,32 +80,54 @@ struct Global {
 impl Options {
     pub fn run(self) -> Result<()> {
         let read = |path: &PathBuf| {
-            Elf::open(path).and_then(|elf| Binary::read(&elf)).with_context(|| path.display().to_string())
+            Elf::open(path)
+                .and_then(|elf| Binary::read(&elf))
+                .with_context(|| path.display().to_string())
         };
         let files = self.files.iter().map(read).collect::<Result<Vec<_>>>()?;
-        let page = Page { mismatches: mismatches(&files), files };
+        let page = Page {
+            mismatches: mismatches(&files),
+            files,
+        };
         self.format.print(&page, |page| {
-            let errors =
-                page.mismatches.iter().map(|mismatch| format!("error[requires-mismatch]: {mismatch}"));
-            page.files.iter().map(|file| lines(file).join("\n") + "\n").chain(errors).collect()
+            let errors = page
+                .mismatches
+                .iter()
+                .map(|mismatch| format!("error[requires-mismatch]: {mismatch}"));
+            page.files
+                .iter()
+                .map(|file| lines(file).join("\n") + "\n")
+                .chain(errors)
+                .collect()
         })
     }
 }
 
 impl Binary {
     pub fn read(elf: &Elf) -> Result<Self> {
-        let is_linked = matches!(elf.file.kind(), ObjectKind::Executable | ObjectKind::Dynamic);
-        ensure!(is_linked, "not linked yet, or a core dump; give an executable or a shared library");
+        let is_linked = matches!(
+            elf.file.kind(),
+            ObjectKind::Executable | ObjectKind::Dynamic
+        );
+        ensure!(
+            is_linked,
+            "not linked yet, or a core dump; give an executable or a shared library"
+        );
         let architecture = elf.file.architecture();
         ensure!(
             matches!(architecture, Architecture::X86_64 | Architecture::Aarch64),
             "built for {architecture:?}; omplens reads x86-64 and aarch64 files"
         );
-        ensure!(elf.file.sections().next().is_some(), "its section headers were removed");
+        ensure!(
+            elf.file.sections().next().is_some(),
+            "its section headers were removed"
+        );
 
         let (needed, host) = (elf.needed(), host::Host::new(elf));
         let library = |prefix: &str| needed.iter().find(|name| name.starts_with(prefix)).cloned();
-        let runtime = ["libomptarget", "libgomp", "libomp"].into_iter().find_map(library);
+        let runtime = ["libomptarget", "libgomp", "libomp"]
+            .into_iter()
+            .find_map(library);
         let llvm = runtime.as_deref().and_then(Llvm::from_soname);
         let (entries, parsed) = (host.entries()?, host.images()?);
         let (mut kernels, mut globals, mut stated) = (Vec::new(), Vec::new(), Vec::new());
@@ -124,13 +146,21 @@ impl Binary {
             }
         }
         // Without an entry or a call, a module with kernels requires nothing.
-        let registered = host.required_by_calls().map(|called| [stated, called].concat());
-        let registered = registered
-            .map(|all| if all.is_empty() && !kernels.is_empty() { vec![Requirements::NONE] } else { all });
+        let registered = host
+            .required_by_calls()
+            .map(|called| [stated, called].concat());
+        let registered = registered.map(|all| {
+            if all.is_empty() && !kernels.is_empty() {
+                vec![Requirements::NONE]
+            } else {
+                all
+            }
+        });
         let debug_file = (!elf.has_dwarf()).then(|| elf.debug_file(&[])).flatten();
         let command_lines = host::command_lines(debug_file.as_ref().unwrap_or(elf));
         let options = || command_lines.iter().flat_map(|line| line.split(' '));
-        let is_static_cudart = memchr::memmem::find(elf.bytes, b"cudaErrorCudartUnloading\0").is_some();
+        let is_static_cudart =
+            memchr::memmem::find(elf.bytes, b"cudaErrorCudartUnloading\0").is_some();
         Ok(Self {
             path: elf.path.display().to_string(),
             llvm: llvm.map(Llvm::major),
@@ -173,20 +203,37 @@ impl Kernel {
     fn new(symbol: String, images: &[image::Parsed]) -> Self {
         let Place { function, line, .. } = Place::from_kernel(&symbol).unwrap_or_default();
         let mode = images.iter().find_map(|image| image.mode(&symbol));
-        let moves_stack_to_shared_memory =
-            images.iter().any(|image| image.calls_alloc_shared(&symbol)).then_some(true);
-        Self { symbol, function, line, mode, moves_stack_to_shared_memory }
+        let moves_stack_to_shared_memory = images
+            .iter()
+            .any(|image| image.calls_alloc_shared(&symbol))
+            .then_some(true);
+        Self {
+            symbol,
+            function,
+            line,
+            mode,
+            moves_stack_to_shared_memory,
+        }
     }
 }
 
 fn mismatches(files: &[Binary]) -> Vec<String> {
-    let modules =
-        || files.iter().flat_map(|file| file.registered.iter().map(move |flags| (&file.path, *flags)));
+    let modules = || {
+        files.iter().flat_map(|file| {
+            file.registered
+                .iter()
+                .map(move |flags| (&file.path, *flags))
+        })
+    };
     let mut found = std::collections::BTreeSet::new();
     for ((asker, with), (other, without)) in
         modules().flat_map(|one| modules().map(move |other| (one, other)))
     {
-        let other = if asker == other { "another file in it" } else { other };
+        let other = if asker == other {
+            "another file in it"
+        } else {
+            other
+        };
         found.extend(
             with.without(without)
                 .clauses()
@@ -203,21 +250,42 @@ fn lines(binary: &Binary) -> Vec<String> {
         (Some(clauses), _) if clauses.is_empty() => {
             "nothing (compilers record only unified_shared_memory)".into()
         }
-        (Some(clauses), None) => clauses.join(", ") + " (by the directive or by -fopenmp-force-usm)",
+        (Some(clauses), None) => {
+            clauses.join(", ") + " (by the directive or by -fopenmp-force-usm)"
+        }
         (Some(clauses), Some(forced)) => {
-            clauses.join(", ") + if forced { " (by -fopenmp-force-usm)" } else { "" }
+            clauses.join(", ")
+                + if forced {
+                    " (by -fopenmp-force-usm)"
+                } else {
+                    ""
+                }
         }
     };
     let facts = [
         (
             "runtime",
             binary.runtime.clone().unwrap_or("none".into())
-                + &binary.llvm.map(|major| format!(" (LLVM {major})")).unwrap_or_default(),
+                + &binary
+                    .llvm
+                    .map(|major| format!(" (LLVM {major})"))
+                    .unwrap_or_default(),
         ),
-        ("traceable", binary.obstacle.as_ref().map_or("yes".into(), |obstacle| format!("no: it {obstacle}"))),
+        (
+            "traceable",
+            binary
+                .obstacle
+                .as_ref()
+                .map_or("yes".into(), |obstacle| format!("no: it {obstacle}")),
+        ),
         (
             "debug information",
-            if binary.debug_info { "yes" } else { "no: without -g, alignment cannot be checked" }.into(),
+            if binary.debug_info {
+                "yes"
+            } else {
+                "no: without -g, alignment cannot be checked"
+            }
+            .into(),
         ),
         ("CUDA runtime", binary.cudart.into()),
         (
@@ -228,19 +296,39 @@ fn lines(binary: &Binary) -> Vec<String> {
         ),
         ("requires", requires),
     ];
-    let indented = |rows: Vec<Vec<String>>| table(&rows, &[]).into_iter().map(|line| format!("    {line}"));
+    let indented = |rows: Vec<Vec<String>>| {
+        table(&rows, &[])
+            .into_iter()
+            .map(|line| format!("    {line}"))
+    };
     let mut lines = vec![binary.path.clone()];
-    lines.extend(table(&facts.map(|(what, value)| vec![format!("  {what}"), value]), &[]));
-    lines.push(format!("  {}", counted(binary.images.len() as u64, "device image")));
+    lines.extend(table(
+        &facts.map(|(what, value)| vec![format!("  {what}"), value]),
+        &[],
+    ));
+    lines.push(format!(
+        "  {}",
+        counted(binary.images.len() as u64, "device image")
+    ));
     for image in &binary.images {
         let (triple, architecture) = (
             image.triple.clone().unwrap_or_else(unknown),
-            image.architecture.as_deref().unwrap_or("no stated architecture"),
+            image
+                .architecture
+                .as_deref()
+                .unwrap_or("no stated architecture"),
         );
-        lines.push(format!("    {triple}, {architecture}: {}, {}", image.kind, bytes(image.size)));
+        lines.push(format!(
+            "    {triple}, {architecture}: {}, {}",
+            image.kind,
+            bytes(image.size)
+        ));
         lines.push(format!("      device runtime: {}", image.settings()));
     }
-    lines.push(format!("  {}", counted(binary.kernels.len() as u64, "kernel")));
+    lines.push(format!(
+        "  {}",
+        counted(binary.kernels.len() as u64, "kernel")
+    ));
     lines.extend(indented(
         binary
             .kernels
@@ -251,7 +339,10 @@ fn lines(binary: &Binary) -> Vec<String> {
                 } else {
                     ""
                 };
-                let line = kernel.line.map(|line| format!("line {line}")).unwrap_or_default();
+                let line = kernel
+                    .line
+                    .map(|line| format!("line {line}"))
+                    .unwrap_or_default();
                 vec![
                     kernel.function.clone().unwrap_or(kernel.symbol.clone()),
                     line,
@@ -261,7 +352,10 @@ fn lines(binary: &Binary) -> Vec<String> {
             })
             .collect(),
     ));
-    lines.push(format!("  {}", counted(binary.globals.len() as u64, "`declare target` variable")));
+    lines.push(format!(
+        "  {}",
+        counted(binary.globals.len() as u64, "`declare target` variable")
+    ));
     let global = |global: &Global| {
         vec![
             global.name.clone(),

@@ -34,7 +34,10 @@ pub fn driver() -> Option<Driver> {
     // SAFETY: loading NVIDIA's driver has no precondition, and `version` is a valid output.
     unsafe { sys::is_culib_present().then(|| sys::cuDriverGetVersion(&mut version)) }?;
     let gpus = result::init().and_then(|()| (0..result::device::get_count()?).map(gpu).collect());
-    let error = gpus.as_ref().err().map(|error: &DriverError| format!("{:?}", error.0));
+    let error = gpus
+        .as_ref()
+        .err()
+        .map(|error: &DriverError| format!("{:?}", error.0));
     Some(Driver {
         version: format!("{}.{}", version / 1000, version % 1000 / 10),
         error,
@@ -45,7 +48,8 @@ pub fn driver() -> Option<Driver> {
 fn gpu(ordinal: i32) -> Result<Gpu, DriverError> {
     let device = result::device::get(ordinal)?;
     // SAFETY: the device is one that the driver has just returned.
-    let value = |attribute| unsafe { result::device::get_attribute(device, attribute) }.unwrap_or(0);
+    let value =
+        |attribute| unsafe { result::device::get_attribute(device, attribute) }.unwrap_or(0);
     let has = |attribute| value(attribute) != 0;
     Ok(Gpu {
         ordinal,
@@ -59,8 +63,12 @@ fn gpu(ordinal: i32) -> Result<Gpu, DriverError> {
         managed_memory: has(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY),
         pageable_memory_access: has(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS),
         concurrent_managed_access: has(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS),
-        host_pointer_for_registered_memory: has(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM),
-        uses_host_page_tables: has(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES),
+        host_pointer_for_registered_memory: has(
+            CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM,
+        ),
+        uses_host_page_tables: has(
+            CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES,
+        ),
         read_only_host_register: has(CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED),
         memory_pools: has(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED),
     })

@@ -39,28 +39,42 @@ impl Options {
         let library = library::path().map(|path| path.display().to_string());
         let library_error = library.as_ref().err().map(|error| format!("{error:#}"));
         self.format.print(
-            &Machine { library: library.ok(), library_error, runtimes: runtimes(), driver: gpus::driver() },
+            &Machine {
+                library: library.ok(),
+                library_error,
+                runtimes: runtimes(),
+                driver: gpus::driver(),
+            },
             lines,
         )
     }
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+    folder
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
 }
 
 fn runtimes() -> Vec<Runtime> {
-    let listed =
-        |variable| std::env::split_paths(&std::env::var_os(variable).unwrap_or_default()).collect::<Vec<_>>();
+    let listed = |variable| {
+        std::env::split_paths(&std::env::var_os(variable).unwrap_or_default()).collect::<Vec<_>>()
+    };
     let prefixes = listed("PATH")
         .into_iter()
         .filter_map(|bin| Some(bin.parent()?.to_owned()))
         .chain(entries("/usr/lib".as_ref()));
-    let triples =
-        ["unknown-linux-gnu", "linux-gnu"].map(|system| format!("lib/{}-{system}", std::env::consts::ARCH));
-    let under = |prefix: PathBuf| ["lib", "lib64", &triples[0], &triples[1]].map(|lib| prefix.join(lib));
-    let folders: BTreeSet<PathBuf> =
-        listed("LD_LIBRARY_PATH").into_iter().chain(prefixes.flat_map(under)).collect();
+    let triples = ["unknown-linux-gnu", "linux-gnu"]
+        .map(|system| format!("lib/{}-{system}", std::env::consts::ARCH));
+    let under =
+        |prefix: PathBuf| ["lib", "lib64", &triples[0], &triples[1]].map(|lib| prefix.join(lib));
+    let folders: BTreeSet<PathBuf> = listed("LD_LIBRARY_PATH")
+        .into_iter()
+        .chain(prefixes.flat_map(under))
+        .collect();
     let is_runtime = |file: &PathBuf| {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         name.starts_with("libomptarget.so") || name.starts_with("libgomp.so")
@@ -84,25 +98,38 @@ fn runtimes() -> Vec<Runtime> {
 
 fn lines(machine: &Machine) -> Vec<String> {
     let library = machine.library.as_ref().or(machine.library_error.as_ref());
-    let mut lines =
-        vec![format!("preload: {}", library.map_or("", String::as_str)), "OpenMP runtimes:".into()];
+    let mut lines = vec![
+        format!("preload: {}", library.map_or("", String::as_str)),
+        "OpenMP runtimes:".into(),
+    ];
     for Runtime { path, llvm, .. } in &machine.runtimes {
         lines.push(match llvm {
             Some(major) => format!("  {path}: LLVM {major}, traced"),
             None => format!("  {path}: queries are answered, and mappings are not traced"),
         });
     }
-    if machine.runtimes.iter().all(|runtime| runtime.llvm.is_none()) {
+    if machine
+        .runtimes
+        .iter()
+        .all(|runtime| runtime.llvm.is_none())
+    {
         lines.push("  no libomptarget was found on LD_LIBRARY_PATH, beside PATH or under /usr/lib; on Debian it is in libomp-19-dev".into());
     }
     lines.push(match &machine.driver {
         None => "CUDA driver: none".into(),
-        Some(gpus::Driver { version, error: Some(error), .. }) => {
+        Some(gpus::Driver {
+            version,
+            error: Some(error),
+            ..
+        }) => {
             format!("CUDA driver: for CUDA {version}, but it does not start: {error}")
         }
         Some(driver) => format!("CUDA driver: for CUDA {}", driver.version),
     });
-    let gpus = machine.driver.as_ref().map_or(&[][..], |driver| &driver.gpus);
+    let gpus = machine
+        .driver
+        .as_ref()
+        .map_or(&[][..], |driver| &driver.gpus);
     if gpus.is_empty() {
         let arch = std::env::consts::ARCH;
         lines.push(format!("No GPU is needed: build with `clang -g -fopenmp -fopenmp-targets={arch}-pc-linux-gnu`, and omplens judges the run as a GPU would."));
@@ -120,15 +147,25 @@ fn gpu_lines(gpu: &gpus::Gpu) -> Vec<String> {
     let rows = [
         (mode, gpu.pageable_memory_access),
         ("pinned memory", gpu.unified_addressing),
-        ("registered memory at its host address", gpu.host_pointer_for_registered_memory),
+        (
+            "registered memory at its host address",
+            gpu.host_pointer_for_registered_memory,
+        ),
         ("read-only registration", gpu.read_only_host_register),
         ("managed memory", gpu.managed_memory),
-        ("managed memory, whatever its attachment", gpu.concurrent_managed_access),
+        (
+            "managed memory, whatever its attachment",
+            gpu.concurrent_managed_access,
+        ),
         ("memory pools", gpu.memory_pools),
     ];
-    let rows = rows.map(|(what, has)| vec![format!("  {what}"), if has { "yes" } else { "no" }.into()]);
-    [format!("GPU {}: {} ({}) can use", gpu.ordinal, gpu.name, gpu.architecture)]
-        .into_iter()
-        .chain(table(&rows, &[]))
-        .collect()
+    let rows =
+        rows.map(|(what, has)| vec![format!("  {what}"), if has { "yes" } else { "no" }.into()]);
+    [format!(
+        "GPU {}: {} ({}) can use",
+        gpu.ordinal, gpu.name, gpu.architecture
+    )]
+    .into_iter()
+    .chain(table(&rows, &[]))
+    .collect()
 }

@@ -21,10 +21,13 @@ pub fn run(mut command: Command) -> io::Result<u8> {
         if let Some(status) = child.try_wait()? {
             break status;
         }
-        let Some(received) = signals.read_signal()? else { continue };
+        let Some(received) = signals.read_signal()? else {
+            continue;
+        };
         let signal = signal::Signal::try_from(received.ssi_signo as i32)?;
         // The terminal sends Ctrl-C to the program too.
-        let from_terminal = received.ssi_code == nix::libc::SI_KERNEL && matches!(signal, SIGINT | SIGQUIT);
+        let from_terminal =
+            received.ssi_code == nix::libc::SI_KERNEL && matches!(signal, SIGINT | SIGQUIT);
         if signal != SIGCHLD && !from_terminal {
             let _ = signal::kill(Pid::from_raw(child.id() as i32), signal);
         }
@@ -33,5 +36,7 @@ pub fn run(mut command: Command) -> io::Result<u8> {
     let queued = SignalFd::with_flags(&watched, SfdFlags::SFD_NONBLOCK)?;
     while queued.read_signal()?.is_some() {}
     before.thread_set_mask()?;
-    Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8)
+    Ok(status
+        .code()
+        .unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8)
 }

@@ -53,9 +53,18 @@ impl Options {
     pub fn run(self) -> Result<ExitCode> {
         // A mistake here should not wait until after a long run.
         let silence = self.silence.load()?;
-        let (job, pid, now) = (Job::current(), std::process::id(), SystemTime::UNIX_EPOCH.elapsed()?);
-        let unique = job.as_ref().map_or_else(|| format!("{}-{pid}", now.as_secs()), |job| job.id.clone());
-        let folder = self.output.clone().unwrap_or_else(|| format!("omplens-trace-{unique}").into());
+        let (job, pid, now) = (
+            Job::current(),
+            std::process::id(),
+            SystemTime::UNIX_EPOCH.elapsed()?,
+        );
+        let unique = job
+            .as_ref()
+            .map_or_else(|| format!("{}-{pid}", now.as_secs()), |job| job.id.clone());
+        let folder = self
+            .output
+            .clone()
+            .unwrap_or_else(|| format!("omplens-trace-{unique}").into());
         let run = format!(
             "{:016x}",
             xxhash_rust::xxh3::xxh3_64(format!("{} {pid} {now:?}", host_name()).as_bytes())
@@ -66,23 +75,43 @@ impl Options {
         preloads.push(if preloads.is_empty() { "" } else { ":" });
         preloads.push(library::path()?);
         let mut command = Command::new(&self.command[0]);
-        command.args(&self.command[1..]).env("LD_PRELOAD", preloads).env("OMPLENS_RUN", &run);
-        command.env("OMPLENS_TRACE", std::path::absolute(&folder).context("cannot use the trace folder")?);
+        command
+            .args(&self.command[1..])
+            .env("LD_PRELOAD", preloads)
+            .env("OMPLENS_RUN", &run);
+        command.env(
+            "OMPLENS_TRACE",
+            std::path::absolute(&folder).context("cannot use the trace folder")?,
+        );
         command.envs(self.deep.then_some(("OMPLENS_DEEP", "1")));
         let status = match child::run(command) {
             Ok(status) => status,
-            Err(error) => return Ok(obstacles::explain_failed_start(&self.command[0], &error).into()),
+            Err(error) => {
+                return Ok(obstacles::explain_failed_start(&self.command[0], &error).into());
+            }
         };
 
         // From here on, no trouble of ours may hide the program's status.
-        let found_error = self.report(&folder, &run, job.as_ref(), &silence).unwrap_or_else(|error| {
-            complain(&format!("{error:#}"));
-            false
-        });
-        Ok(self.error_exitcode.filter(|_| found_error).unwrap_or(status).into())
+        let found_error = self
+            .report(&folder, &run, job.as_ref(), &silence)
+            .unwrap_or_else(|error| {
+                complain(&format!("{error:#}"));
+                false
+            });
+        Ok(self
+            .error_exitcode
+            .filter(|_| found_error)
+            .unwrap_or(status)
+            .into())
     }
 
-    fn report(&self, folder: &Path, run: &str, job: Option<&Job>, silence: &Silence) -> Result<bool> {
+    fn report(
+        &self,
+        folder: &Path,
+        run: &str,
+        job: Option<&Job>,
+        silence: &Silence,
+    ) -> Result<bool> {
         let mut files = input::traces_in(folder).unwrap_or_default();
         files.retain(|file| file.to_string_lossy().ends_with(&format!(".{run}.jsonl")));
         if files.is_empty() {
@@ -95,7 +124,10 @@ impl Options {
         // Collecting regions too makes the saved answers serve `omplens access`.
         let (mut report, _) = Report::with(&traces, silence, Collector::default)?;
         if let Err(error) = traces.debug_info.save(folder) {
-            report.notices.insert(format!("cannot save debug information in {}: {error}", folder.display()));
+            report.notices.insert(format!(
+                "cannot save debug information in {}: {error}",
+                folder.display()
+            ));
         }
         let found_error = report.has(Severity::Error);
 
@@ -112,10 +144,13 @@ impl Options {
                     "each finding is shown by the first rank to end; `omplens report {}` covers all ranks",
                     folder.display()
                 );
-                let notices: Vec<String> = terminal::notices(&report).into_iter().chain([closing]).collect();
-                report
-                    .findings
-                    .retain(|finding| job.is_first_to_say(folder, (finding.identity(), finding.severity)));
+                let notices: Vec<String> = terminal::notices(&report)
+                    .into_iter()
+                    .chain([closing])
+                    .collect();
+                report.findings.retain(|finding| {
+                    job.is_first_to_say(folder, (finding.identity(), finding.severity))
+                });
                 terminal.findings(&report.findings, self.notes)?;
                 notices
                     .iter()

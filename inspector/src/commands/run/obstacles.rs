@@ -20,7 +20,11 @@ pub fn explain_failed_start(program: &OsStr, error: &io::Error) -> u8 {
         _ => error.to_string(),
     };
     complain(&format!("cannot run {name}: {reason}"));
-    if error.kind() == ErrorKind::NotFound { 127 } else { 126 }
+    if error.kind() == ErrorKind::NotFound {
+        127
+    } else {
+        126
+    }
 }
 
 pub fn why_no_trace(program: &OsStr, folder: &Path) -> String {
@@ -31,7 +35,9 @@ pub fn why_no_trace(program: &OsStr, folder: &Path) -> String {
         .and_then(|folder| folder.ancestors().find(|it| it.exists()).map(is_writable));
     match obstacle {
         Some(obstacle) => format!("no trace: {} {obstacle}", program.display()),
-        None if existing == Some(false) => format!("no trace: {} cannot be written to", folder.display()),
+        None if existing == Some(false) => {
+            format!("no trace: {} cannot be written to", folder.display())
+        }
         None => format!(
             "no trace: {} never offloaded, allocated through CUDA or asked omp_target_is_accessible; \
              offloading needs -fopenmp with -fopenmp-targets or --offload-arch",
@@ -45,14 +51,18 @@ pub fn obstacle(path: &Path) -> Option<&'static str> {
     let file = path.metadata().ok()?;
     let changes_user = file.mode() & 0o4000 != 0 && file.uid() != geteuid().as_raw();
     if changes_user || (file.mode() & 0o2000 != 0 && file.gid() != getegid().as_raw()) {
-        return Some("is setuid or setgid, so the loader ignores LD_PRELOAD; run a copy without that bit");
+        return Some(
+            "is setuid or setgid, so the loader ignores LD_PRELOAD; run a copy without that bit",
+        );
     }
     let needed = Elf::open(path).ok()?.needed();
     let needs = |library: &str| needed.iter().any(|name| name.starts_with(library));
     if needed.is_empty() {
         Some("is statically linked, so nothing can be preloaded into it; link it dynamically")
     } else if needs("libgomp") && !needs("libomptarget") {
-        Some("uses GCC's libgomp, whose mappings are not traced; omplens follows LLVM's libomptarget")
+        Some(
+            "uses GCC's libgomp, whose mappings are not traced; omplens follows LLVM's libomptarget",
+        )
     } else {
         None
     }

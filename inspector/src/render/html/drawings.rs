@@ -26,18 +26,36 @@ fn class(state: State) -> &'static str {
 /// The struct on the host, and under it the device block, which starts at the left edge.
 pub fn byte_maps(layout: &Layout) -> Markup {
     // A nested struct is drawn through its members.
-    let is_leaf =
-        |index: &usize| layout.rows.get(index + 1).is_none_or(|next| next.depth <= layout.rows[*index].depth);
-    let rows: Vec<&Row> =
-        (0..layout.rows.len()).filter(is_leaf).take(MOST_BOXES).map(|index| &layout.rows[index]).collect();
+    let is_leaf = |index: &usize| {
+        layout
+            .rows
+            .get(index + 1)
+            .is_none_or(|next| next.depth <= layout.rows[*index].depth)
+    };
+    let rows: Vec<&Row> = (0..layout.rows.len())
+        .filter(is_leaf)
+        .take(MOST_BOXES)
+        .map(|index| &layout.rows[index])
+        .collect();
     let drawn_size = |size: u64| size.clamp(1, LONGEST_DRAWN) as f64;
     let padding = layout.padding as f64;
-    let scale = WIDTH / (rows.iter().map(|row| drawn_size(row.size)).sum::<f64>() + padding).max(1.0);
+    let scale =
+        WIDTH / (rows.iter().map(|row| drawn_size(row.size)).sum::<f64>() + padding).max(1.0);
     let (mut host, mut device, mut boxes) = (LEFT, LEFT + padding * scale, Vec::new());
     for row in rows {
-        let (width, name) = (drawn_size(row.size) * scale, row.member.as_deref().unwrap_or("hole"));
-        let needs = row.needs.map(|needs| format!(", needs {needs}")).unwrap_or_default();
-        let tip = format!("{name}: {}{needs} {}", counted(row.size, "byte"), row.state.remark());
+        let (width, name) = (
+            drawn_size(row.size) * scale,
+            row.member.as_deref().unwrap_or("hole"),
+        );
+        let needs = row
+            .needs
+            .map(|needs| format!(", needs {needs}"))
+            .unwrap_or_default();
+        let tip = format!(
+            "{name}: {}{needs} {}",
+            counted(row.size, "byte"),
+            row.state.remark()
+        );
         boxes.push(byte_box(
             (host, 18.0, width),
             class(row.state).replace("misaligned", "mapped"),
@@ -53,7 +71,13 @@ pub fn byte_maps(layout: &Layout) -> Markup {
                 format!("{offset:+}")
             };
             boxes.push(html! { polygon.link points={ (host) ",48 " (host + width) ",48 " (device + width) ",78 " (device) ",78" } {} });
-            boxes.push(byte_box((device, 78.0, width), class(row.state).into(), name, &label, &tip));
+            boxes.push(byte_box(
+                (device, 78.0, width),
+                class(row.state).into(),
+                name,
+                &label,
+                &tip,
+            ));
             device += width;
         }
         host += width;
@@ -76,9 +100,17 @@ pub fn byte_maps(layout: &Layout) -> Markup {
     }
 }
 
-fn byte_box((x, y, width): (f64, f64, f64), class: String, name: &str, offset: &str, tip: &str) -> Markup {
+fn byte_box(
+    (x, y, width): (f64, f64, f64),
+    class: String,
+    name: &str,
+    offset: &str,
+    tip: &str,
+) -> Markup {
     let fits = |text: &str| text.chars().count() as f64 * LETTER_WIDTH + 4.0 <= width;
-    let name = [name, name.rsplit([' ', '*']).next().unwrap_or(name)].into_iter().find(|name| fits(name));
+    let name = [name, name.rsplit([' ', '*']).next().unwrap_or(name)]
+        .into_iter()
+        .find(|name| fits(name));
     html! {
         g {
             title { (tip) }
@@ -108,8 +140,11 @@ pub fn timeline(timeline: &Timeline) -> Markup {
 
 /// A step for each change of height, scaled to the lane's own peak.
 fn outline(lane: &Lane, peak: u64) -> String {
-    let heights: Vec<u8> =
-        lane.peaks.iter().map(|live| (20.0 * *live as f64 / peak.max(1) as f64).ceil() as u8).collect();
+    let heights: Vec<u8> = lane
+        .peaks
+        .iter()
+        .map(|live| (20.0 * *live as f64 / peak.max(1) as f64).ceil() as u8)
+        .collect();
     let mut path = "M0 20".to_owned();
     for run in heights.chunk_by(|a, b| a == b) {
         let _ = write!(path, "V{}h{}", 20 - run[0].min(20), run.len());

@@ -17,11 +17,20 @@ const MOST_ITEMS: usize = 200;
 const MOST_TIMELINES: usize = 8;
 
 pub fn page(report: &Report, layouts: &[Drawn], timelines: &[Timeline]) -> String {
-    let program = report.processes.first().map_or("", |process| file_name(&process.program));
-    let (faults, notes): (Vec<&Finding>, Vec<&Finding>) =
-        report.findings.iter().partition(|finding| finding.severity > Severity::Note);
-    let active: Vec<(&Summary, &Timeline)> =
-        report.processes.iter().zip(timelines).filter(|(_, timeline)| !timeline.lanes.is_empty()).collect();
+    let program = report
+        .processes
+        .first()
+        .map_or("", |process| file_name(&process.program));
+    let (faults, notes): (Vec<&Finding>, Vec<&Finding>) = report
+        .findings
+        .iter()
+        .partition(|finding| finding.severity > Severity::Note);
+    let active: Vec<(&Summary, &Timeline)> = report
+        .processes
+        .iter()
+        .zip(timelines)
+        .filter(|(_, timeline)| !timeline.lanes.is_empty())
+        .collect();
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -105,9 +114,16 @@ fn layout(drawn: &Drawn) -> Markup {
 }
 
 fn transfers(report: &Report) -> Markup {
-    let largest = report.transfers.first().map_or(1, |transfer| transfer.totals.bytes().max(1));
+    let largest = report
+        .transfers
+        .first()
+        .map_or(1, |transfer| transfer.totals.bytes().max(1));
     let moved = |total, copies| html! { td.number { @if copies > 0 { (bytes(total)) " in " (counted(copies, "copy")) } } };
-    let shown: Vec<_> = report.transfers.iter().filter(|transfer| transfer.totals.bytes() > 0).collect();
+    let shown: Vec<_> = report
+        .transfers
+        .iter()
+        .filter(|transfer| transfer.totals.bytes() > 0)
+        .collect();
     html! {
         table {
             tr { th { "Directive" } th { "Variable" } th.number { "To the device" } th.number { "From the device" } th.number { "Time, at most" } th {} }

@@ -65,14 +65,25 @@ impl Misaligned {
         change: &Change,
         findings: &mut Findings,
     ) -> Option<()> {
-        let (clause, mapping, origin) =
-            (&change.clause, &process.table[change.slot], process.origin(change.slot));
+        let (clause, mapping, origin) = (
+            &change.clause,
+            &process.table[change.slot],
+            process.origin(change.slot),
+        );
         let demand = Demand::of(clause)?;
         // A pointer stands for one element. An implicit map may be larger than what is really there.
-        let span =
-            Span::sized(clause.entry().begin, clause.entry().span().len().max(clause.object()?.r#type.size));
+        let span = Span::sized(
+            clause.entry().begin,
+            clause
+                .entry()
+                .span()
+                .len()
+                .max(clause.object()?.r#type.size),
+        );
         let is_there = mapping.span.covers(span)
-            || (clause.has(Flags::IMPLICIT) && clause.entry().size == 0 && points_before(mapping.span, span));
+            || (clause.has(Flags::IMPLICIT)
+                && clause.entry().size == 0
+                && points_before(mapping.span, span));
         if !is_there || origin.clause.site().contradicted.get() {
             return None;
         }
@@ -91,13 +102,23 @@ impl Misaligned {
         // A pointer into a block that is known to be at risk is only another name for it.
         let reported = self.reported.at(process, change.slot);
         let is_alias = clause.entry().size == 0 && severity == Severity::Warning;
-        if !reported.iter().any(|(known, grade, _)| *grade >= severity && (is_alias || known.overlaps(span)))
+        if !reported
+            .iter()
+            .any(|(known, grade, _)| *grade >= severity && (is_alias || known.overlaps(span)))
         {
-            let subject = Subject { site: origin.clause.site(), ..clause.on(step.device) };
+            let subject = Subject {
+                site: origin.clause.site(),
+                ..clause.on(step.device)
+            };
             let position = findings.report(severity, subject, || match severity {
-                Severity::Error => {
-                    misplaced(process, clause, &origin.clause, demand, offset, origin.associated_at.is_some())
-                }
+                Severity::Error => misplaced(
+                    process,
+                    clause,
+                    &origin.clause,
+                    demand,
+                    offset,
+                    origin.associated_at.is_some(),
+                ),
                 _ => over_aligned(process, step.device, clause, &origin.clause, demand),
             });
             reported.push((span, severity, position));
@@ -105,11 +126,20 @@ impl Misaligned {
         Some(())
     }
 
-    fn note_use(&mut self, process: &Process, step: &Step, change: &Change, findings: &mut Findings) {
+    fn note_use(
+        &mut self,
+        process: &Process,
+        step: &Step,
+        change: &Change,
+        findings: &mut Findings,
+    ) {
         if step.is_launch() && step.site().id != process.origin(change.slot).clause.site().id {
             let reaches = |span: &Span| change.span.is_empty() || change.span.overlaps(*span);
-            for (.., position) in
-                self.reported.at(process, change.slot).iter().filter(|(span, ..)| reaches(span))
+            for (.., position) in self
+                .reported
+                .at(process, change.slot)
+                .iter()
+                .filter(|(span, ..)| reaches(span))
             {
                 findings.found[*position].relate(&step.site().place, "used by this kernel");
             }
@@ -118,7 +148,11 @@ impl Misaligned {
 
     /// A lambda's pointers and references reach mapped memory without a map of their own.
     fn check_captures(&mut self, process: &Process, step: &Step, findings: &mut Findings) {
-        for clause in step.clauses.iter().filter(|clause| clause.entry().is_lambda_capture()) {
+        for clause in step
+            .clauses
+            .iter()
+            .filter(|clause| clause.entry().is_lambda_capture())
+        {
             let span = clause.entry().span();
             let made_here = step
                 .with(Action::Created)
@@ -128,7 +162,13 @@ impl Misaligned {
                 self.check_mapped(
                     process,
                     step,
-                    &Change { action: Action::Found, clause, slot, span, count: 0 },
+                    &Change {
+                        action: Action::Found,
+                        clause,
+                        slot,
+                        span,
+                        count: 0,
+                    },
                     findings,
                 );
             }
@@ -143,22 +183,42 @@ fn points_before(mapped: Span, element: Span) -> bool {
 
 /// The program chose this address, and may have aligned it by hand; if not, its offset in its block decides.
 fn associated_offset(process: &Process, address: u64, demand: Demand) -> Option<i64> {
-    let block = process.regions.get(address).map_or(0, |(region, _)| region.begin);
+    let block = process
+        .regions
+        .get(address)
+        .map_or(0, |(region, _)| region.begin);
     (!address.is_multiple_of(demand.alignment)).then(|| (address - block) as i64)
 }
 
 /// Firstprivate items are not in the table: small ones share a buffer, and others get a block each.
 fn check_private(process: &Process, step: &Step, findings: &mut Findings) {
-    if !step.clauses.maps.iter().any(|map| map.entry.has(Flags::PRIVATE)) {
+    if !step
+        .clauses
+        .maps
+        .iter()
+        .any(|map| map.entry.has(Flags::PRIVATE))
+    {
         return;
     }
     let pack = |rule: PaddingRule| rule.pack(step.clauses.maps.iter().map(|map| &map.entry));
-    let (llvm, offsets) = (process.table.llvm(), pack(process.table.llvm().padding_rule()));
-    for clause in step.clauses.iter().filter(|clause| clause.has(Flags::PRIVATE)) {
-        let Some(demand) = Demand::of(&clause) else { continue };
+    let (llvm, offsets) = (
+        process.table.llvm(),
+        pack(process.table.llvm().padding_rule()),
+    );
+    for clause in step
+        .clauses
+        .iter()
+        .filter(|clause| clause.has(Flags::PRIVATE))
+    {
+        let Some(demand) = Demand::of(&clause) else {
+            continue;
+        };
         let offset = offsets[clause.index].unwrap_or(0);
-        let Some(severity) = severity(offset as i64, demand, allocator_alignment(process, step.device))
-        else {
+        let Some(severity) = severity(
+            offset as i64,
+            demand,
+            allocator_alignment(process, step.device),
+        ) else {
             continue;
         };
         findings.report(severity, clause.on(step.device), || {
@@ -174,19 +234,30 @@ fn check_private(process: &Process, step: &Step, findings: &mut Findings) {
                 ))
             };
             let packed: Vec<String> = step.clauses.iter().filter_map(describe).collect();
-            let fix = Fix { remove: vec![clause.text().into()], add: format!("map(to: {})", clause.text()) };
+            let fix = Fix {
+                remove: vec![clause.text().into()],
+                add: format!("map(to: {})", clause.text()),
+            };
             let message = format!(
                 "{} lands {} into the buffer of firstprivate items",
                 needs(&clause, demand),
                 counted(offset, "byte")
             );
-            let help = format!("pass it with `{}` instead, which gives it a block of its own", fix.add);
+            let help = format!(
+                "pass it with `{}` instead, which gives it a block of its own",
+                fix.add
+            );
             let newer = pack(PaddingRule::Base16)[clause.index]
                 .is_some_and(|offset| offset.is_multiple_of(demand.alignment));
-            let finding = Finding { fixes: vec![fix], ..Finding::new(message, help) };
+            let finding = Finding {
+                fixes: vec![fix],
+                ..Finding::new(message, help)
+            };
             with_consequence(
-                finding
-                    .note(format!("{llvm} packs them without regard to their types: {}", packed.join(", "))),
+                finding.note(format!(
+                    "{llvm} packs them without regard to their types: {}",
+                    packed.join(", ")
+                )),
                 offset as i64,
                 newer,
             )
@@ -195,7 +266,11 @@ fn check_private(process: &Process, step: &Step, findings: &mut Findings) {
 }
 
 fn needs(clause: &Clause, demand: Demand) -> String {
-    format!("`{}` needs {}-byte alignment but", clause.label(), demand.alignment)
+    format!(
+        "`{}` needs {}-byte alignment but",
+        clause.label(),
+        demand.alignment
+    )
 }
 
 fn misplaced(
@@ -207,9 +282,12 @@ fn misplaced(
     associated: bool,
 ) -> Finding {
     let llvm = process.table.llvm();
-    let position = clause
-        .object()
-        .and_then(|it| Some((demand.address.checked_sub(it.start(clause.entry())?)?, it.r#type.size)));
+    let position = clause.object().and_then(|it| {
+        Some((
+            demand.address.checked_sub(it.start(clause.entry())?)?,
+            it.r#type.size,
+        ))
+    });
     let what = match position {
         _ if !demand.of_array => String::new(),
         Some((byte, size)) if byte.is_multiple_of(size) => format!(" element {}", byte / size),
@@ -230,10 +308,16 @@ fn misplaced(
         return with_consequence(Finding::new(message, help), offset, false);
     }
     let (help, fixes) = remedy::suggest(clause, creator, demand, llvm.padding_rule());
-    let finding = Finding { fixes, layout: Layout::of(creator, llvm), ..Finding::new(message, help) }
-        .note(cause(creator, llvm));
-    let newer =
-        remedy::aligns(creator.entry().begin - crate::layout::padding(creator, PaddingRule::Base16), demand);
+    let finding = Finding {
+        fixes,
+        layout: Layout::of(creator, llvm),
+        ..Finding::new(message, help)
+    }
+    .note(cause(creator, llvm));
+    let newer = remedy::aligns(
+        creator.entry().begin - crate::layout::padding(creator, PaddingRule::Base16),
+        demand,
+    );
     with_consequence(finding, offset, newer)
 }
 
@@ -266,9 +350,10 @@ fn with_consequence(finding: Finding, offset: i64, newer_llvm_aligns: bool) -> F
         "a GPU would misalign it too, and traps if it is read or written more than {kept} at a time"
     ));
     match newer_llvm_aligns {
-        true => {
-            finding.note(format!("{} and later align it, with no change to the code", Llvm::BETTER_PADDING))
-        }
+        true => finding.note(format!(
+            "{} and later align it, with no change to the code",
+            Llvm::BETTER_PADDING
+        )),
         false => finding,
     }
 }
@@ -281,14 +366,18 @@ fn over_aligned(
     demand: Demand,
 ) -> Finding {
     let allocator = allocator_alignment(process, device);
-    let message =
-        format!("{} this device aligns its blocks to only {allocator} bytes", needs(clause, demand));
+    let message = format!(
+        "{} this device aligns its blocks to only {allocator} bytes",
+        needs(clause, demand)
+    );
     let finding = Finding::new(message, remedy::place_by_hand(creator, demand));
-    let finding = finding
-        .note("the runtime is never told a type's alignment, so each block is aligned or not by chance");
+    let finding = finding.note(
+        "the runtime is never told a type's alignment, so each block is aligned or not by chance",
+    );
     match demand.alignment <= GPU_BLOCK_ALIGNMENT {
-        true => finding
-            .note(format!("a GPU aligns its blocks to {GPU_BLOCK_ALIGNMENT} bytes and is not affected")),
+        true => finding.note(format!(
+            "a GPU aligns its blocks to {GPU_BLOCK_ALIGNMENT} bytes and is not affected"
+        )),
         false => finding,
     }
 }

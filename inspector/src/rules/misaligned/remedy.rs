@@ -14,8 +14,17 @@ pub fn aligns(origin: u64, demand: Demand) -> bool {
 }
 
 /// The help text and fixes for `victim`, which lies in the block that `creator` made.
-pub fn suggest(victim: &Clause, creator: &Clause, demand: Demand, rule: PaddingRule) -> (String, Vec<Fix>) {
-    let place = if creator.map().component.is_some() { "in the mapper, " } else { "" };
+pub fn suggest(
+    victim: &Clause,
+    creator: &Clause,
+    demand: Demand,
+    rule: PaddingRule,
+) -> (String, Vec<Fix>) {
+    let place = if creator.map().component.is_some() {
+        "in the mapper, "
+    } else {
+        ""
+    };
     let strictest = creator
         .parts()
         .iter()
@@ -25,17 +34,27 @@ pub fn suggest(victim: &Clause, creator: &Clause, demand: Demand, rule: PaddingR
         .unwrap_or(demand);
     if let Some(fix) = earlier_section(creator, strictest) {
         return (
-            format!("{place}start the section on a {}-byte boundary: `{}`", strictest.alignment, fix.add),
+            format!(
+                "{place}start the section on a {}-byte boundary: `{}`",
+                strictest.alignment, fix.add
+            ),
             vec![fix],
         );
     }
     if let Some((whole, earlier)) = of_struct(creator, strictest, rule) {
-        let alternative = earlier.as_ref().map(|fix| format!(", or add `{}`", fix.add)).unwrap_or_default();
+        let alternative = earlier
+            .as_ref()
+            .map(|fix| format!(", or add `{}`", fix.add))
+            .unwrap_or_default();
         let help = format!("{place}map the whole struct, `{}`{alternative}", whole.add);
         return (help, [whole].into_iter().chain(earlier).collect());
     }
 
-    let elements = creator.entry().span().end.saturating_sub(victim.entry().begin)
+    let elements = creator
+        .entry()
+        .span()
+        .end
+        .saturating_sub(victim.entry().begin)
         / victim.object().map_or(1, |it| it.r#type.size);
     let item = if victim.entry().size == 0 {
         format!("{}[0:{elements}]", victim.label())
@@ -43,26 +62,48 @@ pub fn suggest(victim: &Clause, creator: &Clause, demand: Demand, rule: PaddingR
         victim.text().into()
     };
     let fix = replacement(creator, &item);
-    (format!("map it as a block of its own, `{}`, in place of `{}`", fix.add, creator.text()), vec![fix])
+    (
+        format!(
+            "map it as a block of its own, `{}`, in place of `{}`",
+            fix.add,
+            creator.text()
+        ),
+        vec![fix],
+    )
 }
 
 /// A clause for `item` that does what `creator` did, in its place.
 fn replacement(creator: &Clause, item: &str) -> Fix {
     let parts = creator.parts();
-    let modifiers = [(Flags::ALWAYS, "always, "), (Flags::CLOSE, "close, "), (Flags::HOLD, "ompx_hold, ")];
-    let used =
-        modifiers.iter().filter(|(flag, _)| parts.iter().any(|part| part.has(*flag) && !part.item().fortran));
+    let modifiers = [
+        (Flags::ALWAYS, "always, "),
+        (Flags::CLOSE, "close, "),
+        (Flags::HOLD, "ompx_hold, "),
+    ];
+    let used = modifiers.iter().filter(|(flag, _)| {
+        parts
+            .iter()
+            .any(|part| part.has(*flag) && !part.item().fortran)
+    });
     let modifiers: String = used.map(|(_, text)| *text).collect();
-    let remove =
-        parts.iter().filter(|part| !part.has(Flags::IMPLICIT)).map(|part| part.text().to_owned()).collect();
-    Fix { remove, add: format!("map({modifiers}{}: {item})", creator.map_type()) }
+    let remove = parts
+        .iter()
+        .filter(|part| !part.has(Flags::IMPLICIT))
+        .map(|part| part.text().to_owned())
+        .collect();
+    Fix {
+        remove,
+        add: format!("map({modifiers}{}: {item})", creator.map_type()),
+    }
 }
 
 /// Mapping all of a partly mapped struct, and if there is one, adding an earlier member instead.
 fn of_struct(creator: &Clause, demand: Demand, rule: PaddingRule) -> Option<(Fix, Option<Fix>)> {
     let parts = creator.parts();
-    let container =
-        parts.iter().find_map(|part| part.object()?.container.as_ref()).filter(|_| creator.map().combined)?;
+    let container = parts
+        .iter()
+        .find_map(|part| part.object()?.container.as_ref())
+        .filter(|_| creator.map().combined)?;
     let whole = Whole::of(creator).filter(|whole| aligns(whole.address, demand))?;
     Some((
         replacement(creator, &container.whole),
@@ -81,11 +122,13 @@ fn earlier_member(
     let name_of = |name: &str| format!("{}{name}", container.prefix);
     // Clang orders inherited and nested members wrongly, so only plain ones may be joined by another.
     let is_plain = |part: &Clause| {
-        members.iter().any(|member| part.label().strip_prefix(&container.prefix) == Some(&member.name))
+        members
+            .iter()
+            .any(|member| part.label().strip_prefix(&container.prefix) == Some(&member.name))
     };
     let member = members.iter().rev().find(|member| {
-        let can_name =
-            member.role == Role::Public || (member.role == Role::Private && container.prefix == "this->");
+        let can_name = member.role == Role::Public
+            || (member.role == Role::Private && container.prefix == "this->");
         let begin = address.wrapping_add(member.offset);
         let origin = begin - rule.padding(creator.entry().base(), begin);
         can_name
@@ -94,14 +137,24 @@ fn earlier_member(
             && aligns(origin, demand)
     });
     let member = member.filter(|_| parts.iter().all(is_plain))?;
-    Some(Fix { remove: Vec::new(), add: format!("map(alloc: {})", name_of(&member.name)) })
+    Some(Fix {
+        remove: Vec::new(),
+        add: format!("map(alloc: {})", name_of(&member.name)),
+    })
 }
 
 /// The same section, extended downwards to an aligned element.
 fn earlier_section(creator: &Clause, demand: Demand) -> Option<Fix> {
-    let section = creator.parts().into_iter().min_by_key(|part| part.entry().begin)?;
+    let section = creator
+        .parts()
+        .into_iter()
+        .min_by_key(|part| part.entry().begin)?;
     let (object, entry) = (section.object()?, section.entry());
-    let Subscripted { array, lower, length } = expression::last_subscript(section.text())?;
+    let Subscripted {
+        array,
+        lower,
+        length,
+    } = expression::last_subscript(section.text())?;
     let size = object.r#type.size;
     let known_lower = || Some(entry.begin.checked_sub(object.start(entry)?)? / size);
     let first: u64 = lower.parse().ok().or_else(known_lower)?;
@@ -111,9 +164,10 @@ fn earlier_section(creator: &Clause, demand: Demand) -> Option<Fix> {
     // If the array itself is aligned, rounding down works for any value of a variable bound.
     let (lower, extra) = match lower.parse::<i64>() {
         Ok(lower) => ((lower - back as i64).to_string(), back.to_string()),
-        Err(_) if first % period == back && size.is_power_of_two() && !section.item().fortran => {
-            (format!("({lower}) / {period} * {period}"), format!("({lower}) % {period}"))
-        }
+        Err(_) if first % period == back && size.is_power_of_two() && !section.item().fortran => (
+            format!("({lower}) / {period} * {period}"),
+            format!("({lower}) % {period}"),
+        ),
         Err(_) => (format!("({lower}) - {back}"), back.to_string()),
     };
     let item = match (length.unwrap_or("1"), extra.parse::<u64>()) {
@@ -130,8 +184,11 @@ fn earlier_section(creator: &Clause, demand: Demand) -> Option<Fix> {
 /// No clause asks for an alignment, so the program has to provide the block.
 pub fn place_by_hand(creator: &Clause, demand: Demand) -> String {
     let alignment = demand.alignment;
-    let first =
-        creator.parts().into_iter().min_by_key(|part| part.entry().begin).unwrap_or_else(|| creator.clone());
+    let first = creator
+        .parts()
+        .into_iter()
+        .min_by_key(|part| part.entry().begin)
+        .unwrap_or_else(|| creator.clone());
     if creator.has(Flags::PRIVATE) || first.item().fortran {
         return format!(
             "declare it with an alignment that the device keeps, or map it into a block of your own that is aligned to {alignment}"
