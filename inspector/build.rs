@@ -7,10 +7,8 @@ use std::process::Command;
 fn main() {
     let variable = |name| env::var_os(name).unwrap_or_else(|| panic!("cargo sets {name}"));
     let workspace = PathBuf::from(variable("CARGO_MANIFEST_DIR")).join("..");
-    let (output, target) = (
-        PathBuf::from(variable("OUT_DIR")).join("preload"),
-        variable("TARGET"),
-    );
+    let output = PathBuf::from(variable("OUT_DIR")).join("preload");
+    let target = variable("TARGET");
     let status = Command::new(variable("CARGO"))
         .args([
             "build",

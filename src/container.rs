@@ -1,12 +1,65 @@
 //! The container in which LLVM 15 and later embed a device image.
 
-pub const MAGIC: [u8; 4] = [0x10, 0xff, 0x10, 0xad];
+use crate::little_endian::{u16_at, u32_at, usize_at};
+use std::ffi::CStr;
+
+const MAGIC: [u8; 4] = [0x10, 0xff, 0x10, 0xad];
+const KNOWN_VERSION: u32 = 1;
+
+/// Offsets in the container's header.
+mod header {
+    pub const VERSION: usize = 4;
+    pub const TOTAL_SIZE: usize = 8;
+    pub const ENTRY: usize = 16;
+    pub const SIZE: usize = 32;
+}
+
+/// Offsets in the entry that describes its image.
+mod entry {
+    pub const IMAGE_KIND: usize = 0;
+    pub const STRINGS: usize = 8;
+    pub const STRING_COUNT: usize = 16;
+    pub const IMAGE: usize = 24;
+    pub const IMAGE_SIZE: usize = 32;
+}
+
+/// Offsets in a pair of the entry's strings.
+mod pair {
+    pub const KEY: usize = 0;
+    pub const VALUE: usize = 8;
+    pub const SIZE: usize = 16;
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum ImageKind {
+    Object,
+    Bitcode,
+    Cubin,
+    Fatbinary,
+    Ptx,
+    SpirV,
+    Unknown,
+}
+
+impl From<u16> for ImageKind {
+    fn from(number: u16) -> Self {
+        match number {
+            1 => Self::Object,
+            2 => Self::Bitcode,
+            3 => Self::Cubin,
+            4 => Self::Fatbinary,
+            5 => Self::Ptx,
+            6 => Self::SpirV,
+            _ => Self::Unknown,
+        }
+    }
+}
 
 #[derive(Debug)]
 pub struct Container<'a> {
     /// The bytes that it occupies.
     pub size: usize,
-    pub image_kind: u16,
+    pub image_kind: ImageKind,
     pub image: &'a [u8],
     pub triple: Option<&'a str>,
     pub arch: Option<&'a str>,
@@ -14,34 +67,37 @@ pub struct Container<'a> {
 
 /// Reads the container at the start of `bytes`; `None` if it is damaged or of an unknown version.
 pub fn parse(bytes: &[u8]) -> Option<Container<'_>> {
-    let word =
-        |offset: usize| Some(u64::from_le_bytes(*bytes.get(offset..)?.first_chunk()?) as usize);
-    let text = |offset: usize| {
-        std::ffi::CStr::from_bytes_until_nul(bytes.get(offset..)?)
-            .ok()?
-            .to_str()
-            .ok()
-    };
-    let (size, entry) = (word(8)?, word(16)?);
-    if !bytes.starts_with(&MAGIC)
-        || word(0)? >> 32 != 1
-        || !(32..=bytes.len()).contains(&size)
-        || entry > size
-    {
+    if !bytes.starts_with(&MAGIC) || u32_at(bytes, header::VERSION)? != KNOWN_VERSION {
         return None;
     }
-    let (strings, string_count) = (
-        word(entry + 8).filter(|offset| *offset <= size)?,
-        word(entry + 16)?,
-    );
-    let pairs = (0..string_count)
-        .map_while(|index| Some((word(strings + 16 * index)?, word(strings + 16 * index + 8)?)));
-    let value = |key: &str| text(pairs.clone().find(|(name, _)| text(*name) == Some(key))?.1);
+    let size = usize_at(bytes, header::TOTAL_SIZE)?;
+    if size < header::SIZE {
+        return None;
+    }
+    let bytes = bytes.get(..size)?;
+    let entry = bytes.get(usize_at(bytes, header::ENTRY)?..)?;
+    let from_image = bytes.get(usize_at(entry, entry::IMAGE)?..)?;
     Some(Container {
         size,
-        image_kind: word(entry)? as u16,
-        image: bytes.get(word(entry + 24)?..)?.get(..word(entry + 32)?)?,
-        triple: value("triple"),
-        arch: value("arch"),
+        image_kind: u16_at(entry, entry::IMAGE_KIND)?.into(),
+        image: from_image.get(..usize_at(entry, entry::IMAGE_SIZE)?)?,
+        triple: string_named(bytes, entry, "triple"),
+        arch: string_named(bytes, entry, "arch"),
     })
+}
+
+fn string_named<'a>(bytes: &'a [u8], entry: &[u8], key: &str) -> Option<&'a str> {
+    let pairs = bytes.get(usize_at(entry, entry::STRINGS)?..)?;
+    let count = usize_at(entry, entry::STRING_COUNT)?;
+    for pair in pairs.chunks_exact(pair::SIZE).take(count) {
+        if string_at(bytes, usize_at(pair, pair::KEY)?) == Some(key) {
+            return string_at(bytes, usize_at(pair, pair::VALUE)?);
+        }
+    }
+    None
+}
+
+fn string_at(bytes: &[u8], offset: usize) -> Option<&str> {
+    let text = CStr::from_bytes_until_nul(bytes.get(offset..)?).ok()?;
+    text.to_str().ok()
 }

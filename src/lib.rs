@@ -8,14 +8,24 @@ pub mod container;
 pub mod launcher;
 pub mod llvm;
 pub mod map;
+pub mod model;
 pub mod offload_entry;
 pub mod padding;
 pub mod regions;
 pub mod requires;
 pub mod shadow;
 pub mod span;
-pub mod table;
 pub mod trace;
+
+mod little_endian;
+
+/// The size of a pointer in every program that omplens traces.
+pub const POINTER_SIZE: u64 = 8;
+
+/// Lets serde leave a field out of the trace.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
 
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

@@ -1,80 +1,146 @@
-//! Every fact that differs by LLVM version.
+//! How each version of libomptarget behaves.
+//!
+//! Layouts that name their own version (`KernelArgs`, offload entries, image containers) are told
+//! apart where they are read.
 
+use crate::map::{Entry, Flags, Map};
 use crate::padding::PaddingRule;
+use crate::span::Span;
+use std::fmt;
 
 /// A major version of LLVM's libomptarget.
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct Llvm(u32);
+
+/// Everything in which one runtime differs from another.
+#[derive(Clone, Copy, Debug)]
+pub struct Behaviour {
+    /// For messages. Nothing may be decided by it.
+    pub llvm: Llvm,
+    pub padding: PaddingRule,
+    /// The map-type bits that mean something. The runtime ignores the rest.
+    pub defined_flags: Flags,
+    /// An exit keeps a mapping's last reference until the end of its list, and a member's `delete`
+    /// does nothing.
+    pub defers_last_release: bool,
+    /// A pointer between an object's base and its mapped part finds the mapping.
+    pub finds_by_base: bool,
+    /// An exit frees blocks after each mapper, sparing those that begin where its first component
+    /// does. Otherwise it frees at the very end, if the last entry to find the block is no member.
+    pub frees_after_each_mapper: bool,
+    /// A map copies nothing, even with `always`, into a range that holds an attached pointer.
+    pub protects_attachments: bool,
+    /// `requires` flags come in an offload entry, and a module without any says nothing.
+    pub requires_in_entries: bool,
+    /// Its compiler sizes a struct's block for all of a section that ends it.
+    pub sizes_trailing_sections: bool,
+}
+
+/// The device block that an entry gets if it is the one to allocate.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct Block {
+    /// The bytes in front of the entry's first one.
+    pub padding: u64,
+    /// The host address that corresponds to the block's start.
+    pub origin: u64,
+    /// The host bytes that the runtime books as mapped.
+    pub booked: Span,
+}
 
 impl Llvm {
     pub const OLDEST: Self = Self(14);
     pub const NEWEST: Self = Self(22);
-    /// The first version that pads to more than 8 bytes and leaves the host range alone.
-    pub const BETTER_PADDING: Self = Self(17);
-
-    /// The first compiler known to size a struct's block for all of a section that ends it.
-    pub const WHOLE_SECTIONS: Self = Self(19);
 
     pub fn new(major: u32) -> Option<Self> {
-        (Self::OLDEST.0..=Self::NEWEST.0)
-            .contains(&major)
-            .then_some(Self(major))
+        Self::all().find(|llvm| llvm.0 == major)
     }
 
     pub fn all() -> impl Iterator<Item = Self> {
         (Self::OLDEST.0..=Self::NEWEST.0).map(Self)
     }
 
+    /// The oldest version that behaves in some way, for advice to upgrade.
+    pub fn first_that(behaves: impl Fn(&Behaviour) -> bool) -> Self {
+        Self::all()
+            .find(|llvm| behaves(&llvm.behaviour()))
+            .unwrap_or(Self::NEWEST)
+    }
+
     /// The version that a soname such as `libomptarget.so.19.1` stands for, if it is a known one.
     pub fn from_soname(soname: &str) -> Option<Self> {
-        match soname.strip_prefix("libomptarget.so")? {
-            "" => Some(Self::OLDEST),
-            version => Self::new(version.split('.').nth(1)?.parse().ok()?),
+        let version = soname.strip_prefix("libomptarget.so")?;
+        if version.is_empty() {
+            return Some(Self::OLDEST);
         }
+        let major = version.split('.').nth(1)?;
+        Self::new(major.parse().ok()?)
     }
 
     pub fn major(self) -> u32 {
         self.0
     }
 
-    pub fn padding_rule(self) -> PaddingRule {
-        if self < Self::BETTER_PADDING {
-            PaddingRule::Fixed8
-        } else {
-            PaddingRule::Base16
+    pub fn behaviour(self) -> Behaviour {
+        let major = self.0;
+        Behaviour {
+            llvm: self,
+            padding: match major {
+                ..=16 => PaddingRule::Fixed8,
+                _ => PaddingRule::Base16,
+            },
+            defined_flags: match major {
+                ..=21 => Flags::COMMON,
+                _ => Flags::COMMON | Flags::ATTACH,
+            },
+            defers_last_release: major == 14,
+            finds_by_base: major >= 15,
+            frees_after_each_mapper: major <= 15,
+            protects_attachments: major >= 22,
+            requires_in_entries: major >= 19,
+            sizes_trailing_sections: major >= 19,
         }
-    }
-
-    /// An exit keeps a mapping's last reference until the end of its list, and a member's `delete` does nothing.
-    pub fn defers_last_release(self) -> bool {
-        self.0 == 14
-    }
-
-    /// A pointer between an object's base and its mapped part finds the mapping.
-    pub fn finds_by_base(self) -> bool {
-        self.0 >= 15
-    }
-
-    /// An exit frees blocks after each mapper, sparing those that begin where its first component does.
-    /// Later versions free at the very end, and only if the last entry to find a block is no member.
-    pub fn frees_after_each_mapper(self) -> bool {
-        self.0 <= 15
-    }
-
-    /// A map copies nothing, even with `always`, into a range that holds an attached pointer.
-    pub fn protects_attachments(self) -> bool {
-        self.0 >= 22
-    }
-
-    /// `requires` flags come in an offload entry, and a module without any says nothing.
-    pub fn requires_in_entries(self) -> bool {
-        self.0 >= 19
     }
 }
 
-impl std::fmt::Display for Llvm {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+impl fmt::Display for Llvm {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "LLVM {}", self.0)
+    }
+}
+
+impl Behaviour {
+    pub fn block_for(&self, map: &Map) -> Block {
+        let span = map.entry.span();
+        let padding = if map.combined {
+            self.padding.padding(map.entry.base(), span.begin)
+        } else {
+            0
+        };
+        let origin = span.begin - padding;
+        let mut booked = span;
+        if self.padding.widens_host_range() {
+            booked.begin = origin;
+        }
+        Block {
+            padding,
+            origin,
+            booked,
+        }
+    }
+
+    /// Clears the bits of a list that this runtime does not define. Gives those, and any others
+    /// that the model cannot explain.
+    pub fn strip_foreign_flags(&self, list: &mut [Entry]) -> Flags {
+        let mut foreign = Flags::NONE;
+        for entry in list {
+            foreign = foreign | entry.flags.without(self.defined_flags);
+            entry.flags = entry.flags & self.defined_flags;
+            // No upstream compiler asks an attachment to copy, so the bit is a fork's own.
+            if entry.has(Flags::ATTACH) && entry.has(Flags::TO | Flags::FROM) {
+                foreign = foreign | Flags::ATTACH;
+            }
+        }
+        foreign
     }
 }
 
@@ -90,5 +156,16 @@ mod tests {
         assert_eq!(major("libomptarget.so.22.1"), Some(22));
         assert_eq!(major("libomptarget.so.23.1"), None);
         assert_eq!(major("libomptarget.rtl.cuda.so"), None);
+    }
+
+    #[test]
+    fn the_attach_bit_is_foreign_before_it_was_defined() {
+        let strip = |major| {
+            let mut list = [Entry::new(8, 8, 8, (Flags::ALWAYS | Flags::ATTACH).0)];
+            let foreign = Llvm(major).behaviour().strip_foreign_flags(&mut list);
+            (list[0].flags, foreign)
+        };
+        assert_eq!(strip(19), (Flags::ALWAYS, Flags::ATTACH));
+        assert_eq!(strip(22), (Flags::ALWAYS | Flags::ATTACH, Flags::NONE));
     }
 }

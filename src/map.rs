@@ -1,8 +1,9 @@
 //! One item of a map list, as the compiler hands it to the runtime.
 
 use crate::span::Span;
-use crate::trace::is_default;
+use crate::{POINTER_SIZE, is_default};
 use serde::{Deserialize, Serialize};
+use std::ops::{BitAnd, BitOr};
 
 /// The map-type bits below `MEMBER_OF`. Unknown bits are kept.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, PartialEq, Serialize)]
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 pub struct Flags(pub u64);
 
 impl Flags {
+    pub const NONE: Self = Self(0);
     pub const TO: Self = Self(0x1);
     pub const FROM: Self = Self(0x2);
     pub const ALWAYS: Self = Self(0x4);
@@ -25,6 +27,30 @@ impl Flags {
     pub const HOLD: Self = Self(0x2000);
     pub const ATTACH: Self = Self(0x4000);
     pub const NON_CONTIG: Self = Self(1 << 44);
+
+    /// The bits that every version defines: `TO` up to `CLOSE`, and three more.
+    pub const COMMON: Self =
+        Self((2 * Self::CLOSE.0 - 1) | Self::PRESENT.0 | Self::HOLD.0 | Self::NON_CONTIG.0);
+
+    pub fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+}
+
+impl BitOr for Flags {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl BitAnd for Flags {
+    type Output = Self;
+
+    fn bitand(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
 }
 
 /// One dimension of a strided update. The last one describes the element.
@@ -35,6 +61,16 @@ pub struct Dimension {
     pub offset: u64,
     pub count: u64,
     pub stride: u64,
+}
+
+impl Dimension {
+    fn extent(&self) -> u64 {
+        self.count.wrapping_mul(self.stride)
+    }
+
+    fn position(&self, step: u64) -> u64 {
+        self.offset.wrapping_add(step).wrapping_mul(self.stride)
+    }
 }
 
 /// One item of a map list. A literal's value is the program's data, so its addresses are 0.
@@ -65,7 +101,9 @@ pub struct Entry {
 }
 
 impl Entry {
-    const MEMBER_OF_SHIFT: u32 = 48;
+    pub const MEMBER_OF_SHIFT: u32 = 48;
+    /// A strided update is modelled up to this many pieces.
+    pub const MOST_PIECES: u64 = 1 << 20;
 
     pub fn new(base: u64, begin: u64, size: i64, map_type: u64) -> Self {
         let mut entry = Self {
@@ -75,13 +113,15 @@ impl Entry {
             ..Self::default()
         };
         if !entry.has(Flags::LITERAL) || entry.is_lambda_capture() {
-            (entry.begin, entry.offset) = (begin, begin.wrapping_sub(base) as i64);
+            entry.begin = begin;
+            entry.offset = begin.wrapping_sub(base) as i64;
         }
         entry
     }
 
-    pub fn has(&self, flag: Flags) -> bool {
-        self.flags.0 & flag.0 != 0
+    /// Whether it has any of these flags.
+    pub fn has(&self, flags: Flags) -> bool {
+        self.flags & flags != Flags::NONE
     }
 
     pub fn base(&self) -> u64 {
@@ -98,55 +138,61 @@ impl Entry {
         Span::sized(self.begin, self.size.max(0) as u64)
     }
 
-    /// The contiguous ranges of an update; a strided one is modelled up to a million of them.
-    pub fn pieces(&self) -> Vec<Span> {
-        const LIMIT: usize = 1 << 20;
-        let dimensions = &self.dimensions[..];
-        let extent = |dimension: &Dimension| dimension.count.wrapping_mul(dimension.stride);
-        let Some(size) = dimensions.last().map(extent) else {
-            return vec![self.span()];
-        };
-        // The runtime drops dimensions that leave no gap, without making the pieces any larger.
-        let kept = dimensions.len()
-            - dimensions
-                .windows(2)
-                .filter(|pair| extent(&pair[1]) == pair[0].stride)
-                .count();
-        let mut starts = vec![self.base()];
-        for (
-            index,
-            &Dimension {
-                offset,
-                count,
-                stride,
-            },
-        ) in dimensions[..kept].iter().enumerate()
-        {
-            let count = if index + 1 == kept {
-                count.min(1)
-            } else {
-                count
-            };
-            let steps = (0..count).map(|step| offset.wrapping_add(step).wrapping_mul(stride));
-            let moved = starts
-                .iter()
-                .flat_map(|start| steps.clone().map(move |step| start.wrapping_add(step)));
-            starts = moved.take(LIMIT).collect();
+    /// The pointer, or the Fortran descriptor, that an attaching entry sets on the device.
+    pub fn pointer_span(&self) -> Span {
+        if self.has(Flags::ATTACH) {
+            Span::sized(self.base(), self.span().len())
+        } else {
+            Span::sized(self.base(), POINTER_SIZE)
         }
-        starts
-            .into_iter()
-            .map(|start| Span::sized(start, size))
-            .collect()
+    }
+
+    /// The number of contiguous ranges in an update.
+    pub fn piece_count(&self) -> u64 {
+        let mut count: u64 = 1;
+        for dimension in self.walked_dimensions() {
+            count = count.saturating_mul(dimension.count);
+        }
+        count
+    }
+
+    /// The contiguous ranges of an update.
+    pub fn pieces(&self) -> impl Iterator<Item = Span> {
+        let walked = self.walked_dimensions();
+        let count = self.piece_count().min(Self::MOST_PIECES);
+        (0..count).map(move |mut number| {
+            let Some(element) = self.dimensions.last() else {
+                return self.span();
+            };
+            let mut begin = self.base();
+            for dimension in walked.iter().rev() {
+                begin = begin.wrapping_add(dimension.position(number % dimension.count));
+                number /= dimension.count;
+            }
+            Span::sized(begin, element.extent())
+        })
+    }
+
+    /// The runtime drops dimensions that leave no gap, without making the pieces any larger. It
+    /// takes only the first step of the last one that is left.
+    fn walked_dimensions(&self) -> Vec<Dimension> {
+        let pairs = self.dimensions.windows(2);
+        let gapless = pairs.filter(|pair| pair[1].extent() == pair[0].stride);
+        let mut walked = self.dimensions[..self.dimensions.len() - gapless.count()].to_vec();
+        if let Some(last) = walked.last_mut() {
+            last.count = last.count.min(1);
+        }
+        walked
     }
 
     /// Whether the runtime looks this entry up in its table of mappings.
     pub fn is_mapped(&self) -> bool {
-        !self.has(Flags::LITERAL) && !self.has(Flags::PRIVATE) && !self.has(Flags::ATTACH)
+        !self.has(Flags::LITERAL | Flags::PRIVATE | Flags::ATTACH)
     }
 
     /// Whether the base is the address of a pointer that the runtime sets on the device.
     pub fn attaches(&self) -> bool {
-        (self.has(Flags::PTR_AND_OBJ) || self.has(Flags::ATTACH)) && !self.has(Flags::LITERAL)
+        self.has(Flags::PTR_AND_OBJ | Flags::ATTACH) && !self.has(Flags::LITERAL)
     }
 
     /// A pointer or reference inside a lambda, which the runtime redirects if its target is mapped.
@@ -158,14 +204,19 @@ impl Entry {
     pub fn is_inline_member(&self) -> bool {
         self.member_of != 0 && !self.has(Flags::PTR_AND_OBJ)
     }
+
+    /// The index of its struct's entry in the same list.
+    fn parent(&self) -> Option<usize> {
+        usize::from(self.member_of).checked_sub(1)
+    }
 }
 
 /// Whether `list[index]` is the combined entry of a partly mapped struct, which the runtime pads.
 pub fn is_combined(list: &[Entry], index: usize) -> bool {
-    list[index].member_of == 0
-        && list
-            .get(index + 1)
-            .is_some_and(|next| usize::from(next.member_of) == index + 1)
+    let Some(next) = list.get(index + 1) else {
+        return false;
+    };
+    list[index].parent().is_none() && next.parent() == Some(index)
 }
 
 /// An entry of a construct's list once each mapper is replaced by its components.
@@ -181,38 +232,101 @@ pub struct Map {
     pub combined: bool,
 }
 
+impl Map {
+    /// The runtime changes no existing mapping's count for this entry.
+    pub fn is_first_component(&self) -> bool {
+        self.component == Some(0)
+    }
+}
+
 /// Splices each mapper's components into `list`, in the runtime's order.
-pub fn expand<'a>(list: &[Entry], components: impl Fn(usize) -> &'a [Entry]) -> Vec<Map> {
+pub fn expand<'a>(list: &[Entry], components_of: impl Fn(usize) -> &'a [Entry]) -> Vec<Map> {
     let mut maps = Vec::with_capacity(list.len());
-    let mut starts = Vec::with_capacity(list.len());
-    let parent_of = |entry: &Entry| usize::from(entry.member_of).checked_sub(1);
+    // Where each listed entry went, unless a mapper replaced it.
+    let mut positions: Vec<Option<usize>> = Vec::with_capacity(list.len());
     for (listed_at, entry) in list.iter().enumerate() {
-        let start = maps.len();
-        starts.push((!entry.mapper).then_some(start));
         if entry.mapper {
-            let group = components(listed_at);
-            maps.extend(group.iter().enumerate().map(|(index, entry)| {
-                Map {
-                    entry: entry.clone(),
-                    listed_at,
-                    component: Some(index),
-                    parent: parent_of(entry)
-                        .filter(|parent| *parent < index)
-                        .map(|parent| start + parent),
-                    combined: is_combined(group, index),
-                }
-            }));
-        } else {
-            let parent = parent_of(entry).and_then(|parent| *starts[..listed_at].get(parent)?);
-            let combined = is_combined(list, listed_at);
-            maps.push(Map {
-                entry: entry.clone(),
-                listed_at,
-                component: None,
-                parent,
-                combined,
-            });
+            push_components(&mut maps, listed_at, components_of(listed_at));
+            positions.push(None);
+            continue;
         }
+        let parent = entry.parent().and_then(|parent| *positions.get(parent)?);
+        positions.push(Some(maps.len()));
+        maps.push(Map {
+            entry: entry.clone(),
+            listed_at,
+            component: None,
+            parent,
+            combined: is_combined(list, listed_at),
+        });
     }
     maps
+}
+
+/// The same for a list whose mappers, if any, gave nothing.
+pub fn without_mappers(list: &[Entry]) -> Vec<Map> {
+    expand(list, |_| &[])
+}
+
+fn push_components(maps: &mut Vec<Map>, listed_at: usize, components: &[Entry]) {
+    let start = maps.len();
+    maps.reserve(components.len());
+    for (index, entry) in components.iter().enumerate() {
+        let parent = entry.parent().filter(|parent| *parent < index);
+        maps.push(Map {
+            entry: entry.clone(),
+            listed_at,
+            component: Some(index),
+            parent: parent.map(|parent| start + parent),
+            combined: is_combined(components, index),
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn member_of(parent: u64) -> Entry {
+        Entry::new(64, 64, 4, (parent + 1) << Entry::MEMBER_OF_SHIFT)
+    }
+
+    #[test]
+    fn a_literal_keeps_none_of_the_programs_data() {
+        let entry = Entry::new(42, 42, 4, Flags::LITERAL.0);
+        assert_eq!((entry.begin, entry.base()), (0, 0));
+    }
+
+    #[test]
+    fn parents_are_renumbered_around_a_mappers_components() {
+        let whole = Entry::new(64, 64, 16, 0);
+        let with_mapper = Entry {
+            mapper: true,
+            ..whole.clone()
+        };
+        let components = [whole.clone(), member_of(0), member_of(0)];
+        let maps = expand(&[with_mapper, whole, member_of(1)], |_| &components);
+
+        let parents: Vec<_> = maps.iter().map(|map| map.parent).collect();
+        assert_eq!(parents, [None, Some(0), Some(0), None, Some(3)]);
+        let combined: Vec<_> = maps.iter().map(|map| map.combined).collect();
+        assert_eq!(combined, [true, false, false, true, false]);
+    }
+
+    #[test]
+    fn a_strided_update_is_a_piece_for_each_step() {
+        let dimension = |offset, count, stride| Dimension {
+            offset,
+            count,
+            stride,
+        };
+        // `a[1:3:2]` of `int a[8]`.
+        let entry = Entry {
+            dimensions: vec![dimension(1, 3, 8), dimension(0, 1, 4)],
+            ..Entry::new(1000, 0, 2, Flags::NON_CONTIG.0)
+        };
+        let begins: Vec<u64> = entry.pieces().map(|piece| piece.begin).collect();
+        assert_eq!(begins, [1008, 1016, 1024]);
+        assert!(entry.pieces().all(|piece| piece.len() == 4));
+    }
 }

@@ -1,15 +1,15 @@
 //! The table in which a module lists its kernels, globals and requirements.
 
+use crate::little_endian::{u16_at, u32_at, u64_at};
 use crate::requires::Requirements;
 
 const LINK: u32 = 0x1;
 const INDIRECT: u32 = 0x8;
 const REQUIRES: u32 = 0x10;
-const KIND_OPENMP: u64 = 1;
 
+/// Each `name` is the address of a C string.
 #[derive(Debug, PartialEq)]
 pub enum OffloadEntry {
-    /// `name` is the address of a C string.
     Kernel {
         region: u64,
         name: u64,
@@ -23,50 +23,90 @@ pub enum OffloadEntry {
     Requires(Requirements),
 }
 
-/// Reads a table in either layout: 32-byte entries up to LLVM 19, 56-byte entries since.
-pub fn parse(table: &[u8]) -> impl Iterator<Item = OffloadEntry> {
-    let versioned = table.len() >= 56 && field(table, 0, 8) == 0 && field(table, 8, 2) == 1;
-    table
-        .chunks_exact(if versioned { 56 } else { 32 })
-        .filter_map(move |entry| {
-            let read = |offset, size| field(entry, offset, size);
-            let (address, name, size, flags, data) = match versioned {
-                true if read(10, 2) != KIND_OPENMP => return None,
-                true => (
-                    read(16, 8),
-                    read(24, 8),
-                    read(32, 8),
-                    read(12, 4) as u32,
-                    read(40, 8),
-                ),
-                false => (
-                    read(0, 8),
-                    read(8, 8),
-                    read(16, 8),
-                    read(24, 4) as u32,
-                    read(28, 4),
-                ),
-            };
-            match size {
-                _ if flags & INDIRECT != 0 => None,
-                _ if flags & REQUIRES != 0 => Some(OffloadEntry::Requires(Requirements(data))),
-                0 => Some(OffloadEntry::Kernel {
-                    region: address,
-                    name,
-                }),
-                _ => Some(OffloadEntry::Global {
-                    address,
-                    size,
-                    name,
-                    link: flags & LINK != 0,
-                }),
-            }
-        })
+impl OffloadEntry {
+    pub fn name_address(&self) -> Option<u64> {
+        match *self {
+            Self::Kernel { name, .. } | Self::Global { name, .. } => Some(name),
+            Self::Requires(_) => None,
+        }
+    }
 }
 
-fn field(entry: &[u8], offset: usize, size: usize) -> u64 {
-    entry[offset..offset + size]
-        .iter()
-        .rev()
-        .fold(0, |value, byte| value << 8 | u64::from(*byte))
+/// The size of an entry, and the offsets of its fields.
+struct Layout {
+    entry_size: usize,
+    address: usize,
+    name: usize,
+    size: usize,
+    flags: usize,
+    /// Only its low half is read, which is all that the older layout has.
+    data: usize,
+    kind: Option<usize>,
+}
+
+/// Up to LLVM 19.
+const PLAIN: Layout = Layout {
+    entry_size: 32,
+    address: 0,
+    name: 8,
+    size: 16,
+    flags: 24,
+    data: 28,
+    kind: None,
+};
+
+const VERSIONED: Layout = Layout {
+    entry_size: 56,
+    kind: Some(10),
+    flags: 12,
+    address: 16,
+    name: 24,
+    size: 32,
+    data: 40,
+};
+
+/// A versioned entry starts with a zero word and version 1. The zero word alone could also be the
+/// null address of a plain `requires` entry.
+const VERSIONED_START: [u8; 10] = [0, 0, 0, 0, 0, 0, 0, 0, 1, 0];
+const KIND_OPENMP: u16 = 1;
+
+/// Reads a table in either layout.
+pub fn parse(table: &[u8]) -> impl Iterator<Item = OffloadEntry> {
+    let is_versioned = table.len() >= VERSIONED.entry_size && table.starts_with(&VERSIONED_START);
+    let layout = if is_versioned { &VERSIONED } else { &PLAIN };
+    table
+        .chunks_exact(layout.entry_size)
+        .filter_map(|entry| layout.read(entry))
+}
+
+impl Layout {
+    fn read(&self, entry: &[u8]) -> Option<OffloadEntry> {
+        if let Some(kind) = self.kind
+            && u16_at(entry, kind)? != KIND_OPENMP
+        {
+            return None;
+        }
+        let flags = u32_at(entry, self.flags)?;
+        if flags & INDIRECT != 0 {
+            return None;
+        }
+        if flags & REQUIRES != 0 {
+            let bits = u32_at(entry, self.data)?;
+            return Some(OffloadEntry::Requires(Requirements(bits.into())));
+        }
+        let address = u64_at(entry, self.address)?;
+        let name = u64_at(entry, self.name)?;
+        Some(match u64_at(entry, self.size)? {
+            0 => OffloadEntry::Kernel {
+                region: address,
+                name,
+            },
+            size => OffloadEntry::Global {
+                address,
+                size,
+                name,
+                link: flags & LINK != 0,
+            },
+        })
+    }
 }

@@ -52,13 +52,11 @@ impl PaddingRule {
     pub fn pack<'a>(self, list: impl IntoIterator<Item = &'a Entry>) -> Vec<Option<u64>> {
         let mut list = list.into_iter().peekable();
         let mut offsets = Vec::new();
-        let (mut end, mut previous_size, mut known_alignment) = (0, 0, self.limit());
+        let mut end = 0;
+        let mut previous_size = 0;
+        let mut known_alignment = self.limit();
         while let Some(entry) = list.next() {
-            // A lambda whose captures follow is needed at once, so it is allocated alone.
-            let alone = list.peek().is_some_and(|next| next.member_of != 0);
-            let initialised = entry.has(Flags::TO) || entry.has(Flags::ATTACH);
-            let small = (1..=LARGEST_PACKED).contains(&entry.size);
-            if !entry.has(Flags::PRIVATE) || !initialised || !small || alone {
+            if !is_packed(entry, list.peek().copied()) {
                 offsets.push(None);
                 continue;
             }
@@ -83,6 +81,14 @@ impl PaddingRule {
     }
 }
 
+fn is_packed(entry: &Entry, next: Option<&Entry>) -> bool {
+    // A lambda whose captures follow is needed at once, so it is allocated alone.
+    let is_needed_at_once = next.is_some_and(|next| next.member_of != 0);
+    let is_initialised = entry.has(Flags::TO | Flags::ATTACH);
+    let is_small = (1..=LARGEST_PACKED).contains(&entry.size);
+    entry.has(Flags::PRIVATE) && is_initialised && is_small && !is_needed_at_once
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -90,8 +96,14 @@ mod tests {
 
     #[test]
     fn neither_packing_rule_keeps_alignment() {
-        let list = [(0x1000, 5), (0x2004, 12), (0x3008, 16), (0x4000, 2000)]
-            .map(|(address, size)| Entry::new(address, address, size, 0xa1));
+        let flags = Flags::PRIVATE | Flags::TO | Flags::TARGET_PARAM;
+        let item = |address, size| Entry::new(address, address, size, flags.0);
+        let list = [
+            item(0x1000, 5),
+            item(0x2004, 12),
+            item(0x3008, 16),
+            item(0x4000, 2000),
+        ];
         assert_eq!(
             PaddingRule::Fixed8.pack(&list),
             [Some(0), Some(10), Some(26), None]
@@ -106,10 +118,14 @@ mod tests {
         #![proptest_config(crate::seeded())]
         #[test]
         fn members_keep_their_alignment_up_to_the_limit(
-            slot in 1u64..1 << 30, power in 0u32..5, first in 0u64..200, later in 0u64..50,
+            slot in 1u64..1 << 30,
+            power in 0u32..5,
+            first in 0u64..200,
+            later in 0u64..50,
         ) {
             let alignment = 1 << power;
-            let (base, member) = (slot * alignment, first.next_multiple_of(alignment) + later * alignment);
+            let base = slot * alignment;
+            let member = first.next_multiple_of(alignment) + later * alignment;
             for rule in [PaddingRule::Fixed8, PaddingRule::Base16] {
                 let device = rule.padding(base, base + first) + member - first;
                 prop_assert_eq!(device % alignment.min(rule.limit()), 0);

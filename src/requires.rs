@@ -1,4 +1,4 @@
-//! The flags of `#pragma omp requires`, merged as the runtime merges them.
+//! The flags of `#pragma omp requires`, merged and compared as the runtime does it.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,38 +7,94 @@ use serde::{Deserialize, Serialize};
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Requirements(pub u64);
 
+struct Clause {
+    bit: Requirements,
+    name: &'static str,
+}
+
+/// The clauses on which all modules must agree.
+const CLAUSES: [Clause; 4] = [
+    Clause {
+        bit: Requirements(0x2),
+        name: "reverse_offload",
+    },
+    Clause {
+        bit: Requirements(0x4),
+        name: "unified_address",
+    },
+    Clause {
+        bit: Requirements::UNIFIED_SHARED_MEMORY,
+        name: "unified_shared_memory",
+    },
+    Clause {
+        bit: Requirements(0x10),
+        name: "dynamic_allocators",
+    },
+];
+
 impl Requirements {
+    pub const UNSTATED: Self = Self(0);
     pub const NONE: Self = Self(0x1);
     pub const UNIFIED_SHARED_MEMORY: Self = Self(0x8);
     const AUTOMATIC_ZERO_COPY: Self = Self(0x20);
-    /// The clauses on which all modules must agree.
-    const CLAUSES: [(u64, &str); 4] = [
-        (0x2, "reverse_offload"),
-        (0x4, "unified_address"),
-        (0x8, "unified_shared_memory"),
-        (0x10, "dynamic_allocators"),
-    ];
 
     pub fn merge(&mut self, next: Self) {
-        if *self == Self::default() || (*self == Self::NONE && next == Self::AUTOMATIC_ZERO_COPY) {
+        let is_first = *self == Self::UNSTATED;
+        let turns_to_zero_copy = *self == Self::NONE && next == Self::AUTOMATIC_ZERO_COPY;
+        if is_first || turns_to_zero_copy {
             *self = next;
         }
     }
 
     pub fn clauses(self) -> impl Iterator<Item = &'static str> {
-        Self::CLAUSES
-            .into_iter()
-            .filter(move |(bit, _)| self.0 & bit != 0)
-            .map(|(_, name)| name)
-    }
-
-    /// The clauses that this has and `other` lacks.
-    pub fn without(self, other: Self) -> Self {
-        Self(self.0 & !other.0)
+        CLAUSES
+            .iter()
+            .filter(move |clause| self.has(clause.bit))
+            .map(|clause| clause.name)
     }
 
     pub fn shares_memory(self) -> bool {
-        self.0 & Self::UNIFIED_SHARED_MEMORY.0 != 0
+        self.has(Self::UNIFIED_SHARED_MEMORY)
+    }
+
+    fn has(self, bit: Self) -> bool {
+        self.0 & bit.0 != 0
+    }
+}
+
+/// What one module, or one file in it, told the runtime.
+#[derive(Clone, Debug)]
+pub struct Registration<Module> {
+    pub module: Module,
+    pub flags: Requirements,
+}
+
+/// A clause that one module requires and another does not.
+#[derive(Debug, PartialEq)]
+pub struct Disagreement<'a, Module> {
+    pub clause: &'static str,
+    pub requiring: &'a Module,
+    pub lacking: &'a Module,
+}
+
+impl<Module> Registration<Module> {
+    /// In both directions.
+    pub fn disagreements<'a>(&'a self, earlier: &'a [Self]) -> Vec<Disagreement<'a, Module>> {
+        let mut found = Vec::new();
+        for other in earlier {
+            found.extend(other.lacked_by(self));
+            found.extend(self.lacked_by(other));
+        }
+        found
+    }
+
+    fn lacked_by<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = Disagreement<'a, Module>> {
+        let missing = Requirements(self.flags.0 & !other.flags.0);
+        missing.clauses().map(|clause| Disagreement {
+            clause,
+            requiring: &self.module,
+            lacking: &other.module,
+        })
     }
 }
 
@@ -47,8 +103,10 @@ mod tests {
     use super::*;
 
     fn merged(flags: &[u64]) -> u64 {
-        let mut all = Requirements::default();
-        flags.iter().for_each(|next| all.merge(Requirements(*next)));
+        let mut all = Requirements::UNSTATED;
+        for next in flags {
+            all.merge(Requirements(*next));
+        }
         all.0
     }
 
@@ -61,18 +119,25 @@ mod tests {
     }
 
     #[test]
-    fn only_the_four_clauses_can_disagree() {
-        let missing: Vec<_> = Requirements(0x3f)
-            .without(Requirements(0x4))
-            .clauses()
-            .collect();
-        assert_eq!(
-            missing,
-            [
-                "reverse_offload",
-                "unified_shared_memory",
-                "dynamic_allocators"
-            ]
-        );
+    fn only_the_four_clauses_can_disagree_and_in_either_direction() {
+        let registration = |module, flags| Registration {
+            module,
+            flags: Requirements(flags),
+        };
+        let earlier = [registration("app", 0x2b)];
+        let library = registration("library", 0x6);
+        let expected = [
+            Disagreement {
+                clause: "unified_shared_memory",
+                requiring: &"app",
+                lacking: &"library",
+            },
+            Disagreement {
+                clause: "unified_address",
+                requiring: &"library",
+                lacking: &"app",
+            },
+        ];
+        assert_eq!(library.disagreements(&earlier), expected);
     }
 }

@@ -20,6 +20,10 @@ impl Span {
         }
     }
 
+    pub fn between(begin: u64, end: u64) -> Self {
+        Self { begin, end }
+    }
+
     pub fn len(self) -> u64 {
         self.end.saturating_sub(self.begin)
     }
@@ -47,9 +51,55 @@ impl Span {
             end: self.end.min(other.end).max(begin),
         }
     }
+
+    /// Its first `size` bytes, or all of it.
+    pub fn first(self, size: u64) -> Self {
+        Self::sized(self.begin, self.len().min(size))
+    }
+
+    /// Consecutive parts of `size` bytes, of which the last may be shorter.
+    pub fn chunks(self, size: u64) -> impl Iterator<Item = Self> {
+        (self.begin..self.end)
+            .step_by(size as usize)
+            .map(move |begin| Self::sized(begin, size).intersection(self))
+    }
+}
+
+/// The number of bytes that lie in any of the spans.
+pub fn covered(mut spans: Vec<Span>) -> u64 {
+    spans.sort();
+    let mut total = 0;
+    let mut reached = 0;
+    for span in spans {
+        total += span.end.saturating_sub(span.begin.max(reached));
+        reached = reached.max(span.end);
+    }
+    total
 }
 
 /// The largest power of two that divides `address`, up to `limit`.
 pub fn alignment_of(address: u64, limit: u64) -> u64 {
     1 << (address | limit).trailing_zeros().min(63)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_span_stops_at_the_end_of_the_address_space() {
+        assert_eq!(Span::sized(u64::MAX - 2, 100).len(), 2);
+    }
+
+    #[test]
+    fn overlapping_bytes_count_once() {
+        let spans = vec![Span::sized(8, 8), Span::sized(0, 12), Span::sized(9, 1)];
+        assert_eq!(covered(spans), 16);
+    }
+
+    #[test]
+    fn the_last_chunk_is_cut() {
+        let chunks: Vec<Span> = Span::sized(3, 6).chunks(4).collect();
+        assert_eq!(chunks, [Span::sized(3, 4), Span::sized(7, 2)]);
+    }
 }

@@ -225,7 +225,8 @@ fn an_address_that_another_thread_reuses_is_never_mistaken() {
 fn nvidias_own_runtimes_call_our_wrappers() {
     let code = source(
         "real.c",
-        "int cudaMallocHost(void **, long); int main(void) { void *p; return cudaMallocHost(&p, 8) != 801; }",
+        "int cudaMallocHost(void **, long); int main(void) { void *p; return cudaMallocHost(&p, \
+         8) != 801; }",
     );
     for (folder, shared) in [
         ("cuda-12/nvidia/cuda_runtime/lib", "libcudart.so.12"),
@@ -291,7 +292,8 @@ fn old_runtimes_link_against_the_library_from_c_and_fortran() {
           int x = 0;
           #pragma omp target map(x)
           x = 1;
-          return omp_target_is_accessible(&x, 4, 0) || !omp_target_is_accessible(llvm_omp_target_alloc_host(8, 0), 8, 0);
+          return omp_target_is_accessible(&x, 4, 0) || \
+             !omp_target_is_accessible(llvm_omp_target_alloc_host(8, 0), 8, 0);
         }";
     let fortran = "
         use iso_c_binding
@@ -350,7 +352,8 @@ fn libgomp_is_left_alone_and_said_to_be_untraced() {
           #pragma omp target map(x)
           x = 1;
           omp_target_free(omp_target_alloc(8, host), host);
-          return !x || (argc > 1 && (!omp_target_is_accessible(&x, 4, host) || omp_target_is_accessible(&x, 4, 5)));
+          return !x || (argc > 1 && (!omp_target_is_accessible(&x, 4, host) || \
+                omp_target_is_accessible(&x, 4, 5)));
         }";
     let program = Program::new(gcc(
         "gomp",
@@ -412,7 +415,8 @@ fn modules_that_disagree_on_requires_are_both_named() {
 
 #[test]
 fn unified_shared_memory_needs_a_gpu_that_reaches_ordinary_memory() {
-    let code = "#pragma omp requires unified_shared_memory\nint main(void) { int x;\n#pragma omp target map(x)\nx = 1; }";
+    let code = "#pragma omp requires unified_shared_memory\nint main(void) { int x;\n#pragma omp \
+                target map(x)\nx = 1; }";
     for llvm in [19, 22] {
         let faults = |pageable| {
             with_attributes(snippet(llvm, "usm.c", code).on_cuda(), &[(88, pageable)])
@@ -431,7 +435,8 @@ fn unified_shared_memory_needs_a_gpu_that_reaches_ordinary_memory() {
 
 #[test]
 fn a_missing_device_is_an_error_but_the_host_is_not() {
-    let code = "#include <stdlib.h>\nint main(int argc, char **argv) { int x;\n#pragma omp target device(atoi(argv[1])) map(x)\nx = 1; }";
+    let code = "#include <stdlib.h>\nint main(int argc, char **argv) { int x;\n#pragma omp target \
+                device(atoi(argv[1])) map(x)\nx = 1; }";
     for llvm in VERSIONS {
         let faults = |device, policy| {
             snippet(llvm, "device.c", code)

@@ -241,7 +241,8 @@ fn requirements_and_disagreements() {
 fn what_stands_in_the_way_of_tracing() {
     let code = source(
         "real.c",
-        "int cudaMallocHost(void **, long); int main(void) { void *p; return cudaMallocHost(&p, 8) != 801; }",
+        "int cudaMallocHost(void **, long); int main(void) { void *p; return cudaMallocHost(&p, \
+         8) != 801; }",
     );
     for (library, kind) in [
         ("libcudart_static.a", "static"),

@@ -51,13 +51,16 @@ fn every_form_of_dwarf() {
 
 #[test]
 fn debug_information_in_other_files() {
-    let by_id = "id=$(readelf -n app | sed -n 's/.*Build ID: //p'); mkdir -p far/.build-id/${id%${id#??}}
-                 objcopy --only-keep-debug app far/.build-id/${id%${id#??}}/${id#??}.debug; strip app";
+    let by_id = "id=$(readelf -n app | sed -n 's/.*Build ID: //p'); mkdir -p \
+                 far/.build-id/${id%${id#??}}
+                 objcopy --only-keep-debug app far/.build-id/${id%${id#??}}/${id#??}.debug; strip \
+                 app";
     for (flags, script) in [
         ("-g", "objcopy --compress-debug-sections=zstd app"),
         (
             "-g",
-            "objcopy --only-keep-debug app app.dbg; objcopy --strip-all --add-gnu-debuglink=app.dbg app; mkdir .debug; mv app.dbg .debug",
+            "objcopy --only-keep-debug app app.dbg; objcopy --strip-all \
+             --add-gnu-debuglink=app.dbg app; mkdir .debug; mv app.dbg .debug",
         ),
         ("-g", by_id),
         ("-gsplit-dwarf", "mkdir far; mv *.dwo far"),
@@ -79,7 +82,8 @@ fn debug_information_in_other_files() {
 #[test]
 fn shared_libraries_and_definitions_in_other_units() {
     let header = "
-        struct Cell { Cell(); virtual void grow(); long id; int steps; alignas(32) double flux[4]; };
+        struct Cell { Cell(); virtual void grow(); long id; int steps; alignas(32) double flux[4]; \
+                  };
         extern Cell shared_cell;";
     let user = "
         void step() {

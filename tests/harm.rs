@@ -142,7 +142,8 @@ fn hooks_before_our_constructors_and_after_our_destructors() {
 
     let asks = "
         __attribute__((weak)) int omp_target_is_accessible(const void *, unsigned long, int);
-        __attribute__((constructor, destructor)) static void ask(void) { omp_target_is_accessible(ask, 1, -1); }";
+        __attribute__((constructor, destructor)) static void ask(void) { \
+                omp_target_is_accessible(ask, 1, -1); }";
     let asker = gcc("libasker.so", &source("asker.c", asks), &["-shared"]);
     let main = gcc(
         "main",
@@ -215,7 +216,8 @@ fn beside_an_ompt_tool_that_also_interposes() {
 fn a_process_that_never_offloads_is_left_alone() {
     let status =
         "grep -E '^(Threads|SigCgt|SigIgn|SigBlk)' /proc/$$/status; ls /proc/$$/fd; exit 3";
-    let python = "import ctypes, ssl; print([l for l in open('/proc/self/status') if l.startswith(('Threads', 'SigCgt'))])";
+    let python = "import ctypes, ssl; print([l for l in open('/proc/self/status') if \
+                  l.startswith(('Threads', 'SigCgt'))])";
     for program in [
         Program::new("sh").args(["-c", &status.replace("$$", "self")]),
         Program::new("/usr/bin/python3").args(["-c", python]),

@@ -7,8 +7,10 @@ use std::process::Command;
 
 /// A repository with the working tree's files, to clone from.
 fn publish(folder: &Path) {
-    let script = "git -C \"$0\" ls-files -z --cached --others --exclude-standard | tar -C \"$0\" --null -T - -cf - | tar -xf - &&
-                  git init -q && git add -A && git -c user.name=test -c user.email=test@example.com commit -qm test";
+    let script = "git -C \"$0\" ls-files -z --cached --others --exclude-standard | tar -C \"$0\" \
+                  --null -T - -cf - | tar -xf - &&
+                  git init -q && git add -A && git -c user.name=test -c \
+                  user.email=test@example.com commit -qm test";
     Command::new("sh")
         .args(["-c", script])
         .arg(repository())
@@ -129,7 +131,8 @@ fn the_archive_works_anywhere_and_needs_only_an_old_glibc() {
             "{file}"
         );
     }
-    let script = "clang -g -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu cell.c -o cell; omplens preload-path; omplens run -- ./cell";
+    let script = "clang -g -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu cell.c -o cell; omplens \
+                  preload-path; omplens run -- ./cell";
     let done = shell(place.path(), &bin, script).succeeded();
     assert_eq!(
         done.stdout,

@@ -34,7 +34,8 @@ fn every_construct_begun_survives_any_death() {
 
 #[test]
 fn the_directive_in_flight_is_named() {
-    let code = "int main(void) { int *nowhere = 0;\n#pragma omp target is_device_ptr(nowhere)\n*nowhere = 1; }";
+    let code = "int main(void) { int *nowhere = 0;\n#pragma omp target \
+                is_device_ptr(nowhere)\n*nowhere = 1; }";
     let run = snippet(22, "crash.c", code).run(&[]);
     assert_eq!(run.done.status, 139);
     assert!(
@@ -92,7 +93,8 @@ fn a_file_size_limit() {
 
 #[test]
 fn a_full_disk() {
-    let script = "mount -t tmpfs -o size=128k none \"$DISK\" && OMPLENS_TRACE=$DISK \"$0\" \"$1\" && cp \"$DISK\"/* \"$OMPLENS_TRACE\"";
+    let script = "mount -t tmpfs -o size=128k none \"$DISK\" && OMPLENS_TRACE=$DISK \"$0\" \"$1\" \
+                  && cp \"$DISK\"/* \"$OMPLENS_TRACE\"";
     let disk = scratch();
     let program = storm(5000).env("DISK", text(&disk)).behind(
         "unshare",

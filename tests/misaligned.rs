@@ -26,8 +26,10 @@ error[misaligned]: `c.flux` needs 32-byte alignment but lands 16 bytes into its 
    |    (12-byte hole)
    |    double flux[4]                        +32     +16     32  misaligned
    |
-   = note: the block starts at `steps`; LLVM 22 keeps at most 16-byte alignment, so it added no padding
-   = note: a GPU would misalign it too, and traps if it is read or written more than 16 bytes at a time
+   = note: the block starts at `steps`; LLVM 22 keeps at most 16-byte alignment, so it added no \
+                    padding
+   = note: a GPU would misalign it too, and traps if it is read or written more than 16 bytes at a \
+                    time
    = note: cell.c:11: used by this kernel
    = note: seen 8 times on device 0
    = help: map the whole struct, `map(tofrom: c)`, or add `map(alloc: c.origin)`
@@ -196,7 +198,8 @@ fn one_run_shows_how_other_versions_place_a_struct() {
 #[test]
 fn layout_shows_gaps_bit_fields_and_whole_structs() {
     let code = "
-        struct Record { char tag; int first; unsigned on : 1, level : 9; double skipped; short last; };
+        struct Record { char tag; int first; unsigned on : 1, level : 9; double skipped; short \
+                last; };
         int main(void) {
           _Alignas(16) struct Record part, whole[2];
           #pragma omp target data map(alloc: part.first, part.last, whole)
@@ -274,7 +277,8 @@ end program
 fn an_eigen_member_is_named() {
     let code = "
         #include <Eigen/Dense>
-        struct Body { long id[2]; double mass; Eigen::Vector4d velocity; Eigen::Matrix4d inertia; };
+        struct Body { long id[2]; double mass; Eigen::Vector4d velocity; Eigen::Matrix4d inertia; \
+                };
         int main() {
           Body body;
           #pragma omp target data map(tofrom: body.mass, body.velocity)

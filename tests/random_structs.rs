@@ -127,7 +127,8 @@ fn program_text(samples: &[Sample]) -> String {
                 .collect::<String>()
         };
         text += &format!(
-            "{declaration}\nvoid f{index}(void) {{ {variable} volatile uintptr_t at[8];\n{directive}\n{{ {} }}\n{} }}\n",
+            "{declaration}\nvoid f{index}(void) {{ {variable} volatile uintptr_t \
+             at[8];\n{directive}\n{{ {} }}\n{} }}\n",
             each(&|at, item| format!("at[{at}] = (uintptr_t)&{item}; ")),
             each(&|at, item| format!(
                 "if (at[{at}] % __alignof__({item})) puts(\"f{index} {item}\"); "

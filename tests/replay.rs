@@ -72,19 +72,51 @@ fn directive(random: &mut Rng) -> String {
     let (first, range) = chosen[0];
     let direction = random.choice(["to", "from"]).unwrap();
     match random.u8(..24) {
-        0..=3 => format!("if ({guard}) {{ {} }}", pragma(&format!("enter data {enter}"))),
-        4 => format!("if ({guard}) {{ {} {wait} }}", pragma(&format!("enter data nowait {enter}"))),
+        0..=3 => format!(
+            "if ({guard}) {{ {} }}",
+            pragma(&format!("enter data {enter}"))
+        ),
+        4 => format!(
+            "if ({guard}) {{ {} {wait} }}",
+            pragma(&format!("enter data nowait {enter}"))
+        ),
         5..=11 => pragma(&format!("exit data {exit}")),
         12..=14 => format!("if ({guard}) {{ {} {{}} }}", pragma(&launch)),
-        15 => format!("{} if (never) {}++;", pragma(""), random.choice(["a[0]", "p[0]", "other.mass", "grid[0][0]"]).unwrap()),
-        16 | 17 => format!("if ({guard} && !depth) {{ {} {{ step(&device); step(&device); MARK; }} }}", pragma(&format!("data {held}"))),
+        15 => format!(
+            "{} if (never) {}++;",
+            pragma(""),
+            random
+                .choice(["a[0]", "p[0]", "other.mass", "grid[0][0]"])
+                .unwrap()
+        ),
+        16 | 17 => format!(
+            "if ({guard} && !depth) {{ {} {{ step(&device); step(&device); MARK; }} }}",
+            pragma(&format!("data {held}"))
+        ),
         18 | 19 => pragma(&format!("update {direction}({first})")),
-        20 => pragma(&format!("update {direction}({})", random.choice(["grid[0:2:2][1:3]", "grid[1:2][0:3:2]", "a[1:4:3]", "grid[0:2:2][0:6]"]).unwrap())),
-        21 => format!("if (omp_target_is_present({}, device) || rand() % 20 == 0) {{ {} {{}} }}", range.split(',').next().unwrap(), pragma(&format!("map(present, alloc: {first})"))),
-        22 => "if (!omp_target_is_present(placed + 2, device)) omp_target_associate_ptr(placed, omp_target_alloc(32, device), 32, 0, device); \
-               else if (!depth) omp_target_disassociate_ptr(placed, device);".into(),
-        _ => "{ void *block = omp_target_alloc(64, device); omp_target_memcpy(block, a, 64, 0, 0, device, host); \
-              omp_target_memcpy(a, block, 32, 0, 0, host, device); }".into(),
+        20 => pragma(&format!(
+            "update {direction}({})",
+            random
+                .choice([
+                    "grid[0:2:2][1:3]",
+                    "grid[1:2][0:3:2]",
+                    "a[1:4:3]",
+                    "grid[0:2:2][0:6]"
+                ])
+                .unwrap()
+        )),
+        21 => format!(
+            "if (omp_target_is_present({}, device) || rand() % 20 == 0) {{ {} {{}} }}",
+            range.split(',').next().unwrap(),
+            pragma(&format!("map(present, alloc: {first})"))
+        ),
+        22 => "if (!omp_target_is_present(placed + 2, device)) omp_target_associate_ptr(placed, \
+               omp_target_alloc(32, device), 32, 0, device); else if (!depth) \
+               omp_target_disassociate_ptr(placed, device);"
+            .into(),
+        _ => "{ void *block = omp_target_alloc(64, device); omp_target_memcpy(block, a, 64, 0, 0, \
+              device, host); omp_target_memcpy(a, block, 32, 0, 0, host, device); }"
+            .into(),
     }
 }
 

@@ -169,7 +169,8 @@ fn deep_mode_survives_ranges_that_cannot_be_read() {
     let code = "
         #include <sys/mman.h>
         int main(void) {
-          char *page = mmap(0, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), *wild = (char *)4096;
+          char *page = mmap(0, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), \
+                *wild = (char *)4096;
           #pragma omp target enter data map(to: page[0:8192]) map(alloc: wild[0:64])
           munmap(page + 4096, 4096);
           #pragma omp target map(to: page[0:8192], wild[0:64])
@@ -218,7 +219,8 @@ fn deep_mode_follows_another_allocator_and_the_default_mode_none() {
 
 #[test]
 fn deep_mode_leaves_a_heap_that_it_cannot_see_whole() {
-    let code = "#include <stdlib.h>\nint main(void) { void (*volatile release)(void *) = free; release(malloc(8));\n#pragma omp target\n{}\n}";
+    let code = "#include <stdlib.h>\nint main(void) { void (*volatile release)(void *) = free; \
+                release(malloc(8));\n#pragma omp target\n{}\n}";
     let run = offload(22, &source("address.c", code), &["-fno-pic", "-no-pie"])
         .run(&["--deep"])
         .succeeded();

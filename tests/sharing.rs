@@ -31,7 +31,11 @@ fn in_browser(page: &str) -> String {
     let folder = scratch();
     fs::write(folder.path().join("page.html"), page).unwrap();
     let mut chromium = Command::new("chromium");
-    chromium.args("--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync --dump-dom".split(' '));
+    chromium.args(
+        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
+         --disable-component-update --disable-sync --dump-dom"
+            .split(' '),
+    );
     chromium
         .args(nix::unistd::geteuid().is_root().then_some("--no-sandbox"))
         .arg(format!("--user-data-dir={}/profile", text(&folder)));
@@ -77,7 +81,8 @@ fn the_html_report_stays_small_for_a_million_constructs() {
     let construct = |index: u64| {
         let at = 10_000_000 + index * 9000;
         format!(
-            "{{\"begin\":{{\"thread\":1,\"at\":{at},\"site\":0,\"device\":0,\"list\":{}}}}}\n{{\"done\":{{\"thread\":1,\"took\":7000}}}}\n",
+            "{{\"begin\":{{\"thread\":1,\"at\":{at},\"site\":0,\"device\":0,\"list\":{}}}}}\n{{\"\
+             done\":{{\"thread\":1,\"took\":7000}}}}\n",
             begin["list"]
         )
     };

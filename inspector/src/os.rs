@@ -20,11 +20,11 @@ pub fn map_file(path: &Path) -> io::Result<&'static [u8]> {
 
 /// Starts the child with this signal mask, and ends it if we are killed.
 pub fn tie_to_us(command: &mut Command, mask: SigSet) {
-    let prepare =
-        move || {
-            Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)
-                .and_then(|()| mask.thread_set_mask())?)
-        };
+    let prepare = move || {
+        nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+        mask.thread_set_mask()?;
+        Ok(())
+    };
     // SAFETY: both system calls are safe between fork and exec.
     unsafe { command.pre_exec(prepare) };
 }

@@ -1,36 +1,42 @@
 //! Small pieces of wording, and making users' text safe for a terminal.
 
+use std::fmt::Display;
+use unicode_width::UnicodeWidthStr;
+
+/// Smaller sizes are given exactly.
+const ROUNDED_FROM: u64 = 10_000;
+
 /// Replaces what a terminal would obey or reorder.
 pub fn plain(text: &str) -> String {
-    let is_active =
-        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars()
-        .map(|c| {
-            if c == '\t' {
-                ' '
-            } else if c != '\n' && is_active(c) {
-                '\u{fffd}'
-            } else {
-                c
-            }
-        })
-        .collect()
+    text.chars().map(harmless).collect()
+}
+
+fn harmless(character: char) -> char {
+    match character {
+        '\n' => '\n',
+        '\t' => ' ',
+        // These change the direction of writing.
+        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => char::REPLACEMENT_CHARACTER,
+        _ if character.is_control() => char::REPLACEMENT_CHARACTER,
+        _ => character,
+    }
 }
 
 /// "1 byte", "2 bytes", "3 processes".
-pub fn counted(count: impl Into<i128>, noun: &str) -> String {
-    match count.into() {
-        1 => format!("1 {noun}"),
-        count if noun.ends_with('s') => format!("{count} {noun}es"),
-        count if noun.ends_with("ry") || noun.ends_with("py") => {
-            format!("{count} {}ies", &noun[..noun.len() - 1])
-        }
-        count => format!("{count} {noun}s"),
+pub fn counted<N: Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
+    if count == N::from(1) {
+        format!("1 {noun}")
+    } else if noun.ends_with('s') {
+        format!("{count} {noun}es")
+    } else if let Some(stem) = noun.strip_suffix('y') {
+        format!("{count} {stem}ies")
+    } else {
+        format!("{count} {noun}s")
     }
 }
 
 pub fn bytes(count: u64) -> String {
-    if count < 10_000 {
+    if count < ROUNDED_FROM {
         counted(count, "byte")
     } else {
         indicatif::BinaryBytes(count).to_string()
@@ -42,40 +48,89 @@ pub fn duration(nanoseconds: u64) -> String {
 }
 
 /// "0-3, 7" for numbers in rising order.
-pub fn number_list(numbers: impl IntoIterator<Item = i64>) -> String {
-    let numbers: Vec<i64> = numbers.into_iter().collect();
-    let runs = numbers
-        .chunk_by(|a, b| a.checked_add(1) == Some(*b))
-        .map(|run| match run {
+pub fn number_list(numbers: &[i64]) -> String {
+    let mut runs = Vec::new();
+    for run in numbers.chunk_by(|a, b| a.checked_add(1) == Some(*b)) {
+        runs.push(match run {
             [first, .., last] => format!("{first}-{last}"),
             _ => run[0].to_string(),
         });
-    runs.collect::<Vec<_>>().join(", ")
+    }
+    runs.join(", ")
 }
 
-/// Lines of cells in aligned columns. `right` holds the indices of the right-aligned ones.
-pub fn table(rows: &[Vec<String>], right: &[usize]) -> Vec<String> {
-    use unicode_width::UnicodeWidthStr;
-    let width = |column: usize| {
-        rows.iter()
-            .filter_map(|row| row.get(column))
-            .map(|cell| cell.width())
-            .max()
-            .unwrap_or(0)
-    };
-    let widths: Vec<usize> = (0..rows.iter().map(Vec::len).max().unwrap_or(0))
-        .map(width)
-        .collect();
-    let line = |row: &Vec<String>| {
-        let cells = row.iter().enumerate().map(|(column, cell)| {
-            let fill = " ".repeat(widths[column] - cell.width());
-            if right.contains(&column) {
-                fill + cell
-            } else {
-                cell.clone() + &fill
+#[derive(Clone, Copy, PartialEq)]
+pub enum Align {
+    Left,
+    Right,
+}
+
+/// Cells in aligned columns. A row may be shorter than the others.
+pub struct Table {
+    columns: Vec<Align>,
+    rows: Vec<Vec<String>>,
+}
+
+impl Table {
+    pub fn new(columns: &[Align]) -> Self {
+        Self {
+            columns: columns.to_vec(),
+            rows: Vec::new(),
+        }
+    }
+
+    pub fn row(&mut self, cells: &[&str]) {
+        let cells = cells.iter().map(|cell| plain(cell));
+        self.rows.push(cells.collect());
+    }
+
+    /// Each line starts with `indent`.
+    pub fn lines(&self, indent: &str) -> Vec<String> {
+        let mut widths = vec![0; self.columns.len()];
+        for row in &self.rows {
+            for (width, cell) in widths.iter_mut().zip(row) {
+                *width = cell.width().max(*width);
             }
-        });
-        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
-    };
-    rows.iter().map(line).collect()
+        }
+        let mut lines = Vec::new();
+        for row in &self.rows {
+            let mut cells = Vec::new();
+            for (column, cell) in row.iter().enumerate() {
+                let fill = " ".repeat(widths[column] - cell.width());
+                cells.push(match self.columns[column] {
+                    Align::Left => format!("{cell}{fill}"),
+                    Align::Right => format!("{fill}{cell}"),
+                });
+            }
+            lines.push(format!("{indent}{}", cells.join("  ").trim_end()));
+        }
+        lines
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn plurals_and_runs() {
+        assert_eq!(counted(1, "copy"), "1 copy");
+        assert_eq!(counted(2, "copy"), "2 copies");
+        assert_eq!(counted(0, "process"), "0 processes");
+        assert_eq!(number_list(&[0, 1, 2, 3, 7, 9, 10]), "0-3, 7, 9-10");
+    }
+
+    #[test]
+    fn a_terminal_obeys_nothing_in_plain_text() {
+        assert_eq!(plain("a\x1b[2J\u{202e}\tb\n"), "a\u{fffd}[2J\u{fffd} b\n");
+    }
+
+    #[test]
+    fn columns_follow_the_width_on_screen() {
+        let mut table = Table::new(&[Align::Left, Align::Right]);
+        table.row(&["格子", "1"]);
+        table.row(&["a", "100"]);
+        table.row(&["b"]);
+        assert_eq!(table.lines(" "), [" 格子    1", " a     100", " b"]);
+    }
 }

@@ -3,6 +3,8 @@
 //! Rust cannot read a function's return address, so each export is a two-instruction stub that
 //! passes it on in the first floating-point argument register, which no hooked function uses.
 
+use object::elf::Machine;
+
 /// The return address of a hooked call.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -66,6 +68,6 @@ macro_rules! jump_by_router {
 }
 
 #[cfg(target_arch = "x86_64")]
-pub const ELF_MACHINE: u16 = libc::EM_X86_64;
+pub const ELF_MACHINE: Machine = object::elf::EM_X86_64;
 #[cfg(target_arch = "aarch64")]
-pub const ELF_MACHINE: u16 = libc::EM_AARCH64;
+pub const ELF_MACHINE: Machine = object::elf::EM_AARCH64;

@@ -1,38 +1,97 @@
 //! The boundary between the program and our own code.
 
-use crate::{lifecycle, sys};
+use crate::{lifecycle, memory, sys, trace};
 use std::cell::Cell;
 use std::fmt::Display;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 thread_local! {
-    static BUSY: Cell<bool> = const { Cell::new(false) };
+    static INSIDE: Cell<bool> = const { Cell::new(false) };
 }
 
-static BROKEN: AtomicBool = AtomicBool::new(false);
+static STOPPED: AtomicBool = AtomicBool::new(false);
+
+/// Why our own work ends for good, after which hooks only forward.
+#[derive(Clone, Copy)]
+pub enum Fault {
+    Panic,
+    ShortOfMemory,
+    Stuck,
+}
+
+impl Fault {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Panic => "omplens had an internal fault",
+            Self::ShortOfMemory => "memory is short",
+            Self::Stuck => "a signal or fork handler kept another thread's record from finishing",
+        }
+    }
+}
 
 /// Runs our own work so that the program cannot tell: errno is kept, the thread is not cancelled,
-/// and a panic stops here. Gives `None` if our own work caused this call, or after a panic.
-pub fn own<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
-    if BROKEN.load(Relaxed) || BUSY.replace(true) {
-        return None;
-    }
-    let _errno = sys::keep_errno();
-    lifecycle::watch_process();
-    let result =
-        sys::without_cancellation(|| catch_unwind(AssertUnwindSafe(work))).unwrap_or_else(|_| {
-            BROKEN.store(true, Relaxed);
-            None
-        });
-    BUSY.set(false);
-    result
+/// and a fault stops here.
+///
+/// It gives `None` after a fault, and if this thread is inside our work already: we caused the
+/// call ourselves, or a signal or fork handler made it, and the thread may be holding any lock.
+pub fn own<T>(work: impl FnOnce() -> T) -> Option<T> {
+    Inside::enter()?.run(work)
 }
 
-/// Marks this thread as holding our locks, or no longer, and gives what it was before.
-pub fn set_busy(busy: bool) -> bool {
-    BUSY.replace(busy)
+/// While this lives, hooks on its thread only forward.
+pub struct Inside(());
+
+impl Inside {
+    pub fn enter() -> Option<Self> {
+        if has_stopped() || INSIDE.replace(true) {
+            return None;
+        }
+        Some(Self(()))
+    }
+
+    pub fn run<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        let _errno = sys::keep_errno();
+        let _uncancellable = sys::defer_cancellation();
+        let result = catch_unwind(AssertUnwindSafe(|| {
+            lifecycle::watch_process();
+            work()
+        }));
+        match &result {
+            Err(payload) => stop(payload.downcast_ref().copied().unwrap_or(Fault::Panic)),
+            Ok(_) if memory::has_run_short() => stop(Fault::ShortOfMemory),
+            Ok(_) => {}
+        }
+        result.ok()
+    }
+}
+
+impl Drop for Inside {
+    fn drop(&mut self) {
+        INSIDE.set(false);
+    }
+}
+
+/// Leaves the work in hand, from anywhere inside [`own`].
+pub fn give_up(fault: Fault) -> ! {
+    resume_unwind(Box::new(fault))
+}
+
+pub fn has_stopped() -> bool {
+    STOPPED.load(Relaxed)
+}
+
+fn stop(fault: Fault) {
+    if STOPPED.swap(true, Relaxed) {
+        return;
+    }
+    let _ = catch_unwind(|| {
+        let reason = fault.reason();
+        warn_once(format_args!(
+            "{reason}; calls are only forwarded from here on"
+        ));
+        trace::abandon(reason);
+    });
 }
 
 /// Prints the process's first warning, and no later one.
@@ -41,24 +100,4 @@ pub fn warn_once(message: impl Display) {
     if !WARNED.swap(true, Relaxed) {
         sys::write_to_stderr(&format!("omplens: warning: {message}\n"));
     }
-}
-
-/// A mutex that ignores poisoning: after a panic, [`own`] runs nothing more.
-pub struct Lock<T>(Mutex<T>);
-
-impl<T> Lock<T> {
-    pub const fn new(value: T) -> Self {
-        Self(Mutex::new(value))
-    }
-
-    pub fn lock(&self) -> MutexGuard<'_, T> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// A hash map that can start in a `static`.
-pub type Map<K, V> = std::collections::HashMap<K, V, rustc_hash::FxBuildHasher>;
-
-pub const fn new_map<K, V>() -> Map<K, V> {
-    Map::with_hasher(rustc_hash::FxBuildHasher)
 }

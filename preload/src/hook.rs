@@ -1,8 +1,13 @@
-//! How a hook is declared, and the pointer arguments that hooks read.
+//! How a hook is declared.
 
-use std::ffi::{CStr, c_char};
+use crate::arch::Caller;
 
-/// What a hook returns when no library defines the real function, as after a weak-symbol probe.
+/// The beginnings of the names of the CUDA and OpenMP functions that we export.
+pub const PREFIXES: [&str; 5] = ["cu", "__cuda", "omp_", "llvm_omp_", "__tgt_"];
+/// The one export that works where no other library defines it.
+pub const STANDALONE: &[u8] = b"omp_target_is_accessible";
+
+/// What a hook returns when no library defines the real function.
 pub trait Missing {
     const RESULT: Self;
 }
@@ -20,60 +25,20 @@ impl Missing for i32 {
     const RESULT: Self = 3;
 }
 
-/// A pointer that the program passed to a hook. Only hooks receive one, and they read it only
-/// where the real function reads or has written the same memory.
-#[repr(transparent)]
-pub struct Passed<T>(*const T);
-
-impl<T> Clone for Passed<T> {
-    fn clone(&self) -> Self {
-        *self
-    }
+/// One call of a hooked function.
+#[derive(Clone, Copy)]
+pub struct Hooked<Real, Forward> {
+    pub name: &'static str,
+    pub caller: Caller,
+    /// The function that the caller would have reached without us.
+    pub real: Real,
+    /// Calls `real` with the program's own arguments.
+    pub forward: Forward,
 }
 
-impl<T> Copy for Passed<T> {}
-
-// SAFETY: it is only an address; what may be read through it does not depend on the thread.
-unsafe impl<T> Send for Passed<T> {}
-
-impl<T: Copy> Passed<T> {
-    pub fn address(self) -> u64 {
-        self.0 as u64
-    }
-
-    pub fn get(self) -> Option<T> {
-        self.at(0)
-    }
-
-    /// An element of an array whose length the same call gave.
-    pub fn at(self, index: usize) -> Option<T> {
-        // SAFETY: the real function accesses this element too; see the type's comment.
-        (!self.0.is_null()).then(|| unsafe { self.0.add(index).read_unaligned() })
-    }
-
-    /// Stands in for a program's array while the real function runs.
-    pub fn replacement(array: &[T]) -> Self {
-        Self(array.as_ptr())
-    }
-
-    pub fn writable(value: &mut T) -> Self {
-        Self(std::ptr::from_mut(value))
-    }
-
-    pub const fn null() -> Self {
-        Self(std::ptr::null())
-    }
-}
-
-impl Passed<c_char> {
-    pub fn bytes<'a>(self) -> Option<&'a [u8]> {
-        // SAFETY: the real function reads this C string too, and it outlives the call.
-        (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) }.to_bytes())
-    }
-
-    pub fn text(self) -> Option<String> {
-        self.bytes()
-            .map(|bytes| String::from_utf8_lossy(bytes).into_owned())
+impl<Real, Forward: FnOnce() -> Result, Result> Hooked<Real, Forward> {
+    pub fn forward(self) -> Result {
+        (self.forward)()
     }
 }
 
@@ -87,10 +52,13 @@ pub unsafe fn function<F: Copy>(address: u64) -> F {
     unsafe { std::mem::transmute_copy(&address) }
 }
 
-/// Exports each function. Its body gets the [`Caller`](crate::arch::Caller) and the real function.
+/// Exports each function. Its body gets the call as a [`Hooked`].
 /// `from` corrects the caller of a function that compilers reach by a tail call.
 macro_rules! hooks {
-    ($(fn $name:ident($($arg:ident: $ty:ty),*) $(-> $result:ty)? $(, from $origin:expr)? => |$caller:pat_param, $real:ident| $body:expr;)*) => {$(
+    ($(
+        fn $name:ident($($arg:ident: $ty:ty),* $(,)?) $(-> $result:ty)? $(, from $origin:expr)?
+            => |$call:ident| $body:expr;
+    )*) => {$(
         const _: () = {
             #[unsafe(naked)]
             #[unsafe(no_mangle)]
@@ -100,12 +68,15 @@ macro_rules! hooks {
 
             extern "C-unwind" fn hook($($arg: $ty,)* caller: $crate::arch::Caller) $(-> $result)? {
                 $(let caller = ($origin)(caller);)?
-                let Some(address) = $crate::linker::definition(caller, stringify!($name)) else {
+                let name = stringify!($name);
+                let Some(address) = $crate::linker::behind_hook(caller, name) else {
                     return $crate::hook::Missing::RESULT;
                 };
+                type Real = extern "C-unwind" fn($($ty),*) $(-> $result)?;
                 // SAFETY: a hook is declared with the prototype of the function whose name it has.
-                let $real: extern "C-unwind" fn($($ty),*) $(-> $result)? = unsafe { $crate::hook::function(address) };
-                let $caller = caller;
+                let real: Real = unsafe { $crate::hook::function(address) };
+                let forward = move || real($($arg),*);
+                let $call = $crate::hook::Hooked { name, caller, real, forward };
                 $body
             }
         };

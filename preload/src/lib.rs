@@ -1,6 +1,6 @@
 //! `libomplens.so`: hooks that record a program's offloading and answer `omp_target_is_accessible`.
 //!
-//! It lives in someone else's process. All of its own work runs inside [`guard::own`], and no lock
+//! It lives in someone else's process. Whatever takes a lock runs inside [`guard::own`], and no lock
 //! is held across a forwarded call. The modules that may use `unsafe` are marked where they are declared.
 
 #[allow(unsafe_code)]
@@ -15,7 +15,12 @@ mod guard;
 #[allow(unsafe_code)]
 mod lifecycle;
 mod linker;
+mod lock;
+#[allow(unsafe_code)]
+mod memory;
 mod openmp;
+#[allow(unsafe_code)]
+mod passed;
 mod query;
 mod settings;
 #[allow(unsafe_code)]

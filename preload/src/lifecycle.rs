@@ -1,6 +1,6 @@
-//! Fork, unloading and exit.
+//! Loading, fork, unloading and exit.
 
-use crate::guard::{self, own};
+use crate::guard::{self, Inside, own};
 use crate::{deep, linker, openmp, trace, tracker};
 use std::any::Any;
 use std::cell::Cell;
@@ -10,12 +10,18 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 static WATCHING: AtomicBool = AtomicBool::new(false);
 
-thread_local! {
-    /// Every lock of ours, held across `fork` so that the child finds none in use.
-    static HELD: Cell<Option<ManuallyDrop<Box<dyn Any>>>> = const { Cell::new(None) };
+/// Every lock of ours, held across `fork` so that the child finds none in use. Other libraries'
+/// fork handlers run meanwhile, and find our hooks passive.
+struct Fork {
+    _locks: Vec<Box<dyn Any>>,
+    _inside: Inside,
 }
 
-/// Called by the first hook, so that a process that reaches none is left entirely alone.
+thread_local! {
+    static FORK: Cell<Option<ManuallyDrop<Fork>>> = const { Cell::new(None) };
+}
+
+/// Called by the first hook, so that a process that reaches none gets no handlers.
 pub fn watch_process() {
     if WATCHING.load(Relaxed) || WATCHING.swap(true, Relaxed) {
         return;
@@ -29,29 +35,41 @@ pub fn watch_process() {
     unsafe { libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(in_child)) };
 }
 
+/// Whether this thread is running the handlers around a `fork`.
+pub fn is_forking() -> bool {
+    let fork = FORK.take();
+    let is_forking = fork.is_some();
+    FORK.set(fork);
+    is_forking
+}
+
+/// In the order in which they nest everywhere else.
+fn take_every_lock() -> Vec<Box<dyn Any>> {
+    vec![
+        Box::new(deep::MIRROR.lock()),
+        Box::new(deep::heap::LARGE_BLOCKS.lock()),
+        Box::new(openmp::STATE.lock()),
+        Box::new(tracker::TRACKER.lock()),
+        Box::new(trace::RECORDER.lock()),
+        Box::new(linker::LINKER.lock()),
+    ]
+}
+
 extern "C" fn before_fork() {
-    // Other libraries' handlers run while we hold the locks, and must find our hooks passive.
-    if !guard::set_busy(true) {
-        // The order in which they nest everywhere else.
-        let outer = (
-            deep::MIRROR.lock(),
-            openmp::STATE.lock(),
-            tracker::TRACKER.lock(),
-        );
-        let locks = (
-            outer,
-            trace::RECORDER.lock(),
-            linker::LINKER.lock(),
-            deep::heap::pause(),
-        );
-        HELD.set(Some(ManuallyDrop::new(Box::new(locks))));
+    let Some(inside) = Inside::enter() else {
+        return;
+    };
+    if let Some(locks) = inside.run(take_every_lock) {
+        FORK.set(Some(ManuallyDrop::new(Fork {
+            _locks: locks,
+            _inside: inside,
+        })));
     }
 }
 
 extern "C" fn after_fork() {
-    if let Some(locks) = HELD.take() {
-        drop(ManuallyDrop::into_inner(locks));
-        guard::set_busy(false);
+    if let Some(fork) = FORK.take() {
+        drop(ManuallyDrop::into_inner(fork));
     }
 }
 
@@ -60,15 +78,23 @@ extern "C" fn in_child() {
     own(|| {
         deep::forked();
         tracker::TRACKER.lock().forked();
-        trace::RECORDER.lock().as_mut().map(trace::Recorder::forked)
+        trace::forked();
     });
+}
+
+extern "C" fn at_load() {
+    linker::probes::clear_at_start();
 }
 
 extern "C" fn at_exit() {
     if WATCHING.load(Relaxed) {
-        own(|| trace::RECORDER.lock().as_mut().map(trace::Recorder::finish));
+        own(trace::finish);
     }
 }
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_LOAD: extern "C" fn() = at_load;
 
 #[used]
 #[unsafe(link_section = ".fini_array")]

@@ -4,72 +4,96 @@ use crate::arch::Caller;
 use crate::cuda::{self, driver};
 use crate::openmp::{self, Device, ForeignRuntime, Runtime};
 use crate::trace::{self, Asked};
-use crate::tracker::TRACKER;
+use crate::tracker::{Block, TRACKER};
 use crate::{guard, sys};
 use omplens_core::access::{self, AddressSpace, Gpu, Memory, Owner, Reason};
+use omplens_core::regions::Region;
 use omplens_core::span::Span;
 
 const HOST: i32 = -1;
 
+pub struct Answer {
+    pub reason: Reason,
+    /// The id of the recorded region that holds the first byte.
+    pub region: Option<u64>,
+}
+
+impl From<Reason> for Answer {
+    fn from(reason: Reason) -> Self {
+        Self {
+            reason,
+            region: None,
+        }
+    }
+}
+
 pub fn is_accessible(caller: Caller, begin: u64, size: u64, device: i32) -> bool {
     let answer = guard::own(|| {
-        let (reason, region) = ask(caller, begin, size, device);
-        trace::with(|recorder| {
-            recorder.query(Asked {
-                caller: caller.address(),
-                begin,
-                size,
-                device,
-                reason,
-                region,
-            })
-        });
-        Some(reason.is_accessible())
+        let Answer { reason, region } = ask(caller, begin, size, device);
+        let asked = Asked {
+            caller: caller.address(),
+            begin,
+            size,
+            device,
+            reason,
+            region,
+        };
+        trace::with(|recorder| recorder.query(asked));
+        reason.is_accessible()
     });
     answer.unwrap_or(device == HOST && begin != 0)
 }
 
-/// The reason for the answer, and the recorded region that holds `begin`.
-pub fn ask(caller: Caller, begin: u64, size: u64, device: i32) -> (Reason, Option<u64>) {
+pub fn ask(caller: Caller, begin: u64, size: u64, device: i32) -> Answer {
     let span = match access::queried_span(begin, size) {
         Ok(span) => span,
-        Err(reason) => return (reason, None),
+        Err(reason) => return reason.into(),
     };
     if device == HOST {
-        return (Reason::Host, None);
+        return Reason::Host.into();
     }
-    let on_gpu = |gpu: Gpu, runtime| {
-        let mut process = Process {
-            gpu,
-            runtime,
-            device,
-            first_region: None,
-        };
-        (
-            access::decide(&gpu, span, &mut process),
-            process.first_region,
-        )
-    };
     if let Some(runtime) = Runtime::serving(caller) {
         return match openmp::device(runtime, device) {
-            Device::Host => (Reason::Host, None),
-            Device::Missing => (Reason::NoSuchDevice, None),
-            Device::Gpu(gpu) => on_gpu(gpu, Some(runtime)),
-            Device::Other => (ForeignRuntime::own_answer(caller, span, device), None),
+            Device::Host => Reason::Host.into(),
+            Device::Missing => Reason::NoSuchDevice.into(),
+            Device::Gpu(gpu) => on_gpu(gpu, Some(runtime), device, span),
+            Device::Other => ForeignRuntime::own_answer(caller, span, device).into(),
         };
     }
-    if let Some(runtime) = ForeignRuntime::serving(caller) {
-        return (runtime.answer(caller, span, device), None);
+    match ForeignRuntime::serving(caller) {
+        Some(runtime) => runtime.answer(caller, span, device).into(),
+        None => on_cuda_ordinal(device, span),
     }
+}
+
+/// Without an OpenMP runtime, device numbers are CUDA's.
+fn on_cuda_ordinal(ordinal: i32, span: Span) -> Answer {
     match driver::device_count() {
-        Some(count) if (0..count).contains(&device) => on_gpu(driver::gpu(device), None),
-        None if device >= 0 => {
-            match on_gpu(Gpu::discrete(Owner::Cuda { ordinal: device }, false), None) {
-                (Reason::Ordinary, region) => (Reason::CudaNotInitialised, region),
-                verdict => verdict,
-            }
+        Some(count) if (0..count).contains(&ordinal) => {
+            on_gpu(driver::gpu(ordinal), None, ordinal, span)
         }
-        _ => (Reason::NoSuchDevice, None),
+        None if ordinal >= 0 => {
+            let gpu = Gpu::discrete(Owner::Cuda { ordinal });
+            let mut answer = on_gpu(gpu, None, ordinal, span);
+            if answer.reason == Reason::Ordinary {
+                answer.reason = Reason::CudaNotInitialised;
+            }
+            answer
+        }
+        _ => Reason::NoSuchDevice.into(),
+    }
+}
+
+fn on_gpu(gpu: Gpu, runtime: Option<&'static Runtime>, device: i32, span: Span) -> Answer {
+    let mut process = Process {
+        gpu,
+        runtime,
+        device,
+        first_region: None,
+    };
+    Answer {
+        reason: access::decide(&gpu, span, &mut process),
+        region: process.first_region,
     }
 }
 
@@ -81,54 +105,59 @@ struct Process {
     first_region: Option<u64>,
 }
 
+fn memory_of(region: &Region<Block>) -> Region<Memory> {
+    Region {
+        span: region.span,
+        value: region.value.memory,
+    }
+}
+
 impl Process {
-    fn tracked(&mut self, address: u64) -> Option<(Span, Memory)> {
+    fn tracked(&mut self, address: u64) -> Option<Region<Memory>> {
         let tracker = TRACKER.lock();
-        let (span, block) = tracker.regions.get(address)?;
-        let in_doubt =
-            tracker.teardowns > 0 && block.holder.is_some() && block.memory != Memory::Shadow;
-        if in_doubt || (block.emulated && matches!(self.gpu.identity, Owner::Cuda { .. })) {
+        let region = tracker.regions.get(address)?;
+        let block = &region.value;
+        let is_real_gpu = matches!(self.gpu.identity, Owner::Cuda { .. });
+        if tracker.doubts(block) || (block.emulated && is_real_gpu) {
             return None;
         }
         self.first_region = self.first_region.or(block.recorded);
-        Some((span, block.memory))
+        Some(memory_of(region))
     }
 
     /// The device copy of a mapping, for which no hook may have seen an allocation.
-    fn mapped_copy(&self, address: u64) -> Option<(Span, Memory)> {
-        let span = openmp::device_copy_at(self.runtime?, self.device, address)?;
-        Some((
-            span,
-            Memory::Device {
+    fn mapped_copy(&self, address: u64) -> Option<Region<Memory>> {
+        Some(Region {
+            span: openmp::device_copy_at(self.runtime?, self.device, address)?,
+            value: Memory::Device {
                 owner: self.gpu.identity,
                 context: 0,
             },
-        ))
+        })
     }
 }
 
 impl AddressSpace for Process {
-    fn memory_at(&mut self, address: u64) -> Option<(Span, Memory)> {
+    fn memory_at(&mut self, address: u64) -> Option<Region<Memory>> {
         let tracked = self.tracked(address);
-        if tracked.is_some_and(|(_, memory)| memory != Memory::Freed) {
+        if tracked.is_some_and(|region| region.value != Memory::Freed) {
             return tracked;
         }
         if cuda::adopt_managed_variables() {
             return self.memory_at(address);
         }
-        let from_driver = || driver::describe(address).map(|(span, block)| (span, block.memory));
+        if let Some(copy) = self.mapped_copy(address) {
+            return Some(copy);
+        }
         // Once the driver has forgotten a freed block, its address may be anything.
-        self.mapped_copy(address)
-            .or_else(|| from_driver().map(|known| tracked.unwrap_or(known)))
+        let described = driver::describe(address)?;
+        Some(tracked.unwrap_or(memory_of(&described)))
     }
 
     fn next_region(&mut self, span: Span) -> Option<u64> {
         let tracker = TRACKER.lock();
-        tracker
-            .regions
-            .overlapping(span)
-            .map(|(region, _)| region.begin)
-            .find(|begin| *begin > span.begin)
+        let mut begins = tracker.regions.overlapping(span).map(|it| it.span.begin);
+        begins.find(|begin| *begin > span.begin)
     }
 
     fn is_readable(&mut self, span: Span) -> bool {
@@ -136,10 +165,11 @@ impl AddressSpace for Process {
     }
 
     fn has_peer_access(&mut self, from: Owner, context: u64) -> bool {
-        TRACKER.lock().peers.iter().any(|peer| {
-            from == Owner::Cuda {
-                ordinal: peer.ordinal,
-            } && peer.to == context
-        })
+        let Owner::Cuda { ordinal } = from else {
+            return false;
+        };
+        let tracker = TRACKER.lock();
+        let mut peers = tracker.peers.iter();
+        peers.any(|peer| peer.ordinal == ordinal && peer.to == context)
     }
 }

@@ -4,6 +4,9 @@ use crate::guard::warn_once;
 use once_cell::race::OnceBox;
 use std::path::PathBuf;
 
+const DEFAULT_FOLDER: &str = "omplens-trace";
+const DEFAULT_SIZE_CAP: u64 = 1 << 30;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Observe {
     Off,
@@ -16,6 +19,7 @@ pub struct Settings {
     pub folder: Option<PathBuf>,
     /// Set by `omplens run` to tell its own processes' files from others.
     pub run: Option<String>,
+    /// Never without a trace.
     pub deep: bool,
     pub observe: Observe,
     pub size_cap: u64,
@@ -29,28 +33,33 @@ pub fn get() -> &'static Settings {
 }
 
 fn read() -> Settings {
-    let folder = std::env::var_os("OMPLENS_TRACE").filter(|folder| !folder.is_empty());
-    let folder = PathBuf::from(folder.unwrap_or("omplens-trace".into()));
-    let observe = |text: &str| match text {
-        "all" => Some(Observe::All),
-        "sampled" => Some(Observe::Sampled),
-        _ => (switch(text) == Some(false)).then_some(Observe::Off),
-    };
+    let folder = folder();
+    let run = setting("OMPLENS_RUN", "a name without `/`", run_name);
+    let deep = setting("OMPLENS_DEEP", "0 or 1", switch);
+    let observe = setting("OMPLENS_OBSERVE", "off, sampled or all", observe);
+    let size_cap = setting("OMPLENS_MAX_SIZE", "a size such as 500M or 4G", size);
+    let may_map = setting("OMPLENS_MMAP", "0 or 1", switch);
     Settings {
-        folder: (folder.as_os_str() != "off")
-            .then(|| std::path::absolute(&folder).unwrap_or(folder)),
-        run: setting("OMPLENS_RUN", "a name without `/`", |run| {
-            (!run.contains('/')).then(|| run.to_owned())
-        }),
-        deep: setting("OMPLENS_DEEP", "0 or 1", switch).unwrap_or(false),
-        observe: setting("OMPLENS_OBSERVE", "off, sampled or all", observe)
-            .unwrap_or(Observe::Sampled),
-        size_cap: setting("OMPLENS_MAX_SIZE", "a size such as 500M or 4G", size).unwrap_or(1 << 30),
-        may_map: setting("OMPLENS_MMAP", "0 or 1", switch).unwrap_or(true),
+        deep: deep.unwrap_or(false) && folder.is_some(),
+        folder,
+        run,
+        observe: observe.unwrap_or(Observe::Sampled),
+        size_cap: size_cap.unwrap_or(DEFAULT_SIZE_CAP),
+        may_map: may_map.unwrap_or(true),
     }
 }
 
-fn setting<T>(name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
+fn folder() -> Option<PathBuf> {
+    let given = std::env::var_os("OMPLENS_TRACE").unwrap_or_default();
+    let folder = match given.to_str() {
+        Some("off") => return None,
+        Some("") => PathBuf::from(DEFAULT_FOLDER),
+        _ => PathBuf::from(given),
+    };
+    Some(std::path::absolute(&folder).unwrap_or(folder))
+}
+
+fn setting<T>(name: &str, expected: &str, parse: fn(&str) -> Option<T>) -> Option<T> {
     let text = std::env::var(name).ok().filter(|text| !text.is_empty())?;
     let value = parse(text.trim());
     if value.is_none() {
@@ -59,6 +68,19 @@ fn setting<T>(name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> 
         ));
     }
     value
+}
+
+fn run_name(text: &str) -> Option<String> {
+    (!text.contains('/')).then(|| text.to_owned())
+}
+
+fn observe(text: &str) -> Option<Observe> {
+    match text {
+        "all" => Some(Observe::All),
+        "sampled" => Some(Observe::Sampled),
+        _ if switch(text) == Some(false) => Some(Observe::Off),
+        _ => None,
+    }
 }
 
 fn switch(text: &str) -> Option<bool> {
@@ -70,13 +92,16 @@ fn switch(text: &str) -> Option<bool> {
 }
 
 fn size(text: &str) -> Option<u64> {
-    let (number, unit) = text.split_at(
-        text.find(|c: char| !c.is_ascii_digit())
-            .unwrap_or(text.len()),
-    );
+    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
+    let number: u64 = text.strip_suffix(unit)?.parse().ok()?;
     let unit = unit.trim().to_ascii_uppercase();
-    let power = ["", "K", "M", "G", "T"]
-        .iter()
-        .position(|known| *known == unit.trim_end_matches(['I', 'B']))?;
-    number.parse::<u64>().ok()?.checked_mul(1 << (10 * power))
+    let factor: u64 = match unit.trim_end_matches(['I', 'B']) {
+        "" => 1,
+        "K" => 1 << 10,
+        "M" => 1 << 20,
+        "G" => 1 << 30,
+        "T" => 1 << 40,
+        _ => return None,
+    };
+    number.checked_mul(factor)
 }

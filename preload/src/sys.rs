@@ -1,5 +1,6 @@
 //! Safe forms of the few system facilities that `std` and `nix` lack.
 
+use crate::memory;
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
@@ -30,22 +31,30 @@ impl Drop for KeptErrno {
     }
 }
 
-/// Runs `work` with thread cancellation deferred, which would otherwise unwind from its file calls.
-pub fn without_cancellation<T>(work: impl FnOnce() -> T) -> T {
-    const CANCEL_DISABLE: c_int = 1;
-    let mut before = 0;
-    // SAFETY: a valid state and a valid place for the old one.
-    unsafe { pthread_setcancelstate(CANCEL_DISABLE, &mut before) };
-    let result = work();
-    // SAFETY: the state is the one that was just read.
-    unsafe { pthread_setcancelstate(before, &mut 0) };
-    result
+/// Defers thread cancellation, which would otherwise unwind from our file calls, until it is dropped.
+pub struct Uncancellable {
+    state_before: c_int,
 }
 
-/// Runs a write so that a file-size limit or a closed pipe gives an error instead of a signal.
+pub fn defer_cancellation() -> Uncancellable {
+    const CANCEL_DISABLE: c_int = 1;
+    let mut state_before = 0;
+    // SAFETY: a valid state and a valid place for the old one.
+    unsafe { pthread_setcancelstate(CANCEL_DISABLE, &mut state_before) };
+    Uncancellable { state_before }
+}
+
+impl Drop for Uncancellable {
+    fn drop(&mut self) {
+        // SAFETY: the state is the one that was read before.
+        unsafe { pthread_setcancelstate(self.state_before, &mut 0) };
+    }
+}
+
+/// Runs a write so that a file-size limit or a closed pipe gives an error instead of a signal, and
+/// no handler of the program's interrupts it.
 pub fn without_signals<T>(write: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-    let before = SigSet::from_iter([Signal::SIGXFSZ, Signal::SIGPIPE])
-        .thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+    let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
     let result = write();
     let raised = match result.as_ref().map_err(io::Error::raw_os_error) {
         Err(Some(libc::EFBIG)) => Some(Signal::SIGXFSZ),
@@ -73,9 +82,10 @@ pub fn write_to_stderr(text: &str) {
 pub fn backtrace() -> Vec<u64> {
     const DEPTH: usize = 24;
     extern "C" fn step(context: *mut c_void, frames: *mut c_void) -> c_int {
-        // SAFETY: `frames` is the vector below, and the unwinder passes a live context.
-        let (frames, address) =
-            unsafe { (&mut *frames.cast::<Vec<u64>>(), _Unwind_GetIP(context)) };
+        // SAFETY: `frames` is the vector below.
+        let frames = unsafe { &mut *frames.cast::<Vec<u64>>() };
+        // SAFETY: the unwinder passes a live context.
+        let address = unsafe { _Unwind_GetIP(context) };
         frames.push(address as u64);
         c_int::from(frames.len() == DEPTH)
     }
@@ -90,64 +100,63 @@ pub fn live_stack() -> Span {
     thread_local! {
         static BOUNDS: Cell<Option<Span>> = const { Cell::new(None) };
     }
-    let bounds = BOUNDS.get().unwrap_or_else(|| {
-        let (mut lowest, mut size) = (std::ptr::null_mut(), 0);
-        // SAFETY: the attributes are used and destroyed only after they were filled in.
-        unsafe {
-            let mut attributes = std::mem::zeroed();
-            if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
-                libc::pthread_attr_getstack(&attributes, &mut lowest, &mut size);
-                libc::pthread_attr_destroy(&mut attributes);
-            }
-        }
-        Span::sized(lowest as u64, size as u64)
-    });
+    let bounds = BOUNDS.get().unwrap_or_else(stack_bounds);
     BOUNDS.set(Some(bounds));
     let here = &raw const bounds as u64;
     if bounds.contains(here) {
-        Span {
-            begin: here,
-            ..bounds
-        }
+        Span::between(here, bounds.end)
     } else {
         Span::default()
     }
 }
 
-/// A copy of the program's memory, or `None` where reading it would fault.
-pub fn read_memory(span: Span) -> Option<Vec<u8>> {
-    let length = span.len() as usize;
-    let mut bytes = buffer(length)?;
-    if span.is_empty() {
-        return Some(bytes);
+fn stack_bounds() -> Span {
+    let mut lowest = std::ptr::null_mut();
+    let mut size = 0;
+    // SAFETY: the attributes are used and destroyed only after they were filled in.
+    unsafe {
+        let mut attributes = std::mem::zeroed();
+        if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
+            libc::pthread_attr_getstack(&attributes, &mut lowest, &mut size);
+            libc::pthread_attr_destroy(&mut attributes);
+        }
     }
-    if live_stack().covers(span) {
-        // SAFETY: the range lies in the frames of this thread's callers.
-        unsafe {
-            bytes
-                .as_mut_ptr()
-                .copy_from(span.begin as *const u8, length)
-        };
-        return Some(bytes);
-    }
-    let remote = [RemoteIoVec {
-        base: span.begin as usize,
-        len: length,
-    }];
-    let copied = process_vm_readv(
-        nix::unistd::getpid(),
-        &mut [io::IoSliceMut::new(&mut bytes)],
-        &remote,
-    );
-    (copied == Ok(length)).then_some(bytes)
+    Span::sized(lowest as u64, size as u64)
 }
 
-/// Zeros, unless memory is short: that must not abort the program.
-pub fn buffer(length: usize) -> Option<Vec<u8>> {
-    let mut bytes = Vec::new();
-    bytes.try_reserve_exact(length).ok()?;
-    bytes.resize(length, 0);
-    Some(bytes)
+/// A copy of the program's memory. `None` if reading it would fault, or memory is short.
+pub fn read_memory(span: Span) -> Option<Vec<u8>> {
+    let mut bytes = memory::buffer(span.len())?;
+    read_into(span.begin, &mut bytes).then_some(bytes)
+}
+
+/// One word of the program's memory, or `None` if reading it would fault.
+pub fn read_word(address: u64) -> Option<u64> {
+    let mut bytes = [0; size_of::<u64>()];
+    read_into(address, &mut bytes).then(|| u64::from_ne_bytes(bytes))
+}
+
+fn read_into(begin: u64, bytes: &mut [u8]) -> bool {
+    let length = bytes.len();
+    if length == 0 {
+        return true;
+    }
+    if live_stack().covers(Span::sized(begin, length as u64)) {
+        // SAFETY: the range lies in the frames of this thread's callers.
+        unsafe { bytes.as_mut_ptr().copy_from(begin as *const u8, length) };
+        return true;
+    }
+    let remote = [RemoteIoVec {
+        base: begin as usize,
+        len: length,
+    }];
+    let local = &mut [io::IoSliceMut::new(bytes)];
+    process_vm_readv(nix::unistd::getpid(), local, &remote) == Ok(length)
+}
+
+pub fn page_size() -> u64 {
+    // SAFETY: the call has no precondition.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }
 }
 
 /// Whether every page of `span` is mapped and readable. No page is touched.
@@ -157,24 +166,24 @@ pub fn is_readable(span: Span) -> bool {
     };
     let mut reached = span.begin;
     for line in BufReader::new(maps).split(b'\n').map_while(Result::ok) {
-        let line = String::from_utf8_lossy(&line);
-        let mut fields = line.split(['-', ' ']);
-        let mut address = || {
-            fields
-                .next()
-                .and_then(|hex| u64::from_str_radix(hex, 16).ok())
-                .unwrap_or(0)
+        let Some(area) = readable_area(&String::from_utf8_lossy(&line)) else {
+            continue;
         };
-        let area = Span {
-            begin: address(),
-            end: address(),
-        };
-        if area.contains(reached) && fields.next().is_some_and(|rights| rights.starts_with('r')) {
+        if area.contains(reached) {
             reached = area.end;
         }
-        if reached >= span.end || area.end > reached {
+        if reached >= span.end || area.begin > reached {
             break;
         }
     }
     reached >= span.end
+}
+
+/// From a line such as `7f00-7f80 r-xp ...`.
+fn readable_area(line: &str) -> Option<Span> {
+    let (begin, rest) = line.split_once('-')?;
+    let (end, rights) = rest.split_once(' ')?;
+    let begin = u64::from_str_radix(begin, 16).ok()?;
+    let end = u64::from_str_radix(end, 16).ok()?;
+    rights.starts_with('r').then_some(Span { begin, end })
 }

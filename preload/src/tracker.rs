@@ -3,15 +3,28 @@
 //! A region is added after the real allocation and removed before the real release, so an address
 //! that another thread reuses at once is never taken for the old one.
 
-use crate::guard::{Lock, Map, new_map, own};
-use crate::{linker, trace};
+use crate::guard::own;
+use crate::lock::{Lock, Map, new_map};
+use crate::passed::Passed;
+use crate::{lifecycle, linker, memory, trace};
 use omplens_core::access::{Grants, Memory};
-use omplens_core::regions::RegionMap;
+use omplens_core::regions::{Region, RegionMap};
 use omplens_core::span::Span;
-use omplens_core::trace::{Region, Release};
+use omplens_core::trace::{self as records, Release};
 use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub static TRACKER: Lock<Tracker> = Lock::new(Tracker::new());
+
+/// A fork handler has released something while the tracker was locked.
+static MISSED_A_RELEASE: AtomicBool = AtomicBool::new(false);
+
+/// What both CUDA interfaces return for success.
+pub const SUCCESS: i32 = 0;
+/// The name under which constructs and registrations are forwarded.
+pub const RUNTIME: &str = "the OpenMP runtime";
+/// The name of a release that shows only when its address is used again.
+const UNSEEN: &str = "unseen";
 
 thread_local! {
     /// The outermost intercepted call in progress. One allocation can pass several hooks on its
@@ -41,6 +54,10 @@ impl Block {
             recorded: None,
         }
     }
+
+    pub fn at(self, span: Span) -> Region<Self> {
+        Region { span, value: self }
+    }
 }
 
 /// Peer access from a context of one CUDA device to another context.
@@ -54,7 +71,7 @@ pub struct Peer {
 /// A `__managed__` variable, whose address appears in `cell` some time after its registration.
 pub struct ManagedVariable {
     pub name: Option<String>,
-    pub cell: crate::hook::Passed<u64>,
+    pub cell: Passed<u64>,
     pub size: u64,
     pub module: u64,
 }
@@ -66,7 +83,7 @@ pub struct Tracker {
     /// Each CUDA device's primary context.
     pub primaries: Map<i32, u64>,
     pub managed_variables: Vec<ManagedVariable>,
-    /// Calls in progress that may be freeing whole contexts; until they end, the driver knows best.
+    /// Calls in progress that may be freeing whole contexts.
     pub teardowns: u32,
     next_id: u64,
 }
@@ -88,47 +105,46 @@ impl Tracker {
     pub fn forked(&mut self) {
         let mut regions = std::mem::take(&mut self.regions);
         regions.remove_if(|block| !block.emulated);
-        regions.values_mut().for_each(|block| block.recorded = None);
-        *self = Self {
-            regions,
-            ..Self::new()
-        };
+        for block in regions.values_mut() {
+            block.recorded = None;
+        }
+        *self = Self::new();
+        self.regions = regions;
+    }
+
+    /// Whether a block may be gone without our knowing, so that the driver has to be asked.
+    pub fn doubts(&self, block: &Block) -> bool {
+        let is_drivers = block.holder.is_some() && block.memory != Memory::Shadow;
+        is_drivers && (self.teardowns > 0 || MISSED_A_RELEASE.load(Relaxed))
+    }
+
+    /// Adds a region that gets no record.
+    pub fn insert(&mut self, region: Region<Block>) {
+        memory::require_reserved(self.regions.try_reserve());
+        let evicted = self.regions.insert(region.span, region.value);
+        record_releases(&evicted, UNSEEN);
     }
 
     /// Adds a region and writes its record.
     pub fn add(
         &mut self,
-        span: Span,
-        block: Block,
+        mut region: Region<Block>,
         call: &str,
         stack: &[u64],
         variable: Option<String>,
     ) {
         let id = self.next_id;
         self.next_id += 1;
-        record_releases(
-            &self.regions.insert(
-                span,
-                Block {
-                    recorded: Some(id),
-                    ..block
-                },
-            ),
-            "unseen",
-        );
+        region.value.recorded = Some(id);
+        self.insert(region);
         trace::with(|recorder| {
-            let stack = stack
-                .iter()
-                .filter_map(|address| recorder.code(*address))
-                .collect();
-            let (at, kind, begin, size) =
-                (recorder.now(), block.memory.into(), span.begin, span.len());
-            recorder.write(Region {
+            let stack = recorder.stack(stack);
+            recorder.write(records::Region {
                 id,
-                at,
-                kind,
-                begin,
-                size,
+                at: recorder.now(),
+                kind: region.value.memory.into(),
+                begin: region.span.begin,
+                size: region.span.len(),
                 call: call.into(),
                 stack,
                 variable,
@@ -142,22 +158,20 @@ impl Tracker {
             .retain(|peer| peer.from != holder && peer.to != holder);
         self.managed_variables
             .retain(|variable| variable.module != holder);
-        record_releases(
-            &self.regions.remove_if(|block| block.holder == Some(holder)),
-            call,
-        );
+        let ended = self.regions.remove_if(|block| block.holder == Some(holder));
+        record_releases(&ended, call);
     }
 }
 
-pub fn record_releases(regions: &[(Span, Block)], call: &'static str) {
+fn record_releases(regions: &[Region<Block>], call: &'static str) {
     let call = OUTER_CALL.get().unwrap_or(call);
-    for region in regions.iter().filter_map(|(_, block)| block.recorded) {
+    for region in regions.iter().filter_map(|region| region.value.recorded) {
         trace::with(|recorder| {
             recorder.write(Release {
                 region,
                 at: recorder.now(),
                 call: call.into(),
-            })
+            });
         });
     }
 }
@@ -165,9 +179,6 @@ pub fn record_releases(regions: &[(Span, Block)], call: &'static str) {
 pub fn is_inner_call() -> bool {
     OUTER_CALL.get().is_some()
 }
-
-/// The name under which constructs and registrations are forwarded.
-pub const RUNTIME: &str = "the OpenMP runtime";
 
 pub fn is_inside_runtime() -> bool {
     OUTER_CALL.get() == Some(RUNTIME)
@@ -182,36 +193,50 @@ pub fn as_outer_call<R>(call: &'static str, forward: impl FnOnce() -> R) -> R {
     result
 }
 
-/// Forwards an allocation, and tracks what `describe` makes of its result. The region is
-/// attributed to `caller`, or without one to the whole stack.
+/// What a region's record names as its origin.
+pub enum Attribution {
+    WholeStack,
+    /// For allocations so fast that walking the stack would show.
+    Caller(u64),
+}
+
+/// Forwards an allocation, and tracks what `describe` makes of its result.
 pub fn allocate<R: Copy>(
     call: &'static str,
-    caller: Option<u64>,
+    attribution: Attribution,
     forward: impl FnOnce() -> R,
-    describe: impl FnOnce(R) -> Option<(Span, Block)>,
+    describe: impl FnOnce(R) -> Option<Region<Block>>,
 ) -> R {
     JUST_ADDED.set(0);
     let result = as_outer_call(call, forward);
     own(|| {
-        let (span, block) =
-            describe(result).filter(|(span, _)| span.begin != 0 && !span.is_empty())?;
-        let stack =
-            (!is_inner_call()).then(|| caller.map_or_else(linker::callers, |caller| vec![caller]));
-        let mut tracker = TRACKER.lock();
-        // The hook closest to the driver knows the memory best.
-        let inner = tracker
-            .regions
-            .get(span.begin)
-            .filter(|_| JUST_ADDED.get() == span.begin);
-        let block = inner.map_or(block, |(_, block)| *block);
-        JUST_ADDED.set(span.begin);
-        match stack {
-            Some(stack) => tracker.add(span, block, call, &stack, None),
-            None => record_releases(&tracker.regions.insert(span, block), "unseen"),
+        if let Some(region) = describe(result)
+            && region.span.begin != 0
+            && !region.span.is_empty()
+        {
+            allocated(region, call, attribution);
         }
-        Some(())
     });
     result
+}
+
+fn allocated(mut region: Region<Block>, call: &str, attribution: Attribution) {
+    let begin = region.span.begin;
+    // The hook closest to the driver knows the memory best.
+    if JUST_ADDED.replace(begin) == begin
+        && let Some(inner) = TRACKER.lock().regions.get(begin)
+    {
+        region.value = inner.value;
+    }
+    if is_inner_call() {
+        TRACKER.lock().insert(region);
+        return;
+    }
+    let stack = match attribution {
+        Attribution::WholeStack => linker::callers(),
+        Attribution::Caller(caller) => vec![caller],
+    };
+    TRACKER.lock().add(region, call, &stack, None);
 }
 
 /// What a release leaves at the address.
@@ -222,7 +247,7 @@ pub enum Remains {
     FreedBlock,
 }
 
-/// Forwards the release of the region at `address`. `forward` gives 0 for success.
+/// Forwards the release of the region at `address`.
 pub fn release(
     call: &'static str,
     address: u64,
@@ -230,13 +255,13 @@ pub fn release(
     forward: impl FnOnce() -> i32,
 ) -> i32 {
     release_taken(call, forward, |regions| {
-        let taken = regions.remove(address);
-        if let Some((span, block)) =
-            taken.filter(|(_, block)| remains == Remains::FreedBlock && !block.emulated)
-        {
-            regions.insert(span, Block::new(Memory::Freed, block.holder));
+        let Some(taken) = regions.remove(address) else {
+            return Vec::new();
+        };
+        if remains == Remains::FreedBlock && !taken.value.emulated {
+            regions.insert(taken.span, Block::new(Memory::Freed, taken.value.holder));
         }
-        taken.into_iter().collect()
+        vec![taken]
     })
 }
 
@@ -244,20 +269,22 @@ pub fn release(
 pub fn release_taken(
     call: &'static str,
     forward: impl FnOnce() -> i32,
-    take: impl FnOnce(&mut RegionMap<Block>) -> Vec<(Span, Block)>,
+    take: impl FnOnce(&mut RegionMap<Block>) -> Vec<Region<Block>>,
 ) -> i32 {
-    let taken = own(|| Some(take(&mut TRACKER.lock().regions))).unwrap_or_default();
+    if lifecycle::is_forking() {
+        MISSED_A_RELEASE.store(true, Relaxed);
+    }
+    let taken = own(|| take(&mut TRACKER.lock().regions)).unwrap_or_default();
     let status = as_outer_call(call, forward);
     own(|| {
-        if status == 0 {
+        if status == SUCCESS {
             record_releases(&taken, call);
-        } else {
-            let mut tracker = TRACKER.lock();
-            taken
-                .into_iter()
-                .for_each(|(span, block)| drop(tracker.regions.insert(span, block)));
+            return;
         }
-        Some(())
+        let mut tracker = TRACKER.lock();
+        for region in taken {
+            tracker.insert(region);
+        }
     });
     status
 }

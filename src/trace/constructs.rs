@@ -1,6 +1,7 @@
 //! Constructs.
 
-use super::{Code, is_default};
+use super::Code;
+use crate::is_default;
 use crate::map::Entry;
 use crate::padding::PaddingRule;
 use serde::{Deserialize, Serialize};
@@ -90,6 +91,12 @@ format_types! {
         pub addresses: Vec<u64>,
     }
 
+    /// The thread's current launch has mapped everything, and its kernel is about to start.
+    /// Deep mode writes it, so that a replay takes concurrent launches in the same order.
+    pub struct Entered {
+        pub thread: u32,
+    }
+
     /// The runtime returned from the thread's current construct.
     pub struct Done {
         pub thread: u32,
@@ -117,5 +124,12 @@ format_types! {
         pub to_device: i32,
         pub from: u64,
         pub from_device: i32,
+    }
+}
+
+impl Construct {
+    /// Whether it begins by mapping its list.
+    pub fn enters(self) -> bool {
+        matches!(self, Self::Launch | Self::Enter)
     }
 }

@@ -64,11 +64,37 @@ format_types! {
         pub written: bool,
     }
 
-    /// For each copy of the construct: its host address, its size, and a 52-bit hash of its bytes.
+    /// The copies that a construct made in each direction.
     #[derive(Default)]
     pub struct Hashes {
         pub thread: u32,
-        pub to: Vec<[u64; 3]>,
-        pub from: Vec<[u64; 3]>,
+        pub to: Vec<HashedCopy>,
+        pub from: Vec<HashedCopy>,
     }
+
+    /// A copy's host address, its size, and a 52-bit hash of its bytes.
+    #[derive(Copy)]
+    #[serde(from = "[u64; 3]", into = "[u64; 3]")]
+    pub struct HashedCopy {
+        pub span: Span,
+        pub hash: u64,
+    }
+}
+
+impl From<[u64; 3]> for HashedCopy {
+    fn from([begin, size, hash]: [u64; 3]) -> Self {
+        let span = Span::sized(begin, size);
+        Self { span, hash }
+    }
+}
+
+impl From<HashedCopy> for [u64; 3] {
+    fn from(copy: HashedCopy) -> Self {
+        [copy.span.begin, copy.span.len(), copy.hash]
+    }
+}
+
+impl Difference {
+    /// The `thread` of a comparison that belongs to no construct.
+    pub const AT_EXIT: u32 = 0;
 }

@@ -10,10 +10,6 @@ pub const FORMAT: u32 = 1;
 /// The longest line that is written or read.
 pub const LINE_LIMIT: usize = 16 << 20;
 
-pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
 /// Gives each item the derives of a type that is part of the format.
 macro_rules! format_types {
     ($($item:item)*) => {$(
@@ -73,35 +69,37 @@ macro_rules! records {
 
 records! {
     Header, Module, Runtime, Untraced, Requires, Global, Unload, Devices, Device,
-    Name, Site, List, Begin, Mapper, Padding, Placed, Done, Association, Memcpy,
+    Name, Site, List, Begin, Mapper, Padding, Placed, Entered, Done, Association, Memcpy,
     Region, Release, Query, Block, Freed, Difference, Pointer, Hashes, Notice, Dropped, End,
 }
 
 // By hand, because the derived form rejects unknown kinds and extra keys.
 impl<'de> Deserialize<'de> for Record {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Line;
-        impl<'de> Visitor<'de> for Line {
-            type Value = Record;
-
-            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-                f.write_str("a trace record")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Record, A::Error> {
-                let mut record = None;
-                while let Some(key) = map.next_key::<Key>()? {
-                    match key.value(&mut map)? {
-                        Some(_) if record.is_some() => {
-                            return Err(A::Error::custom("two records on one line"));
-                        }
-                        Some(known) => record = Some(known),
-                        None => {}
-                    }
-                }
-                Ok(record.unwrap_or(Record::Unknown))
-            }
-        }
         deserializer.deserialize_map(Line)
+    }
+}
+
+struct Line;
+
+impl<'de> Visitor<'de> for Line {
+    type Value = Record;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("a trace record")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Record, A::Error> {
+        let mut record = None;
+        while let Some(key) = map.next_key::<Key>()? {
+            let Some(known) = key.value(&mut map)? else {
+                continue;
+            };
+            if record.is_some() {
+                return Err(A::Error::custom("two records on one line"));
+            }
+            record = Some(known);
+        }
+        Ok(record.unwrap_or(Record::Unknown))
     }
 }

@@ -1,9 +1,8 @@
 //! Hands out wrappers to callers that look driver functions up: by `dlsym` or `cuGetProcAddress`.
 
 use super::driver_hooks::HOOKS;
-use crate::guard::{own, warn_once};
-use crate::hook::Passed;
-use std::ffi::c_char;
+use crate::guard::warn_once;
+use crate::passed::{Passed, Text};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 /// One name can stand for several real functions: with and without a per-thread stream, by either
@@ -11,6 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 pub const WRAPPERS: usize = 6;
 /// From this version on a name may mean a prototype that we do not know.
 const FIRST_UNKNOWN_VERSION: i32 = 14000;
+const UNCLAIMED: u64 = 0;
 
 pub struct Hook {
     pub symbol: &'static str,
@@ -26,69 +26,77 @@ impl Hook {
         if real == 0 || wrappers.contains(&real) {
             return None;
         }
-        let claim = |slot: &AtomicU64| {
-            slot.compare_exchange(0, real, SeqCst, SeqCst)
-                .err()
-                .is_none_or(|it| it == real)
-        };
-        let index = self.reals.iter().position(claim);
-        if index.is_none() {
-            warn_once(format_args!(
-                "{} has too many definitions, and one is not tracked",
-                self.symbol
-            ));
+        for (slot, wrapper) in self.reals.iter().zip(wrappers) {
+            match slot.compare_exchange(UNCLAIMED, real, SeqCst, SeqCst) {
+                Err(claimed_for) if claimed_for != real => {}
+                _ => return Some(wrapper),
+            }
         }
-        Some(wrappers[index?])
+        let symbol = self.symbol;
+        warn_once(format_args!(
+            "{symbol} has too many definitions, and one is not tracked"
+        ));
+        None
+    }
+
+    fn unsuffixed(&self) -> &[u8] {
+        let stem = self.symbol.split('_').next();
+        stem.unwrap_or(self.symbol).as_bytes()
     }
 }
 
 pub fn wrapper_for_symbol(name: &[u8], real: u64) -> Option<u64> {
-    HOOKS
-        .iter()
-        .find(|hook| hook.symbol.as_bytes() == name)?
-        .wrapper_for(real)
+    let hook = HOOKS.iter().find(|hook| hook.symbol.as_bytes() == name)?;
+    hook.wrapper_for(real)
 }
 
 /// Replaces what the real `cuGetProcAddress` found. It has already chosen by version and stream flag.
-pub fn wrap_found(status: i32, name: Passed<c_char>, found: Passed<u64>, version: i32) -> i32 {
-    own(|| {
-        let name = name
-            .bytes()
-            .filter(|_| status == 0 && version < FIRST_UNKNOWN_VERSION)?;
-        let named = HOOKS
-            .iter()
-            .filter(|hook| hook.symbol.split('_').next().map(str::as_bytes) == Some(name));
-        let hook = named
-            .filter(|hook| hook.since <= version)
-            .max_by_key(|hook| hook.since)?;
-        let wrapper = hook.wrapper_for(found.get()?)?;
+///
+/// # Safety
+/// That call must just have succeeded, with `found` as its output.
+pub unsafe fn wrap_found(name: Text, found: Passed<u64>, version: i32) {
+    if version >= FIRST_UNKNOWN_VERSION {
+        return;
+    }
+    let is_meant = |hook: &&Hook| Some(hook.unsuffixed()) == name.bytes() && hook.since <= version;
+    if let Some(hook) = HOOKS.iter().filter(is_meant).max_by_key(|hook| hook.since)
+        && let Some(real) = found.get()
+        && let Some(wrapper) = hook.wrapper_for(real)
+    {
         // SAFETY: the driver has just stored its answer there.
-        unsafe { (found.address() as *mut u64).write_unaligned(wrapper) };
-        Some(())
-    });
-    status
+        unsafe { found.set(wrapper) };
+    }
 }
 
-/// Declares driver hooks for all three doors. Each body gets the call and the real function.
+/// Declares driver hooks for all three doors. Each body gets its [`Call`](super::Call).
 macro_rules! driver_hooks {
-    ($(fn $name:ident($($arg:ident: $ty:ty),*) since $since:literal => |$call:pat_param, $real:ident| $body:expr;)*) => {
+    ($(
+        fn $name:ident($($arg:ident: $ty:ty),* $(,)?) since $since:literal => |$call:ident| $body:expr;
+    )*) => {
         $(
             #[allow(non_snake_case)]
             mod $name {
+                #[allow(unused_imports, reason = "a prototype may have only plain types")]
                 use super::*;
                 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
                 use $crate::cuda::doors::WRAPPERS;
 
+                type Real = extern "C-unwind" fn($($ty),*) -> i32;
+
                 pub static REALS: [AtomicU64; WRAPPERS] = [const { AtomicU64::new(0) }; WRAPPERS];
 
-                fn body($call: Call, $real: extern "C-unwind" fn($($ty),*) -> i32, $($arg: $ty),*) -> i32 {
+                fn body(real: Real, $($arg: $ty),*) -> i32 {
+                    let $call = $crate::cuda::Call {
+                        name: stringify!($name),
+                        forward: move || real($($arg),*),
+                    };
                     $body
                 }
 
                 extern "C-unwind" fn wrapper<const INDEX: usize>($($arg: $ty),*) -> i32 {
                     // SAFETY: this wrapper was handed out in place of that function, whose prototype it has.
                     let real = unsafe { $crate::hook::function(REALS[INDEX].load(SeqCst)) };
-                    body(Call(stringify!($name)), real, $($arg),*)
+                    body(real, $($arg),*)
                 }
 
                 pub fn wrappers() -> [u64; WRAPPERS] {
@@ -97,7 +105,7 @@ macro_rules! driver_hooks {
                 }
 
                 hooks! {
-                    fn $name($($arg: $ty),*) -> i32 => |_, real| body(Call(stringify!($name)), real, $($arg),*);
+                    fn $name($($arg: $ty),*) -> i32 => |call| body(call.real, $($arg),*);
                 }
             }
         )*

@@ -3,13 +3,45 @@
 #[allow(unsafe_code)]
 #[macro_use]
 mod doors;
-mod changes;
+mod allocations;
 #[allow(unsafe_code)]
 pub mod driver;
 #[allow(unsafe_code)]
 mod driver_hooks;
+mod permissions;
+mod releases;
 #[allow(unsafe_code)]
 mod runtime_hooks;
+mod variables;
 
-pub use changes::adopt_managed_variables;
 pub use doors::wrapper_for_symbol;
+pub use variables::adopt_managed_variables;
+
+use crate::guard::own;
+use crate::hook::Hooked;
+use crate::tracker::SUCCESS;
+
+/// A call of either interface. What it changes about accessibility is told by its methods, each
+/// of which forwards it and gives its status.
+struct Call<Forward> {
+    name: &'static str,
+    forward: Forward,
+}
+
+impl<Forward: FnOnce() -> i32> Call<Forward> {
+    fn of<Real>(hooked: Hooked<Real, Forward>) -> Self {
+        Self {
+            name: hooked.name,
+            forward: hooked.forward,
+        }
+    }
+
+    /// Forwards the call, and does our own work if it succeeded.
+    fn then(self, work: impl FnOnce()) -> i32 {
+        let status = (self.forward)();
+        if status == SUCCESS {
+            own(work);
+        }
+        status
+    }
+}

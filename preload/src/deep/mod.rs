@@ -3,11 +3,18 @@
 //! The trace may hold none of the program's data, so the comparisons are made here, and only
 //! their results are written. Device memory is reached only through the runtime.
 
-#[allow(unsafe_code)]
+mod claims;
+mod compare;
+mod copies;
+mod fill;
 pub mod heap;
 mod mirror;
 mod pointers;
+mod shadows;
 mod watch;
 
-pub use mirror::{MIRROR, associated, escaped, forked, global_registered, module_unloading};
-pub use watch::Watch;
+pub use mirror::{
+    MIRROR, associated, escaped, forked, global_registered, last_module_unloading, module_unloaded,
+    required,
+};
+pub use watch::{Construct, Watch};

@@ -2,24 +2,27 @@
 
 use super::heap;
 use super::mirror::Mirror;
-use crate::arch::Caller;
+use super::watch::Construct;
 use crate::openmp::Device;
-use crate::{query, sys, trace};
-use omplens_core::map::{Flags, Map};
-use omplens_core::shadow::Mark;
+use crate::{linker, query, sys, trace};
+use omplens_core::POINTER_SIZE;
+use omplens_core::map::{Entry, Flags, Map};
+use omplens_core::model::Mapping;
+use omplens_core::shadow::{Mark, Word};
 use omplens_core::span::Span;
-use omplens_core::table::Slot;
 use omplens_core::trace::Pointer;
 
 /// Of each mapping, this many bytes are searched for pointers.
 const SEARCHED: u64 = 4096;
 const MOST_MAPPINGS: usize = 64;
 const MOST_POINTERS: usize = 32;
-/// Where Linux loads nothing, and where user space ends.
+/// From where Linux starts to load programs, to where user space ends.
 const ADDRESSES: Span = Span {
     begin: 4 << 20,
     end: 1 << 48,
 };
+/// A stack object's size is unknown, and its neighbours change for other reasons.
+const WATCHED_ON_STACK: u64 = 4;
 
 /// A pointer, with the host bytes behind it before the kernel.
 pub struct Suspect {
@@ -29,150 +32,180 @@ pub struct Suspect {
 }
 
 impl Suspect {
-    pub fn check_for_writes(self) {
+    fn new(pointer: Pointer) -> Option<Self> {
+        let on_stack = sys::live_stack().intersection(Span::sized(pointer.value, WATCHED_ON_STACK));
+        let object = heap::block_at(pointer.value).unwrap_or(on_stack);
+        let target = object.intersection(Span::sized(pointer.value, SEARCHED));
+        Some(Self {
+            pointer,
+            target,
+            before: sys::read_memory(target)?,
+        })
+    }
+
+    pub fn check_for_writes(mut self) {
         if sys::read_memory(self.target).is_some_and(|after| after != self.before) {
-            trace::with(|recorder| {
-                recorder.write(Pointer {
-                    written: true,
-                    ..self.pointer
-                })
-            });
+            self.pointer.written = true;
+            trace::write(self.pointer);
         }
     }
 }
 
 /// Writes each one to the trace, since the kernel may not return.
-pub fn find(
-    mirror: &mut Mirror,
-    caller: Caller,
-    device: i64,
-    target: Device,
-    maps: &[Map],
-) -> Vec<Suspect> {
-    if !matches!(target, Device::Gpu(gpu) if !gpu.pageable) || mirror.table.shares_memory {
+pub fn find(mirror: &Mirror, construct: &Construct, maps: &[Map]) -> Vec<Suspect> {
+    let is_discrete = matches!(construct.target, Device::Gpu(gpu) if !gpu.pageable);
+    if !is_discrete || mirror.model.shares_memory() {
         return Vec::new();
     }
-    let mut found = Vec::new();
-    let mut reached: Vec<(Slot, Span)> = Vec::new();
-    for entry in maps
-        .iter()
-        .map(|map| &map.entry)
-        .filter(|entry| entry.is_mapped() || entry.is_lambda_capture())
-    {
-        let is_pointer = entry.is_lambda_capture()
-            || (entry.size == 0 && entry.has(Flags::IMPLICIT) && entry.has(Flags::TARGET_PARAM));
-        let inside = mirror
-            .table
-            .overlapping(device, entry.span())
-            .last()
-            .or_else(|| mirror.table.find(device, entry.begin));
-        match inside {
-            Some(slot)
-                if reached
-                    .iter()
-                    .any(|(known, span)| *known == slot && span.contains(entry.begin)) => {}
-            Some(slot) if reached.len() < MOST_MAPPINGS => reached.push((
-                slot,
-                if entry.size > 0 {
-                    entry.span()
-                } else {
-                    mirror.table[slot].span
-                },
-            )),
-            // One past the end of a mapping is a bound, not something to follow.
-            None if is_pointer
-                && entry.begin != 0
-                && mirror.table.find(device, entry.begin - 1).is_none() =>
-            {
-                found.push(pointer(None, entry.begin, false));
-            }
-            _ => {}
-        }
-    }
-    // The runtime redirects a lambda's captures only after this point.
-    let is_capture = |address| {
-        maps.iter()
-            .any(|map| map.entry.is_lambda_capture() && map.entry.base() == address)
+    let mut search = Search {
+        mirror,
+        construct,
+        maps,
+        reached: Vec::new(),
+        found: Vec::new(),
     };
-    let mut next = 0;
-    while let Some(&(slot, span)) = reached.get(next).filter(|_| found.len() < MOST_POINTERS) {
-        next += 1;
-        let searched = Span::sized(span.begin, span.len().min(SEARCHED));
-        let words: Vec<_> = mirror
-            .shadow(slot)
-            .words(searched)
-            .filter(|(.., value)| ADDRESSES.contains(*value))
-            .collect();
-        for (address, mark, value) in words {
-            let word = Span::sized(address, 8);
-            let is_on_device = |mirror: &Mirror| {
-                mirror
-                    .read_device(slot, word)
-                    .is_some_and(|bytes| bytes == value.to_le_bytes())
-            };
-            if mark == Mark::Attached {
-                let now = sys::read_memory(word)
-                    .and_then(|bytes| Some(u64::from_le_bytes(*bytes.first_chunk()?)));
-                found.extend(
-                    now.filter(|now| *now != value && is_host_address(*now, mirror))
-                        .map(|now| pointer(Some(address), now, true)),
-                );
-                let pointee = mirror.table.find(device, value).filter(|slot| {
-                    reached.len() < MOST_MAPPINGS && reached.iter().all(|it| it.0 != *slot)
-                });
-                reached.extend(pointee.map(|slot| (slot, mirror.table[slot].span)));
-            } else if is_host_address(value, mirror) && !is_capture(address) {
-                // A GPU's copies may still be queued, so there the shadow has to do.
-                let is_certain = if target.is_host_plugin() {
-                    is_on_device(mirror)
-                } else {
-                    mark == Mark::Copied
-                };
-                found.extend(is_certain.then(|| pointer(Some(address), value, false)));
-            }
+    search.run();
+
+    let mut suspects = Vec::new();
+    for pointer in search.found.into_iter().take(MOST_POINTERS) {
+        if pointer.moved {
+            trace::write(pointer);
+            continue;
+        }
+        let answer = query::ask(construct.caller, pointer.value, 1, construct.device);
+        if !answer.reason.is_accessible() {
+            trace::write(pointer.clone());
+            suspects.extend(Suspect::new(pointer));
         }
     }
-    found.truncate(MOST_POINTERS);
-    found.retain(|it| {
-        it.moved
-            || !query::ask(caller, it.value, 1, device as i32)
-                .0
-                .is_accessible()
-    });
-    for pointer in &found {
-        trace::with(|recorder| recorder.write(pointer.clone()));
-    }
-    found
-        .into_iter()
-        .filter(|pointer| !pointer.moved)
-        .filter_map(suspect)
-        .collect()
+    suspects
 }
 
-fn pointer(held_at: Option<u64>, value: u64, moved: bool) -> Pointer {
+/// Part of a mapping that the kernel can get at.
+#[derive(Clone, Copy)]
+struct Reached {
+    mapping: Mapping,
+    span: Span,
+}
+
+struct Search<'a> {
+    mirror: &'a Mirror,
+    construct: &'a Construct,
+    maps: &'a [Map],
+    reached: Vec<Reached>,
+    found: Vec<Pointer>,
+}
+
+impl Search<'_> {
+    fn run(&mut self) {
+        for Map { entry, .. } in self.maps {
+            if entry.is_mapped() || entry.is_lambda_capture() {
+                self.start_from(entry);
+            }
+        }
+        // Attached pointers add to the list meanwhile.
+        let mut next = 0;
+        while next < self.reached.len() && self.found.len() < MOST_POINTERS {
+            self.look_inside(self.reached[next]);
+            next += 1;
+        }
+    }
+
+    fn mapping_at(&self, address: u64) -> Option<Mapping> {
+        let device = self.construct.device.into();
+        self.mirror.model.find(device, address).copied()
+    }
+
+    fn start_from(&mut self, entry: &Entry) {
+        let device = self.construct.device.into();
+        let overlapped = self.mirror.model.reached_by(device, entry.span()).copied();
+        if let Some(mapping) = overlapped.or_else(|| self.mapping_at(entry.begin)) {
+            let is_known = |known: &Reached| {
+                known.mapping.id == mapping.id && known.span.contains(entry.begin)
+            };
+            if !self.reached.iter().any(is_known) {
+                self.reach(mapping, mapping.reach_of(entry.span()));
+            }
+            return;
+        }
+        let is_argument =
+            entry.size == 0 && entry.has(Flags::IMPLICIT) && entry.has(Flags::TARGET_PARAM);
+        let is_pointer = (is_argument || entry.is_lambda_capture()) && entry.begin != 0;
+        // One past the end of a mapping is a bound, not something to follow.
+        if is_pointer && self.mapping_at(entry.begin - 1).is_none() {
+            self.found.push(pointer(None, entry.begin));
+        }
+    }
+
+    fn reach(&mut self, mapping: Mapping, span: Span) {
+        if self.reached.len() < MOST_MAPPINGS {
+            self.reached.push(Reached { mapping, span });
+        }
+    }
+
+    fn look_inside(&mut self, reached: Reached) {
+        let Some(shadow) = self.mirror.shadows.get(reached.mapping.id) else {
+            return;
+        };
+        for word in shadow.words(reached.span.first(SEARCHED)) {
+            if !ADDRESSES.contains(word.value) {
+                continue;
+            }
+            if word.mark == Mark::Attached {
+                self.follow_attached(word);
+            } else if is_host_address(word.value) && self.is_on_device(&reached.mapping, word) {
+                self.found.push(pointer(Some(word.address), word.value));
+            }
+        }
+    }
+
+    fn follow_attached(&mut self, word: Word) {
+        if let Some(now) = sys::read_word(word.address)
+            && now != word.value
+            && is_host_address(now)
+        {
+            self.found.push(Pointer {
+                moved: true,
+                ..pointer(Some(word.address), now)
+            });
+        }
+        if let Some(pointee) = self.mapping_at(word.value)
+            && self.reached.iter().all(|it| it.mapping.id != pointee.id)
+        {
+            self.reach(pointee, pointee.span);
+        }
+    }
+
+    /// Whether the kernel will see the host's value of a word.
+    fn is_on_device(&self, mapping: &Mapping, word: Word) -> bool {
+        // The runtime redirects a lambda's captures only after this point.
+        let captures_it =
+            |map: &Map| map.entry.is_lambda_capture() && map.entry.base() == word.address;
+        if self.maps.iter().any(captures_it) {
+            return false;
+        }
+        // A GPU's copies may still be queued, so there the shadow has to do.
+        if !self.construct.target.is_host_plugin() {
+            return word.mark == Mark::Copied;
+        }
+        let span = Span::sized(word.address, POINTER_SIZE);
+        let bytes = self.mirror.read_device(mapping, span);
+        bytes.is_some_and(|bytes| bytes == word.value.to_le_bytes())
+    }
+}
+
+fn pointer(held_at: Option<u64>, value: u64) -> Pointer {
     Pointer {
         thread: trace::thread(),
         held_at,
         value,
-        moved,
+        moved: false,
         written: false,
     }
 }
 
-fn is_host_address(value: u64, mirror: &mut Mirror) -> bool {
+fn is_host_address(value: u64) -> bool {
     heap::block_at(value).is_some()
         || sys::live_stack().contains(value)
-        || mirror.is_in_a_module(value)
-}
-
-fn suspect(pointer: Pointer) -> Option<Suspect> {
-    // A stack object's size is unknown, and its neighbours change for other reasons.
-    let object = heap::block_at(pointer.value)
-        .unwrap_or(sys::live_stack().intersection(Span::sized(pointer.value, 4)));
-    let target = object.intersection(Span::sized(pointer.value, SEARCHED));
-    Some(Suspect {
-        pointer,
-        target,
-        before: sys::read_memory(target)?,
-    })
+        || linker::is_in_an_object(value)
 }

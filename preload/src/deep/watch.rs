@@ -1,445 +1,281 @@
-//! Gathers evidence around one construct.
+//! Takes one construct through the model, and gathers evidence at each of its moments.
 
-use super::mirror::{self, Claim, Mirror};
-use super::{heap, pointers};
+use super::claims::Ticket;
+use super::copies::Copies;
+use super::mirror::{self, Mirror};
+use super::pointers::{self, Suspect};
+use super::{compare, fill, heap};
 use crate::arch::Caller;
-use crate::openmp::{self, Device, Runtime};
-use crate::{sys, trace};
+use crate::openmp::{Device, Runtime};
+use crate::{lock, memory, trace};
 use omplens_core::map::{self, Entry, Flags, Map};
-use omplens_core::shadow::{Found, Mark};
+use omplens_core::model::{Action, Effect, MappingId, Outcome};
 use omplens_core::span::Span;
-use omplens_core::table::{Action, Effect, Outcome, Slot};
-use omplens_core::trace::{Construct, DifferenceKind, Hashes};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use omplens_core::trace::{Construct as Kind, Entered};
 
-/// A copy is read for its hash in pieces of this size.
-const PIECE: u64 = 1 << 20;
+#[derive(Clone, Copy)]
+pub struct Construct {
+    pub runtime: &'static Runtime,
+    pub device: i32,
+    pub target: Device,
+    pub kind: Kind,
+    pub nowait: bool,
+    pub caller: Caller,
+}
 
 pub struct Watch {
-    runtime: &'static Runtime,
-    device: i64,
-    target: Device,
-    kind: Construct,
-    nowait: bool,
-    caller: Caller,
-    ticket: u64,
-    /// The entries that the runtime did not have before this construct.
+    construct: Construct,
+    ticket: Ticket,
+    /// If not, the runtime may do anything, so nothing is compared and nothing is filled.
+    is_understood: bool,
+    /// The first bytes of the entries that the runtime did not have before this construct.
     fresh: Vec<u64>,
-    /// The entries that name `declare target` variables, which are compared once they are mapped.
-    globals: Vec<(Entry, Slot, Span)>,
-    /// The device bytes of the mappings that may end here.
-    snapshots: Vec<(Slot, Vec<u8>)>,
-    suspects: Vec<pointers::Suspect>,
-    hashes: Hashes,
-    entered: bool,
+    /// The entries that name `declare target` variables. Some runtimes load those only inside a
+    /// device's first construct, so they are compared late.
+    globals: Vec<Entry>,
+    /// The device bytes of the mappings that are about to end.
+    snapshots: lock::Map<MappingId, Vec<u8>>,
+    suspects: Vec<Suspect>,
+    copies: Copies,
+    /// The model has played its beginning.
+    has_begun: bool,
 }
 
 impl Watch {
-    pub fn begin(
-        runtime: &'static Runtime,
-        device: i32,
-        target: Device,
-        kind: Construct,
-        nowait: bool,
-        caller: Caller,
-    ) -> Option<Self> {
+    /// `None` outside deep mode, and for a construct that stays on the host.
+    pub fn begin(construct: Construct) -> Option<Self> {
         heap::follow();
-        let ticket = mirror::with(runtime, |mirror| {
-            mirror.table.shares_memory = openmp::shares_memory();
-            mirror.tickets += 1;
-            target
-                .offloads()
-                .then(|| mirror.use_device(device.into()))
-                .map(|()| mirror.tickets)
-        })??;
-        let (fresh, globals, snapshots, suspects) = Default::default();
-        let hashes = Hashes {
-            thread: trace::thread(),
-            ..Hashes::default()
-        };
+        if !construct.target.offloads() {
+            return None;
+        }
+        let ticket = mirror::with(construct.runtime, |mirror| {
+            mirror.use_device(construct.device.into());
+            mirror.claims.issue_ticket()
+        })?;
         Some(Self {
-            runtime,
-            device: device.into(),
-            target,
-            kind,
-            nowait,
-            caller,
+            construct,
             ticket,
-            fresh,
-            globals,
-            snapshots,
-            suspects,
-            hashes,
-            entered: false,
+            is_understood: true,
+            fresh: Vec::new(),
+            globals: Vec::new(),
+            snapshots: lock::Map::default(),
+            suspects: Vec::new(),
+            copies: Copies::new(construct.kind),
+            has_begun: false,
         })
     }
 
-    /// Looks at a list, or at a mapper's components, before the runtime acts on it.
-    pub fn announce(&mut self, list: &[Entry]) {
-        mirror::with(self.runtime, |mirror| {
-            let entries = || {
-                list.iter().enumerate().filter(|(_, entry)| {
-                    entry.is_mapped() && !entry.mapper && entry.dimensions.is_empty()
-                })
-            };
-            self.claim(mirror, entries().map(|(_, entry)| entry));
-            if mirror.contested.contains(&self.ticket) {
+    /// Looks at a list, or at a mapper's components, before the runtime acts on it. `maps` is all
+    /// that is known of the construct so far.
+    pub fn announce(&mut self, list: &[Entry], foreign: Flags, maps: &[Map]) {
+        self.is_understood &= foreign == Flags::NONE;
+        mirror::with(self.construct.runtime, |mirror| {
+            self.claim(mirror, list);
+            if !self.yields_evidence(mirror) {
                 return;
             }
-            match self.kind {
-                Construct::Launch | Construct::Enter => {
-                    for (index, entry) in entries() {
-                        match self.reach(mirror, entry) {
-                            // Some runtimes load a device's globals only inside its first construct.
-                            Some((slot, span)) if mirror.table[slot].permanent => {
-                                self.globals.push((entry.clone(), slot, span))
-                            }
-                            Some((slot, span)) if !map::is_combined(list, index) => {
-                                _ = self.compare_on_entry(mirror, entry, slot, span)
-                            }
-                            None if self.is_fresh(entry) => self.fresh.push(entry.begin),
-                            _ => {}
-                        }
-                    }
-                }
-                Construct::Exit => self.snapshot_endings(mirror, entries().map(|(_, entry)| entry)),
-                Construct::Update => {}
+            match self.construct.kind {
+                Kind::Launch | Kind::Enter => self.before_entry(mirror, list),
+                Kind::Exit => self.snapshot_endings(mirror, maps),
+                Kind::Update => {}
             }
         });
     }
 
     /// Everything is mapped, and the kernel has not started.
     pub fn before_kernel(&mut self, maps: &[Map]) {
-        mirror::with(self.runtime, |mirror| {
-            self.enter(mirror, maps);
-            if !mirror.contested.contains(&self.ticket) {
-                let is_alone = !self.nowait
-                    && mirror
-                        .claims
-                        .iter()
-                        .all(|claim| claim.ticket == self.ticket);
-                self.suspects = pointers::find(mirror, self.caller, self.device, self.target, maps);
-                self.suspects
-                    .retain(|_| is_alone && self.target.is_host_plugin());
+        mirror::with(self.construct.runtime, |mirror| {
+            self.play_beginning(mirror, maps);
+            let thread = trace::thread();
+            trace::write(Entered { thread });
+            if !self.yields_evidence(mirror) {
+                return;
+            }
+            let suspects = pointers::find(mirror, &self.construct, maps);
+            let is_alone = !self.construct.nowait && mirror.claims.is_alone(self.ticket);
+            if is_alone && self.construct.target.is_host_plugin() {
+                self.suspects = suspects;
             }
         });
     }
 
     /// Only on the host plugin has the kernel really finished by now.
     pub fn after_kernel(&mut self, maps: &[Map]) {
-        self.suspects
-            .drain(..)
-            .for_each(pointers::Suspect::check_for_writes);
-        mirror::with(self.runtime, |mirror| {
-            if self.target.is_host_plugin() && !mirror.contested.contains(&self.ticket) {
-                self.snapshot_endings(
-                    mirror,
-                    maps.iter()
-                        .map(|map| &map.entry)
-                        .filter(|entry| entry.is_mapped()),
-                );
+        for suspect in self.suspects.drain(..) {
+            suspect.check_for_writes();
+        }
+        mirror::with(self.construct.runtime, |mirror| {
+            if self.construct.target.is_host_plugin() && self.yields_evidence(mirror) {
+                self.snapshot_endings(mirror, maps);
             }
         });
     }
 
-    pub fn finish(mut self, maps: &[Map]) {
-        mirror::with(self.runtime, |mirror| {
-            let mut outcome = Outcome::default();
-            match self.kind {
-                Construct::Enter => self.enter(mirror, maps),
-                Construct::Launch if !self.entered => {}
-                Construct::Launch | Construct::Exit => {
-                    mirror.table.exit(self.device, maps, &mut outcome)
-                }
-                Construct::Update => mirror.table.update(self.device, maps, &mut outcome),
+    /// `write_done` is called before any other construct can change the model, so that the trace
+    /// has the constructs in the model's order.
+    pub fn finish(mut self, maps: &[Map], write_done: impl FnOnce()) {
+        mirror::with(self.construct.runtime, |mirror| {
+            if !self.has_begun {
+                self.play_beginning(mirror, maps);
             }
-            outcome
-                .effects
-                .iter()
-                .for_each(|effect| self.follow(mirror, effect, maps));
-            mirror.claims.retain(|claim| claim.ticket != self.ticket);
-            mirror.contested.remove(&self.ticket);
+            let mut outcome = Outcome::default();
+            let kind = self.construct.kind;
+            mirror.model.end(kind, self.device(), maps, &mut outcome);
+            self.follow(mirror, maps, &outcome);
+            mirror.claims.release(self.ticket);
+            self.copies.write_hashes();
+            write_done();
         });
-        if !self.hashes.to.is_empty() || !self.hashes.from.is_empty() {
-            trace::with(|recorder| recorder.write(self.hashes));
+    }
+
+    fn device(&self) -> i64 {
+        self.construct.device.into()
+    }
+
+    fn yields_evidence(&self, mirror: &Mirror) -> bool {
+        self.is_understood && !mirror.claims.is_contested(self.ticket)
+    }
+
+    fn claim(&self, mirror: &mut Mirror, list: &[Entry]) {
+        let mut spans = Vec::new();
+        for entry in list.iter().filter(|entry| names_a_range(entry)) {
+            heap::announce(entry.span());
+            let pointee = match entry.size {
+                0 => mirror.model.find(self.device(), entry.begin),
+                _ => None,
+            };
+            spans.push(match pointee {
+                Some(mapping) => mapping.span,
+                None => Span::sized(entry.begin, entry.span().len().max(1)),
+            });
+        }
+        mirror.claims.claim(self.ticket, self.device(), &spans);
+    }
+
+    fn before_entry(&mut self, mirror: &Mirror, list: &[Entry]) {
+        for (index, entry) in list.iter().enumerate() {
+            if !names_a_range(entry) {
+                continue;
+            }
+            match mirror.model.reached_by(self.device(), entry.span()) {
+                Some(mapping) if mapping.is_permanent() => self.globals.push(entry.clone()),
+                Some(_) if map::is_combined(list, index) => {}
+                Some(mapping) => compare::on_entry(mirror, entry, mapping),
+                None if self.is_fresh(entry) => self.fresh.push(entry.begin),
+                None => {}
+            }
         }
     }
 
     /// Before bytes may be filled, the runtime must confirm that they were not mapped. Asking is
     /// slow, and needless for an entry whose bytes are all copied.
     fn is_fresh(&self, entry: &Entry) -> bool {
-        entry.has(Flags::TO)
-            || self
-                .runtime
-                .device_address(self.device as i32, entry.begin)
-                .is_none()
+        let Construct {
+            runtime, device, ..
+        } = self.construct;
+        entry.has(Flags::TO) || runtime.device_address(device, entry.begin).is_none()
     }
 
-    /// The mapping that an entry finds, and the part of it that the entry stands for.
-    fn reach(&self, mirror: &Mirror, entry: &Entry) -> Option<(Slot, Span)> {
-        match entry.span() {
-            span if span.is_empty() => mirror
-                .table
-                .find(self.device, span.begin)
-                .map(|slot| (slot, mirror.table[slot].span)),
-            span => mirror
-                .table
-                .overlapping(self.device, span)
-                .last()
-                .map(|slot| (slot, mirror.table[slot].span.intersection(span))),
-        }
-    }
-
-    fn claim<'a>(&self, mirror: &mut Mirror, entries: impl Iterator<Item = &'a Entry>) {
-        let is_rival = |claim: &&Claim| claim.ticket != self.ticket && claim.device == self.device;
-        let rivals: Vec<(u64, Span)> = mirror
-            .claims
-            .iter()
-            .filter(is_rival)
-            .map(|claim| (claim.ticket, claim.span))
+    /// Reads the mappings that are about to end without all of their bytes being copied back.
+    fn snapshot_endings(&mut self, mirror: &Mirror, maps: &[Map]) {
+        let foreseen = mirror.model.foresee_exit(self.device(), maps);
+        let mut coming_back: Vec<MappingId> = foreseen
+            .with(Action::CopiedOut)
+            .filter(|copy| copy.span.covers(copy.mapping.span))
+            .map(|copy| copy.mapping.id)
             .collect();
-        for entry in entries {
-            heap::announce(entry.span());
-            let span = match self.reach(mirror, entry) {
-                Some((_, whole)) if entry.size == 0 => whole,
-                _ => Span::sized(entry.begin, entry.span().len().max(1)),
-            };
-            for (rival, _) in rivals.iter().filter(|(_, claimed)| claimed.overlaps(span)) {
-                mirror.contested.extend([*rival, self.ticket]);
-            }
-            mirror.claims.push(Claim {
-                ticket: self.ticket,
-                device: self.device,
-                span,
-            });
-        }
-    }
-
-    fn compare_on_entry(
-        &self,
-        mirror: &mut Mirror,
-        entry: &Entry,
-        slot: Slot,
-        span: Span,
-    ) -> Option<()> {
-        let span = mirror.shadow(slot).span().intersection(span);
-        let host = sys::read_memory(span).filter(|host| !host.is_empty())?;
-        let shadow = mirror.shadow(slot);
-        let is_input =
-            entry.has(Flags::TO) && !entry.has(Flags::FROM) && !entry.has(Flags::IMPLICIT);
-        let may_be_unwritten = is_input && shadow.has(span, Mark::Filled);
-        if !may_be_unwritten
-            && (!shadow.has(span, Mark::Copied) || shadow.matches(span.begin, &host))
-        {
-            return None;
-        }
-        let device = mirror.read_device(slot, span)?;
-        let shadow = mirror.shadow(slot);
-        self.report(
-            DifferenceKind::HostNewer,
-            span,
-            shadow.newer(span.begin, &host, &device, |mark| mark == Mark::Copied),
-        );
-        may_be_unwritten.then(|| {
-            self.report(
-                DifferenceKind::Unwritten,
-                span,
-                shadow.unwritten(span.begin, &device),
-            )
-        })
-    }
-
-    /// Reads the mappings that may be about to end without all of their bytes being copied back.
-    fn snapshot_endings<'a>(
-        &mut self,
-        mirror: &mut Mirror,
-        entries: impl Iterator<Item = &'a Entry>,
-    ) {
-        let mut touched: Vec<(Slot, &Entry)> = entries
-            .filter_map(|entry| Some((self.reach(mirror, entry)?.0, entry)))
-            .collect();
-        touched.sort_by_key(|(slot, _)| *slot);
-        for group in touched.chunk_by(|a, b| a.0 == b.0) {
-            let (slot, mapping) = (group[0].0, &mirror.table[group[0].0]);
-            let releases = group
-                .iter()
-                .filter(|(_, entry)| !entry.is_inline_member())
-                .count() as u64;
-            let may_end = mapping.count() <= releases
-                || group.iter().any(|(_, entry)| entry.has(Flags::DELETE));
-            let comes_back = matches!(group, [(_, entry)] if entry.has(Flags::FROM) && entry.span().covers(mapping.span));
-            if may_end && !comes_back && !mapping.permanent {
-                self.snapshots
-                    .extend(mirror.snapshot(slot).map(|bytes| (slot, bytes)));
+        coming_back.sort_unstable();
+        for Effect { mapping, .. } in foreseen.with(Action::Removed) {
+            let is_needless = coming_back.binary_search(&mapping.id).is_ok()
+                || self.snapshots.contains_key(&mapping.id);
+            if !is_needless && let Some(bytes) = mirror.snapshot(mapping) {
+                self.snapshots.insert(mapping.id, bytes);
             }
         }
     }
 
-    fn enter(&mut self, mirror: &mut Mirror, maps: &[Map]) {
+    fn play_beginning(&mut self, mirror: &mut Mirror, maps: &[Map]) {
+        let mut pieces: u64 = 0;
+        for map in maps {
+            pieces += map.entry.piece_count().min(Entry::MOST_PIECES);
+        }
+        memory::require_for_entries(pieces as usize);
+        // An entry that attaches a pointer can make two mappings.
+        memory::require_reserved(mirror.model.try_reserve(2 * maps.len()));
+
         let mut outcome = Outcome::default();
-        mirror.table.enter(self.device, maps, &mut outcome);
-        self.entered = true;
-        for (entry, slot, span) in self
-            .globals
-            .iter()
-            .filter(|_| !mirror.contested.contains(&self.ticket))
-            .collect::<Vec<_>>()
-        {
-            self.compare_on_entry(mirror, entry, *slot, *span);
+        let kind = self.construct.kind;
+        mirror.model.begin(kind, self.device(), maps, &mut outcome);
+        self.has_begun = true;
+        if self.yields_evidence(mirror) {
+            for entry in &self.globals {
+                if let Some(global) = mirror.model.reached_by(self.device(), entry.span()) {
+                    compare::on_entry(mirror, entry, global);
+                }
+            }
         }
         self.fresh.sort_unstable();
-        outcome
-            .effects
-            .iter()
-            .for_each(|effect| self.follow(mirror, effect, maps));
-        // A fill must never undo the runtime's work, even if our model of that is wrong.
-        for Map { entry, .. } in maps
-            .iter()
-            .filter(|_| outcome.with(Action::Created).next().is_some())
-        {
-            let pointer = Span::sized(
-                entry.base(),
-                if entry.has(Flags::ATTACH) {
-                    entry.span().len()
-                } else {
-                    8
-                },
-            );
-            let copied = entry.is_mapped() && entry.has(Flags::TO);
-            for span in [
-                entry.attaches().then_some(pointer),
-                copied.then(|| entry.span()),
-            ]
-            .into_iter()
-            .flatten()
-            {
-                let slot = mirror.table.overlapping(self.device, span).next();
-                slot.into_iter()
-                    .for_each(|slot| mirror.shadow(slot).spare(span));
-            }
-        }
-        for &Effect { slot, .. } in outcome.with(Action::Created) {
-            let span = mirror.shadow(slot).span();
-            // Copies that a GPU still has queued go to other bytes than these.
-            if let Some(block) = mirror
-                .shadow(slot)
-                .has(span, Mark::Unknown)
-                .then(|| mirror.device_address(slot, span))
-                .flatten()
-            {
-                mirror.shadow(slot).fill(|host, bytes| {
-                    self.runtime.write_device(
-                        self.device as i32,
-                        block + (host - span.begin),
-                        bytes,
-                    )
-                });
-            }
-        }
+        self.follow(mirror, maps, &outcome);
+        fill::fresh_memory(mirror, self.device(), maps, &outcome);
     }
 
-    /// Keeps a shadow in step with something that the runtime did.
-    fn follow(&mut self, mirror: &mut Mirror, effect: &Effect, maps: &[Map]) {
-        let (
-            &Effect {
-                action, slot, span, ..
-            },
-            entry,
-        ) = (effect, &maps[effect.map].entry);
+    /// Keeps the shadows in step with what the runtime did.
+    fn follow(&mut self, mirror: &mut Mirror, maps: &[Map], outcome: &Outcome) {
+        if !self.is_understood {
+            self.stop_comparing(mirror, maps, outcome);
+            return;
+        }
         // A GPU's deferred copies have not happened yet.
-        let is_settled = !mirror.contested.contains(&self.ticket)
-            && (!self.nowait || self.target.is_host_plugin());
-        match action {
-            Action::Created if is_settled && self.fresh.binary_search(&entry.begin).is_ok() => {
-                mirror.start_shadow(slot)
-            }
-            Action::CopiedIn | Action::CopiedOut if !is_settled => mirror.shadow(slot).forget(span),
-            // Without a shadow, nothing is filled either.
-            Action::CopiedIn | Action::CopiedOut => self
-                .copied(mirror, slot, span, action)
-                .unwrap_or_else(|| mirror.drop_shadow(slot)),
-            Action::Attached => mirror
-                .shadow(slot)
-                .attached(span.begin, entry.object_base()),
-            Action::Removed => {
-                if let Some(position) = self
-                    .snapshots
-                    .iter()
-                    .position(|(taken, _)| *taken == slot)
-                    .filter(|_| is_settled)
-                {
-                    mirror.report_loss(
-                        trace::thread(),
-                        slot,
-                        &self.snapshots.swap_remove(position).1,
-                    );
-                }
-                mirror.drop_shadow(slot);
-            }
-            _ => {}
-        }
-    }
-
-    fn copied(
-        &mut self,
-        mirror: &mut Mirror,
-        slot: Slot,
-        span: Span,
-        action: Action,
-    ) -> Option<()> {
-        const MOST_HASHES: usize = 4096;
-        let (shadow, mut hash) = (mirror.shadow(slot), 0);
-        let shadowed = shadow.span().intersection(span);
-        let host = sys::read_memory(shadowed)?;
-        if !shadowed.is_empty() {
-            if action == Action::CopiedOut && shadow.has(shadowed, Mark::Filled) {
-                self.report(
-                    DifferenceKind::UnwrittenCopied,
-                    span,
-                    shadow.unwritten(shadowed.begin, &host),
-                );
-                for (kind, width) in [
-                    (DifferenceKind::Derived32Copied, 4),
-                    (DifferenceKind::Derived64Copied, 8),
-                ] {
-                    if shadow.is_derived(shadowed.begin, &host, width) {
-                        self.report(
-                            kind,
-                            span,
-                            Found {
-                                bytes: shadowed.len(),
-                                runs: vec![shadowed],
-                            },
-                        );
+        let has_happened = !self.construct.nowait || self.construct.target.is_host_plugin();
+        let is_settled = has_happened && self.yields_evidence(mirror);
+        for effect in &outcome.effects {
+            let entry = &maps[effect.map].entry;
+            let mapping = &effect.mapping;
+            match effect.action {
+                Action::Created => {
+                    if is_settled && self.fresh.binary_search(&entry.begin).is_ok() {
+                        mirror.shadows.start(mapping);
                     }
                 }
+                Action::CopiedIn | Action::CopiedOut => {
+                    if is_settled {
+                        self.copies.follow(mirror, effect);
+                    } else if let Some(shadow) = mirror.shadows.get_mut(mapping.id) {
+                        shadow.forget(effect.span);
+                    }
+                }
+                Action::Attached => {
+                    if let Some(shadow) = mirror.shadows.get_mut(mapping.id) {
+                        shadow.attached(effect.span.begin, entry.object_base());
+                    }
+                }
+                Action::Removed => {
+                    if is_settled && let Some(device) = self.snapshots.remove(&mapping.id) {
+                        compare::at_end(mirror, trace::thread(), mapping, &device);
+                    }
+                    mirror.shadows.end(mapping.id);
+                }
+                Action::Found | Action::Released | Action::Overlapped => {}
             }
-            shadow.copied(
-                shadowed.begin,
-                &host,
-                action == Action::CopiedOut || self.kind == Construct::Update,
-            );
         }
-        for begin in (span.begin..span.end).step_by(PIECE as usize) {
-            let piece = Span::sized(begin, PIECE).intersection(span);
-            hash = match shadowed.covers(piece) {
-                true => xxh3_64_with_seed(
-                    &host[(begin - shadowed.begin) as usize..][..piece.len() as usize],
-                    hash,
-                ),
-                false => xxh3_64_with_seed(&sys::read_memory(piece)?, hash),
-            };
-        }
-        let hashes = if action == Action::CopiedIn {
-            &mut self.hashes.to
-        } else {
-            &mut self.hashes.from
-        };
-        hashes.extend((hashes.len() < MOST_HASHES).then_some([span.begin, span.len(), hash >> 12]));
-        Some(())
     }
 
-    fn report(&self, kind: DifferenceKind, span: Span, found: Found) {
-        mirror::report(trace::thread(), self.device, kind, span, found);
+    /// Drops the shadow of everything that the list could have changed.
+    fn stop_comparing(&self, mirror: &mut Mirror, maps: &[Map], outcome: &Outcome) {
+        for effect in &outcome.effects {
+            mirror.shadows.end(effect.mapping.id);
+        }
+        for Map { entry, .. } in maps {
+            for span in [entry.span(), entry.pointer_span()] {
+                for mapping in mirror.model.overlapping(self.device(), span) {
+                    mirror.shadows.end(mapping.id);
+                }
+            }
+        }
     }
+}
+
+/// Whether the runtime maps the entry's own span.
+fn names_a_range(entry: &Entry) -> bool {
+    entry.is_mapped() && !entry.mapper && entry.dimensions.is_empty()
 }

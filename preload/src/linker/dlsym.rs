@@ -1,13 +1,13 @@
 //! The `dlsym` hook: the door through which static cudart and libomptarget reach the CUDA driver.
 
-use super::elf;
-use crate::cuda;
+use super::{LINKER, objects, probes, search};
 use crate::guard::own;
-use crate::hook::{self, Passed};
-use std::ffi::{c_char, c_void};
+use crate::passed::Text;
+use crate::{cuda, deep, hook};
+use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-type Dlsym = extern "C" fn(*mut c_void, Passed<c_char>) -> u64;
+type Dlsym = extern "C" fn(*mut c_void, Text) -> u64;
 
 /// glibc resolves `RTLD_NEXT` and `RTLD_DEFAULT` from the return address, so this must jump, not call.
 #[unsafe(naked)]
@@ -16,71 +16,75 @@ extern "C" fn dlsym() {
     jump_by_router!(route)
 }
 
-/// It can run before anything is set up, so for most names it takes no lock and calls no library.
-extern "C" fn route(handle: *mut c_void, name: Passed<c_char>) -> Dlsym {
-    match hooked_name(name) {
-        None => real(),
-        Some(name) if is_ours_alone(name) => failing_lookup,
-        Some(_) if handle == libc::RTLD_NEXT => real(),
-        Some(_) => wrapping_lookup,
+/// Sanitizers and allocators come here before anything is set up. They give no library's handle
+/// and ask for none of our names, and then this takes no lock and calls no library.
+extern "C" fn route(handle: *mut c_void, name: Text) -> Dlsym {
+    if name.is(b"realloc") || name.is(b"free") {
+        deep::heap::function_looked_up();
+    }
+    if handle != libc::RTLD_NEXT && handle != libc::RTLD_DEFAULT {
+        // This is how a program enters a library that it has just opened.
+        own(probes::clear_in_newcomers);
+    }
+    let Some(name) = hooked_name(&name) else {
+        return real();
+    };
+    if !is_defined_elsewhere(name) {
+        failing_lookup
+    } else if handle == libc::RTLD_NEXT {
+        real()
+    } else {
+        wrapping_lookup
     }
 }
 
-fn hooked_name<'a>(name: Passed<c_char>) -> Option<&'a [u8]> {
-    let starts_with = |prefix: &&str| {
-        prefix
-            .bytes()
-            .enumerate()
-            .all(|(at, byte)| name.at(at) == Some(byte as c_char))
-    };
-    let name = ["cu", "__cuda", "omp_", "llvm_omp_", "__tgt_"]
-        .iter()
-        .any(starts_with)
-        .then(|| name.bytes())??;
-    (name != b"omp_target_is_accessible" && our_export(name).is_some()).then_some(name)
+fn hooked_name(name: &Text) -> Option<&[u8]> {
+    let is_prefix = |prefix: &&str| name.starts_with(prefix.as_bytes());
+    if !hook::PREFIXES.iter().any(is_prefix) {
+        return None;
+    }
+    let name = name.bytes()?;
+    (name != hook::STANDALONE && our_export(name).is_some()).then_some(name)
 }
 
-fn is_ours_alone(name: &[u8]) -> bool {
-    let defined = |object: &elf::Object| {
-        object
-            .tables()
-            .symbol(name)
-            .filter(|_| !super::is_ours(object))
-    };
-    own(|| Some(super::find_object(defined).is_none())).unwrap_or(false)
+fn is_defined_elsewhere(name: &[u8]) -> bool {
+    let guarded = own(|| {
+        let _walking = LINKER.lock();
+        search::is_defined_elsewhere(name)
+    });
+    guarded.unwrap_or_else(|| search::is_defined_elsewhere(name))
 }
 
 fn our_export(name: &[u8]) -> Option<u64> {
-    elf::our_tables()?.symbol(name)
+    objects::our_tables()?.symbol(name)
 }
 
 fn real() -> Dlsym {
-    extern "C" fn nothing(_: *mut c_void, _: Passed<c_char>) -> u64 {
+    extern "C" fn nothing(_: *mut c_void, _: Text) -> u64 {
         0
     }
+
     static REAL: AtomicU64 = AtomicU64::new(0);
     if REAL.load(Relaxed) == 0 {
-        REAL.store(
-            elf::next_libc_function(b"dlsym").unwrap_or(nothing as *const () as u64),
-            Relaxed,
-        );
+        let found = objects::next_libc_function(b"dlsym");
+        REAL.store(found.unwrap_or(nothing as *const () as u64), Relaxed);
     }
     // SAFETY: either function has this prototype.
     unsafe { hook::function(REAL.load(Relaxed)) }
 }
 
 /// A probe for a function that only we define must fail as it would without us.
-extern "C" fn failing_lookup(_: *mut c_void, name: Passed<c_char>) -> u64 {
+extern "C" fn failing_lookup(_: *mut c_void, name: Text) -> u64 {
     // Not a tail call: the search must start after this library.
     std::hint::black_box(real()(libc::RTLD_NEXT, name))
 }
 
-extern "C" fn wrapping_lookup(handle: *mut c_void, name: Passed<c_char>) -> u64 {
+extern "C" fn wrapping_lookup(handle: *mut c_void, name: Text) -> u64 {
     let found = real()(handle, name);
-    own(|| {
-        name.bytes()
-            .filter(|name| our_export(name) != Some(found))
-            .and_then(|name| cuda::wrapper_for_symbol(name, found))
-    })
-    .unwrap_or(found)
+    let name = name.bytes().unwrap_or_default();
+    if our_export(name) == Some(found) {
+        return found;
+    }
+    let wrapper = own(|| cuda::wrapper_for_symbol(name, found));
+    wrapper.flatten().unwrap_or(found)
 }

@@ -6,28 +6,54 @@
 #[allow(unsafe_code)]
 mod dlsym;
 #[allow(unsafe_code)]
-pub mod elf;
+mod objects;
+pub mod probes;
+mod search;
+#[allow(unsafe_code)]
+mod tables;
+
+pub use objects::Object;
+pub use tables::{Import, Tables};
 
 use crate::arch::Caller;
-use crate::guard::{Lock, Map, new_map};
-use crate::{lifecycle, sys};
-use elf::Object;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use crate::guard::own;
+use crate::lock::{Lock, Map, new_map};
+use crate::sys;
+use omplens_core::span::Span;
+use std::sync::MutexGuard;
 
-/// Libraries of which one process can hold several versions.
-const VERSIONED: [&str; 2] = ["libomptarget.so", "libcudart.so"];
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// Also held while the loader's lists are walked, since `fork` does not reset the loader's own lock.
 pub static LINKER: Lock<Cache> = Lock::new(Cache {
     generation: 0,
     found: new_map(),
+    spans: Vec::new(),
 });
 static GENERATION: AtomicU64 = AtomicU64::new(0);
 
 pub struct Cache {
     generation: u64,
-    /// By the caller's address and the name's.
-    found: Map<(u64, usize), Option<u64>>,
+    found: Map<Question, Option<u64>>,
+    /// Those of all objects, once they have been needed.
+    spans: Vec<Span>,
+}
+
+fn current_cache() -> MutexGuard<'static, Cache> {
+    let mut cache = LINKER.lock();
+    let generation = generation();
+    if cache.generation != generation {
+        cache.generation = generation;
+        cache.found.clear();
+        cache.spans.clear();
+    }
+    cache
+}
+
+#[derive(Eq, Hash, PartialEq)]
+struct Question {
+    caller: u64,
+    name_address: usize,
 }
 
 /// Says that a library has come or gone, so that what was learnt from addresses may be stale.
@@ -39,77 +65,92 @@ pub fn generation() -> u64 {
     GENERATION.load(Relaxed)
 }
 
+/// [`definition`] for a hook, which must find its function also where it may take no lock.
+pub fn behind_hook(caller: Caller, name: &'static str) -> Option<u64> {
+    own(|| definition(caller, name)).unwrap_or_else(|| search::definition(caller, name))
+}
+
 /// The address of the function that `caller` would have reached without this library.
 pub fn definition(caller: Caller, name: &'static str) -> Option<u64> {
-    let _errno = sys::keep_errno();
-    lifecycle::watch_process();
-    let mut cache = LINKER.lock();
-    let generation = generation();
-    if std::mem::replace(&mut cache.generation, generation) != generation {
-        cache.found.clear();
-    }
-    let key = (caller.address(), name.as_ptr() as usize);
-    *cache
-        .found
-        .entry(key)
-        .or_insert_with(|| search(caller.address(), name))
+    let mut cache = current_cache();
+    let question = Question {
+        caller: caller.address(),
+        name_address: name.as_ptr().addr(),
+    };
+    let search = || search::definition(caller, name);
+    *cache.found.entry(question).or_insert_with(search)
 }
 
 /// Calls `inspect` on the loaded objects in load order, until it gives something.
 pub fn find_object<T>(inspect: impl FnMut(&Object) -> Option<T>) -> Option<T> {
     let _walking = LINKER.lock();
-    elf::find_object(inspect)
+    objects::find(inspect)
 }
 
-pub fn is_ours(object: &Object) -> bool {
-    object.span().contains(&raw const GENERATION as u64)
+pub fn for_each_object(mut visit: impl FnMut(&Object)) {
+    let _walking = LINKER.lock();
+    objects::for_each(&mut visit);
+}
+
+pub fn is_in_an_object(address: u64) -> bool {
+    let mut cache = current_cache();
+    if cache.spans.is_empty() {
+        objects::for_each(&mut |object| cache.spans.push(object.span()));
+    }
+    cache.spans.iter().any(|span| span.contains(address))
+}
+
+/// Calls `inspect` on the object that holds an address.
+pub fn with_object_at<T>(address: u64, mut inspect: impl FnMut(&Object) -> T) -> Option<T> {
+    find_object(|object| object.span().contains(address).then(|| inspect(object)))
 }
 
 /// The return addresses that led to the current hook, innermost first.
 pub fn callers() -> Vec<u64> {
-    let ours = find_object(|object| is_ours(object).then(|| object.span())).unwrap_or_default();
+    let ours = find_object(|object| object.is_ours().then(|| object.span()));
+    let ours = ours.unwrap_or_default();
     let _walking = LINKER.lock();
-    sys::backtrace()
-        .into_iter()
-        .filter(|address| *address != 0 && !ours.contains(*address))
-        .collect()
+    let mut frames = sys::backtrace();
+    frames.retain(|address| *address != 0 && !ours.contains(*address));
+    frames
 }
 
-fn search(caller: u64, name: &str) -> Option<u64> {
-    let (mut before_us, mut definitions, mut needed) = (true, Vec::new(), Vec::new());
-    elf::find_object(|object| {
-        // The executable's choice of library binds everyone; otherwise the caller's own does.
-        if object.is_executable() || object.span().contains(caller) {
-            needed.extend(object.tables().needed());
+/// Remembers which objects have been visited, so that each is visited about once.
+pub struct Newcomers {
+    seen_loads: AtomicU64,
+}
+
+impl Newcomers {
+    pub const fn new() -> Self {
+        Self {
+            seen_loads: AtomicU64::new(0),
         }
-        if is_ours(object) {
-            before_us = false;
-        } else if let Some(address) = object.tables().symbol(name.as_bytes()) {
-            definitions.push((
-                before_us,
-                object.tables().soname().unwrap_or_default(),
-                address,
-            ));
+    }
+
+    /// Visits at least the objects that were loaded since the last call, and are still there.
+    pub fn visit(&self, mut visit: impl FnMut(&Object)) {
+        let seen_loads = self.seen_loads.load(Relaxed);
+        let loads = find_object(|object| Some(object.loads)).unwrap_or(seen_loads);
+        if loads == seen_loads {
+            return;
         }
-        None::<()>
-    });
-    // An earlier definition is an interposer that called us, unless it is the library itself.
-    definitions.retain(|(before_us, soname, _)| {
-        match VERSIONED.iter().find(|name| soname.starts_with(**name)) {
-            Some(family) => needed
-                .iter()
-                .find(|name| name.starts_with(family))
-                .is_none_or(|name| name == soname),
-            None => {
-                !before_us
-                    || ["libcuda.so", "libgomp.so", "libomp.so"]
-                        .iter()
-                        .any(|name| soname.starts_with(name))
+        objects::wait_for_loader();
+
+        // The loader appends, so the newcomers are among the last.
+        let old_objects = || objects::count().saturating_sub(loads - seen_loads);
+        let mut first_new = None;
+        let mut position = 0;
+        let mut is_settled = true;
+        for_each_object(|object| {
+            // An object that came after the wait may not be relocated yet.
+            is_settled = object.loads == loads;
+            if is_settled && position >= *first_new.get_or_insert_with(old_objects) {
+                visit(object);
             }
+            position += 1;
+        });
+        if is_settled {
+            self.seen_loads.store(loads, Relaxed);
         }
-    });
-    definitions
-        .iter()
-        .min_by_key(|(before_us, ..)| *before_us)
-        .map(|(.., address)| *address)
+    }
 }

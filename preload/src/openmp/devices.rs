@@ -2,10 +2,15 @@
 
 use super::{Runtime, STATE};
 use crate::cuda::driver;
-use crate::trace;
+use crate::{deep, trace};
 use omplens_core::access::{Gpu, Owner};
 use omplens_core::span::Span;
 use omplens_core::trace::{self as records, DeviceKind, Devices};
+
+/// This many of the device addresses that the program has asked for are remembered.
+const MOST_REVEALED: usize = 64;
+/// No mapping is larger than the address space.
+const ADDRESS_BITS: u32 = 48;
 
 #[derive(Clone, Copy)]
 pub enum Device {
@@ -22,81 +27,74 @@ impl Device {
     }
 
     pub fn is_host_plugin(self) -> bool {
-        matches!(
-            self,
-            Self::Gpu(Gpu {
-                identity: Owner::OpenMp { .. },
-                ..
-            })
-        )
+        match self {
+            Self::Gpu(gpu) => matches!(gpu.identity, Owner::OpenMp { .. }),
+            _ => false,
+        }
     }
 }
 
 /// Identifies a device, and tells the trace about it the first time.
 pub fn device(runtime: &Runtime, number: i32) -> Device {
     let state = STATE.lock();
-    let (count, shares_memory) = (state.device_count, state.requirements.shares_memory());
-    let known = usize::try_from(number)
-        .ok()
-        .and_then(|index| *state.devices.get(index)?);
+    let count = state.device_count;
+    let shares_memory = state.requirements.shares_memory();
+    let known = state.devices.get(number as usize).copied().flatten();
     drop(state);
-    match (count.unwrap_or_else(|| count_devices(runtime)), known) {
-        (count, _) if number == count => Device::Host,
-        (count, _) if !(0..count).contains(&number) => Device::Missing,
-        (_, known) => match known.unwrap_or_else(|| identify(runtime, number)) {
-            device if device.is_host_plugin() => Device::Gpu(Gpu::discrete(
-                Owner::OpenMp { device: number },
-                shares_memory,
-            )),
-            device => device,
-        },
+
+    let count = count.unwrap_or_else(|| count_devices(runtime));
+    if number == count {
+        return Device::Host;
     }
+    if !(0..count).contains(&number) {
+        return Device::Missing;
+    }
+    let mut device = known.unwrap_or_else(|| identify(runtime, number));
+    if device.is_host_plugin()
+        && let Device::Gpu(gpu) = &mut device
+    {
+        gpu.pageable = shares_memory;
+    }
+    device
 }
 
 fn count_devices(runtime: &Runtime) -> i32 {
-    let count = (runtime.device_count)();
+    let count = runtime.device_count();
     let mut state = STATE.lock();
     state.device_count = Some(count);
     if state.devices.len() != count as usize || count == 0 {
         state.devices.resize(count.max(0) as usize, None);
-        trace::with(|recorder| recorder.write_lasting(Devices { count }));
+        trace::write_lasting(Devices { count });
     }
     count
 }
 
 fn identify(runtime: &Runtime, number: i32) -> Device {
     let images = STATE.lock().images.clone();
-    let ordinal = if images == [DeviceKind::HostPlugin] {
-        None
-    } else {
-        cuda_ordinal(runtime, number)
-    };
-    let gpu = ordinal.map(driver::gpu);
-    let (kind, device) = match gpu {
-        Some(gpu) => (DeviceKind::Cuda, Device::Gpu(gpu)),
-        None if images.contains(&DeviceKind::HostPlugin)
-            && !images.contains(&DeviceKind::Other) =>
-        {
-            (
-                DeviceKind::HostPlugin,
-                Device::Gpu(Gpu::discrete(Owner::OpenMp { device: number }, false)),
-            )
-        }
-        None => (DeviceKind::Other, Device::Other),
-    };
-    let record = records::Device {
+    let mut record = records::Device {
         number,
-        kind,
-        ordinal,
-        pageable: gpu.map(|gpu| gpu.pageable),
+        kind: DeviceKind::Other,
+        ordinal: None,
+        pageable: None,
     };
-    if STATE
-        .lock()
-        .devices
-        .get_mut(number as usize)
-        .is_some_and(|known| known.replace(device).is_none())
+    let mut device = Device::Other;
+    if images != [DeviceKind::HostPlugin]
+        && let Some(ordinal) = cuda_ordinal(runtime, number)
     {
-        trace::with(|recorder| recorder.write_lasting(record));
+        let gpu = driver::gpu(ordinal);
+        record.kind = DeviceKind::Cuda;
+        record.ordinal = Some(ordinal);
+        record.pageable = Some(gpu.pageable);
+        device = Device::Gpu(gpu);
+    } else if images.contains(&DeviceKind::HostPlugin) && !images.contains(&DeviceKind::Other) {
+        record.kind = DeviceKind::HostPlugin;
+        device = Device::Gpu(Gpu::discrete(Owner::OpenMp { device: number }));
+    }
+
+    // Another thread may have done the same meanwhile.
+    if let Some(known @ None) = STATE.lock().devices.get_mut(number as usize) {
+        *known = Some(device);
+        trace::write_lasting(record);
     }
     device
 }
@@ -106,42 +104,49 @@ fn identify(runtime: &Runtime, number: i32) -> Device {
 fn cuda_ordinal(runtime: &Runtime, number: i32) -> Option<i32> {
     driver::device_count()?;
     let context = driver::current_context();
-    let byte = (runtime.allocate)(1, number);
-    let ordinal = driver::ordinal_of(byte);
-    (runtime.free)(byte, number);
+    let ordinal = runtime.with_one_byte(number, driver::ordinal_of);
     driver::set_current_context(context);
     ordinal
 }
 
-/// Notes that the program has learnt a mapping's device address, and so may ask about it.
-pub fn reveal(device: i32, host: u64, device_address: u64) -> Option<()> {
-    const REMEMBERED: usize = 64;
-    crate::deep::escaped(device, host);
-    let shift = (device, device_address.wrapping_sub(host));
-    let shifts = &mut STATE.lock().revealed_shifts;
-    (device_address != 0 && device_address != host && !shifts.contains(&shift)).then(|| {
-        shifts.insert(0, shift);
-        shifts.truncate(REMEMBERED);
-    })
+/// A mapping whose device address the program knows, and so may ask about.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Revealed {
+    device: i32,
+    /// Its device address minus its host address.
+    shift: u64,
+}
+
+pub fn reveal(device: i32, host: u64, device_address: u64) {
+    deep::escaped(device, host);
+    if device_address == 0 || device_address == host {
+        return;
+    }
+    let shift = device_address.wrapping_sub(host);
+    let revealed = Revealed { device, shift };
+    let mut state = STATE.lock();
+    if !state.revealed.contains(&revealed) {
+        state.revealed.insert(0, revealed);
+        state.revealed.truncate(MOST_REVEALED);
+    }
 }
 
 /// The rest of the device copy of a mapping, if `address` lies in one that is still there.
 pub fn device_copy_at(runtime: &Runtime, device: i32, address: u64) -> Option<Span> {
-    let shifts = STATE.lock().revealed_shifts.clone();
-    shifts
-        .into_iter()
-        .filter(|(number, _)| *number == device)
-        .find_map(|(_, shift)| {
-            let is_copy =
-                |at: u64| runtime.device_address(device, at.wrapping_sub(shift)) == Some(at);
-            let extend = |last: u64, power: u32| {
-                last.checked_add(1 << power)
-                    .filter(|at| is_copy(*at))
-                    .unwrap_or(last)
-            };
-            is_copy(address).then(|| Span {
-                begin: address,
-                end: (0..48).rev().fold(address, extend) + 1,
-            })
-        })
+    let revealed = STATE.lock().revealed.clone();
+    let is_copy =
+        |at: u64, shift: u64| runtime.device_address(device, at.wrapping_sub(shift)) == Some(at);
+    let mut on_device = revealed.iter().filter(|it| it.device == device);
+    let shift = on_device.find(|it| is_copy(address, it.shift))?.shift;
+
+    // A binary search for its last byte.
+    let mut last = address;
+    for power in (0..ADDRESS_BITS).rev() {
+        if let Some(further) = last.checked_add(1 << power)
+            && is_copy(further, shift)
+        {
+            last = further;
+        }
+    }
+    Some(Span::between(address, last + 1))
 }

@@ -4,139 +4,174 @@ use super::abi::Descriptor;
 use super::{Runtime, STATE};
 use crate::arch::{self, Caller};
 use crate::guard::own;
-use crate::hook::Passed;
+use crate::passed::Passed;
 use crate::{deep, linker, trace};
+use object::NativeEndian;
+use object::elf::{self, FileHeader64};
 use omplens_core::container;
+use omplens_core::model;
 use omplens_core::offload_entry::OffloadEntry;
 use omplens_core::requires::Requirements;
 use omplens_core::span::Span;
-use omplens_core::trace::{DeviceKind, Global, Requires};
+use omplens_core::trace::{Code, DeviceKind, Global, Requires};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
-const EM_CUDA: u16 = 190;
-
-/// `from` is an address in the module that asks.
-pub fn require(from: u64, flags: Requirements, implied: bool) {
-    if !implied {
-        STATE.lock().requirements.merge(flags);
-    }
-    trace::with(|recorder| {
-        recorder.code(from).map(|code| {
-            recorder.write_lasting(Requires {
-                code,
-                flags,
-                implied,
-            })
-        })
-    });
+fn code_at(address: u64) -> Option<Code> {
+    trace::with(|recorder| recorder.code(address)).flatten()
 }
 
-pub fn register(caller: Caller, passed: Passed<Descriptor>) -> Option<()> {
-    STATE.lock().registered.push(passed.address());
-    let (runtime, descriptor) = (Runtime::serving(caller)?, passed.get()?);
-    let module = trace::with(|recorder| recorder.code(passed.address()))
-        .flatten()
-        .map(|code| code.module);
-    let (mut has_kernels, mut has_requirements) = (false, false);
-    for (entry, name) in descriptor.entries() {
-        match entry {
+pub fn require_by_call(caller: Caller, flags: Requirements) {
+    if let Some(runtime) = Runtime::serving(caller) {
+        require(runtime, code_at(caller.address()), flags);
+    }
+}
+
+fn require(runtime: &'static Runtime, code: Option<Code>, flags: Requirements) {
+    STATE.lock().requirements.merge(flags);
+    deep::required(runtime, flags);
+    if let Some(code) = code {
+        trace::write_lasting(Requires {
+            code,
+            flags,
+            implied: false,
+        });
+    }
+}
+
+pub fn register(passed: Passed<Descriptor>) {
+    let address = passed.address();
+    STATE.lock().registered.push(address);
+    let Some(runtime) = Runtime::serving(Caller::at(address)) else {
+        return;
+    };
+    let Some(descriptor) = passed.get() else {
+        return;
+    };
+    let code = code_at(address);
+    let mut has_kernels = false;
+    let mut has_requirements = false;
+    for named in descriptor.entries() {
+        match named.entry {
             OffloadEntry::Kernel { region, .. } => {
                 has_kernels = true;
-                STATE.lock().kernels.insert(region, name);
+                STATE.lock().kernels.insert(region, named.name);
             }
-            OffloadEntry::Global {
-                address: begin,
-                size,
-                ..
-            } => {
-                deep::global_registered(runtime, Span::sized(begin, size));
-                module.and_then(|module| {
-                    trace::with(|recorder| {
-                        recorder.write_lasting(Global {
-                            module,
-                            name,
-                            begin,
-                            size,
-                        })
-                    })
-                });
+            OffloadEntry::Global { address, size, .. } => {
+                if let Some(code) = code {
+                    add_global(runtime, code.module, named.name, Span::sized(address, size));
+                }
             }
             OffloadEntry::Requires(flags) => {
                 has_requirements = true;
-                require(passed.address(), flags, false);
+                require(runtime, code, flags);
             }
         }
     }
-    if runtime.llvm.requires_in_entries() && has_kernels && !has_requirements {
-        require(passed.address(), Requirements::NONE, true);
+    let is_silent = runtime.behaviour.requires_in_entries && has_kernels && !has_requirements;
+    if is_silent && let Some(code) = code {
+        trace::write_lasting(Requires {
+            code,
+            flags: Requirements::NONE,
+            implied: true,
+        });
     }
+
     let mut state = STATE.lock();
     for kind in descriptor.images().map(device_kind) {
         if !state.images.contains(&kind) {
             state.images.push(kind);
         }
     }
-    Some(())
 }
 
-pub fn registered() -> Option<()> {
+fn add_global(runtime: &'static Runtime, module: u32, name: String, span: Span) {
+    deep::global_registered(runtime, model::Global { module, span });
+    trace::write_lasting(Global {
+        module,
+        name,
+        begin: span.begin,
+        size: span.len(),
+    });
+}
+
+/// The runtime has taken the registration in.
+pub fn registered() {
     deep::heap::follow();
     STATE.lock().device_count = None;
-    Some(())
+}
+
+pub fn unregister(descriptor: u64) {
+    let mut state = STATE.lock();
+    state.registered.retain(|known| *known != descriptor);
+    let is_last = state.registered.is_empty();
+    drop(state);
+
+    let Some(runtime) = Runtime::serving(Caller::at(descriptor)) else {
+        return;
+    };
+    if is_last {
+        deep::last_module_unloading(runtime);
+    }
+    if let Some(code) = code_at(descriptor) {
+        deep::module_unloaded(runtime, code.module);
+        trace::with(|recorder| recorder.unload(code.module));
+    }
+}
+
+fn device_kind(image: &[u8]) -> DeviceKind {
+    let image = container::parse(image).map_or(image, |container| container.image);
+    let header = object::pod::from_bytes::<FileHeader64<NativeEndian>>(image);
+    match header {
+        Ok((header, _)) if header.e_ident.magic == elf::ELFMAG => {
+            match header.e_machine.get(NativeEndian) {
+                arch::ELF_MACHINE => DeviceKind::HostPlugin,
+                elf::EM_CUDA => DeviceKind::Cuda,
+                _ => DeviceKind::Other,
+            }
+        }
+        _ => DeviceKind::Other,
+    }
+}
+
+/// A module that will pass its requirements by a call, and has not registered yet.
+struct Waiting {
+    span: Span,
+    path: PathBuf,
+    needed: Vec<PathBuf>,
 }
 
 /// Optimised constructors jump to `__tgt_register_requires`, which then seems to be called by the
 /// loader. That runs constructors from the last module to the first, dependencies before their users.
 pub fn initialising_module(caller: Caller) -> Caller {
-    let module = own(|| {
-        let (registered, mut waiting) = (STATE.lock().registered.clone(), Vec::new());
-        linker::find_object(|object| {
-            let (span, tables) = (object.span(), object.tables());
-            let is_new = !registered
-                .iter()
-                .any(|descriptor| span.contains(*descriptor));
-            if is_new
-                && tables
-                    .imports()
-                    .any(|import| import.name == c"__tgt_register_requires")
-            {
-                waiting.push((span, object.path(), tables.needed().collect::<Vec<_>>()));
-            }
-            None::<()>
-        });
-        let is_waiting = |name: &String| waiting.iter().any(|(_, path, _)| path.ends_with(name));
-        let next = waiting
-            .iter()
-            .rev()
-            .find(|(.., needed)| !needed.iter().any(is_waiting))?;
-        waiting
-            .iter()
-            .all(|(span, ..)| !span.contains(caller.address()))
-            .then_some(next.0.begin)
-    });
-    module.map_or(caller, Caller::at)
-}
-
-pub fn unregister(caller: Caller) -> Option<()> {
-    let mut state = STATE.lock();
-    state
-        .registered
-        .retain(|descriptor| *descriptor != caller.address());
-    let is_last = state.registered.is_empty();
-    drop(state);
-    let runtime = Runtime::serving(caller)?;
-    deep::module_unloading(runtime, caller.address(), is_last);
-    trace::with(|recorder| {
-        let module = recorder.code(caller.address())?.module;
-        recorder.unload(module);
-        Some(())
-    })?
-}
-
-fn device_kind(image: &[u8]) -> DeviceKind {
-    let image = container::parse(image).map_or(image, |container| container.image);
-    match image.get(18..20).filter(|_| image.starts_with(b"\x7fELF")) {
-        Some(machine) if machine == arch::ELF_MACHINE.to_le_bytes() => DeviceKind::HostPlugin,
-        Some(machine) if machine == EM_CUDA.to_le_bytes() => DeviceKind::Cuda,
-        _ => DeviceKind::Other,
+    let waiting = own(waiting_modules).unwrap_or_default();
+    if waiting.iter().any(|it| it.span.contains(caller.address())) {
+        return caller;
     }
+    let is_waiting = |name: &PathBuf| waiting.iter().any(|module| module.path.ends_with(name));
+    let is_ready = |module: &&Waiting| !module.needed.iter().any(is_waiting);
+    match waiting.iter().rfind(is_ready) {
+        Some(module) => Caller::at(module.span.begin),
+        None => caller,
+    }
+}
+
+fn waiting_modules() -> Vec<Waiting> {
+    let registered = STATE.lock().registered.clone();
+    let mut waiting = Vec::new();
+    linker::for_each_object(|object| {
+        let span = object.span();
+        let has_registered = registered.iter().any(|address| span.contains(*address));
+        let mut imports = object.tables().imports();
+        if !has_registered && imports.any(|import| import.name() == b"__tgt_register_requires") {
+            let needed = object.tables().needed();
+            waiting.push(Waiting {
+                span,
+                path: object.path(),
+                needed: needed.map(|name| OsStr::from_bytes(name).into()).collect(),
+            });
+        }
+    });
+    waiting
 }

@@ -2,27 +2,52 @@
 
 use super::note_untraced;
 use crate::arch::Caller;
-use crate::{hook, linker, sys, trace};
-use omplens_core::access::Reason;
-use omplens_core::llvm::Llvm;
+use crate::linker::{self, Tables};
+use crate::{hook, memory, trace};
+use omplens_core::llvm::{Behaviour, Llvm};
+use omplens_core::map::{Entry, Flags};
 use omplens_core::span::Span;
+use omplens_core::trace as records;
 use once_cell::race::OnceBox;
 
 /// A symbol that every libomptarget has and that no tool wraps.
 const SIGNATURE: &str = "__tgt_init_all_rtls";
+const SUCCESS: i32 = 0;
+const NULL: u64 = 0;
 
-type DataBegin = extern "C" fn(u64, i64, i32, &mut u64, &u64, &i64, &u64, u64, u64);
+type Memcpy = extern "C" fn(
+    to: u64,
+    from: u64,
+    size: u64,
+    to_offset: u64,
+    from_offset: u64,
+    to_device: i32,
+    from_device: i32,
+) -> i32;
+
+/// For a list of one entry.
+type DataBegin = extern "C" fn(
+    location: u64,
+    device: i64,
+    count: i32,
+    base: &mut u64,
+    begin: &u64,
+    size: &i64,
+    map_type: &u64,
+    names: u64,
+    mappers: u64,
+);
 
 /// The one libomptarget of the process that is traced: the first of a known version.
 pub struct Runtime {
-    pub llvm: Llvm,
+    pub behaviour: Behaviour,
     signature: u64,
-    pub device_count: extern "C" fn() -> i32,
-    pub default_device: extern "C" fn() -> i32,
-    pub allocate: extern "C" fn(u64, i32) -> u64,
-    pub free: extern "C" fn(u64, i32),
-    copy: extern "C" fn(u64, u64, u64, u64, u64, i32, i32) -> i32,
-    mapped_pointer: Option<extern "C" fn(u64, i32) -> u64>,
+    device_count: extern "C" fn() -> i32,
+    default_device: extern "C" fn() -> i32,
+    allocate: extern "C" fn(size: u64, device: i32) -> u64,
+    free: extern "C" fn(address: u64, device: i32),
+    memcpy: Memcpy,
+    mapped_pointer: Option<extern "C" fn(host: u64, device: i32) -> u64>,
     data_begin: DataBegin,
 }
 
@@ -32,34 +57,32 @@ impl Runtime {
     /// The traced runtime, if it is the one that this caller's calls go to.
     pub fn serving(caller: Caller) -> Option<&'static Self> {
         let signature = linker::definition(caller, SIGNATURE)?;
-        if let Some(runtime) = TRACED
-            .get()
-            .filter(|runtime| runtime.signature == signature)
-        {
-            return Some(runtime);
+        match TRACED.get() {
+            Some(traced) if traced.signature == signature => Some(traced),
+            _ => Self::adopt(caller, signature),
         }
-        let tables = linker::find_object(|object| {
-            object.span().contains(signature).then(|| object.tables())
-        })?;
-        let soname = tables.soname().unwrap_or_default();
-        let Some(runtime) =
-            Llvm::from_soname(&soname).and_then(|llvm| Self::open(caller, llvm, tables))
-        else {
+    }
+
+    #[cold]
+    fn adopt(caller: Caller, signature: u64) -> Option<&'static Self> {
+        // This one is libomp's.
+        let default_device = linker::definition(caller, "omp_get_default_device");
+        let mut soname = String::new();
+        let opened = linker::with_object_at(signature, |object| {
+            let tables = object.tables();
+            soname = String::from_utf8_lossy(tables.soname()?).into_owned();
+            Self::open(Llvm::from_soname(&soname)?, tables, default_device?)
+        });
+        let Some(runtime) = opened.flatten() else {
             note_untraced(format!("calls to {soname}, which is not a known runtime"));
             return None;
         };
-        let llvm = runtime.llvm.major();
+        let llvm = runtime.behaviour.llvm.major();
         if TRACED.set(Box::new(runtime)).is_ok() {
-            trace::with(|recorder| {
-                recorder.write_lasting(omplens_core::trace::Runtime {
-                    soname: soname.clone(),
-                    llvm,
-                })
-            });
+            let soname = soname.clone();
+            trace::write_lasting(records::Runtime { soname, llvm });
         }
-        let traced = TRACED
-            .get()
-            .filter(|runtime| runtime.signature == signature);
+        let traced = TRACED.get().filter(|traced| traced.signature == signature);
         if traced.is_none() {
             note_untraced(format!(
                 "calls to {soname}, a second offload runtime in this process"
@@ -68,105 +91,101 @@ impl Runtime {
         traced
     }
 
-    fn open(caller: Caller, llvm: Llvm, tables: linker::elf::Tables) -> Option<Self> {
+    fn open(llvm: Llvm, tables: Tables, default_device: u64) -> Option<Self> {
         let symbol = |name: &str| tables.symbol(name.as_bytes());
         // SAFETY: each field has the prototype that the function has in every known version.
         unsafe {
             Some(Self {
-                llvm,
+                behaviour: llvm.behaviour(),
                 signature: symbol(SIGNATURE)?,
                 device_count: hook::function(symbol("omp_get_num_devices")?),
-                default_device: hook::function(linker::definition(
-                    caller,
-                    "omp_get_default_device",
-                )?),
+                default_device: hook::function(default_device),
                 allocate: hook::function(symbol("omp_target_alloc")?),
                 free: hook::function(symbol("omp_target_free")?),
-                copy: hook::function(symbol("omp_target_memcpy")?),
+                memcpy: hook::function(symbol("omp_target_memcpy")?),
                 mapped_pointer: symbol("omp_get_mapped_ptr").map(|address| hook::function(address)),
                 data_begin: hook::function(symbol("__tgt_target_data_begin_mapper")?),
             })
         }
     }
 
-    pub fn read_device(&self, device: i32, address: u64, length: u64) -> Option<Vec<u8>> {
-        let (mut bytes, host) = (sys::buffer(length as usize)?, (self.device_count)());
-        (length > 0
-            && (self.copy)(
-                bytes.as_mut_ptr() as u64,
-                address,
-                length,
-                0,
-                0,
-                host,
-                device,
-            ) == 0)
-            .then_some(bytes)
+    /// This is also the host's number.
+    pub fn device_count(&self) -> i32 {
+        (self.device_count)()
     }
 
-    pub fn write_device(&self, device: i32, address: u64, bytes: &[u8]) -> bool {
-        (self.copy)(
-            address,
-            bytes.as_ptr() as u64,
-            bytes.len() as u64,
-            0,
-            0,
+    pub fn default_device(&self) -> i32 {
+        (self.default_device)()
+    }
+
+    /// Calls `inspect` with the address of a byte of a device's memory.
+    pub fn with_one_byte<T>(&self, device: i32, inspect: impl FnOnce(u64) -> T) -> T {
+        let byte = (self.allocate)(1, device);
+        let result = inspect(byte);
+        (self.free)(byte, device);
+        result
+    }
+
+    /// The device copy of a host range, if the runtime has all of it in one block.
+    pub fn device_copy(&self, device: i32, host: Span) -> Option<DeviceCopy<'_>> {
+        if host.is_empty() {
+            return None;
+        }
+        let first = self.device_address(device, host.begin)?;
+        let last = self.device_address(device, host.end - 1)?;
+        (last == first + host.len() - 1).then_some(DeviceCopy {
+            runtime: self,
             device,
-            (self.device_count)(),
-        ) == 0
+            host,
+            address: first,
+        })
     }
 
     /// The device address of a mapped host address. No count changes.
     pub fn device_address(&self, device: i32, host: u64) -> Option<u64> {
-        // RETURN_PARAM asks for the address, and MEMBER_OF keeps the count.
-        const LOOK_UP: u64 = 0xffff_0000_0000_0040;
+        // RETURN_PARAM asks for the address, and being a member keeps the count.
+        const LOOK_UP: u64 = Flags::RETURN_PARAM.0 | (u16::MAX as u64) << Entry::MEMBER_OF_SHIFT;
+        if host == NULL {
+            return None;
+        }
         let mut found = host;
-        match self.mapped_pointer {
-            _ if host == 0 => {}
-            Some(mapped_pointer) => found = mapped_pointer(host, device),
-            None => (self.data_begin)(0, device.into(), 1, &mut found, &host, &0, &LOOK_UP, 0, 0),
-        }
-        (found != 0 && found != host).then_some(found)
-    }
-}
-
-/// An OpenMP runtime that is not traced, such as GCC's libgomp.
-pub struct ForeignRuntime {
-    device_count: extern "C" fn() -> i32,
-}
-
-impl ForeignRuntime {
-    pub fn serving(caller: Caller) -> Option<Self> {
-        let address = linker::definition(caller, "omp_get_num_devices")?;
-        if linker::definition(caller, "GOMP_target_ext").is_some() {
-            note_untraced("the mappings of GCC's libgomp".into());
-        }
-        // SAFETY: the standard gives the routine this prototype.
-        Some(Self {
-            device_count: unsafe { hook::function(address) },
-        })
-    }
-
-    pub fn answer(&self, caller: Caller, span: Span, device: i32) -> Reason {
-        match (self.device_count)() {
-            count if device == count => Reason::Host,
-            // The runtime would abort.
-            count if !(0..count).contains(&device) => Reason::NoSuchDevice,
-            _ => Self::own_answer(caller, span, device),
-        }
-    }
-
-    /// What the runtime's own `omp_target_is_accessible` says about an existing device.
-    pub fn own_answer(caller: Caller, span: Span, device: i32) -> Reason {
-        let Some(address) = linker::definition(caller, "omp_target_is_accessible") else {
-            return Reason::RuntimeCannotSay;
-        };
-        // SAFETY: the standard gives the routine this prototype.
-        let routine: extern "C" fn(u64, u64, i32) -> i32 = unsafe { hook::function(address) };
-        if routine(span.begin, span.len(), device) != 0 {
-            Reason::RuntimeSaidYes
+        if let Some(mapped_pointer) = self.mapped_pointer {
+            found = mapped_pointer(host, device);
         } else {
-            Reason::RuntimeSaidNo
+            let device = device.into();
+            (self.data_begin)(NULL, device, 1, &mut found, &host, &0, &LOOK_UP, NULL, NULL);
         }
+        (found != NULL && found != host).then_some(found)
+    }
+}
+
+/// Device memory that the runtime has just confirmed to be the copy of a host range.
+pub struct DeviceCopy<'a> {
+    runtime: &'a Runtime,
+    device: i32,
+    host: Span,
+    address: u64,
+}
+
+impl DeviceCopy<'_> {
+    pub fn read(&self) -> Option<Vec<u8>> {
+        let size = self.host.len();
+        let mut bytes = memory::buffer(size)?;
+        let to = bytes.as_mut_ptr() as u64;
+        let host = self.runtime.device_count();
+        let status = (self.runtime.memcpy)(to, self.address, size, 0, 0, host, self.device);
+        (status == SUCCESS).then_some(bytes)
+    }
+
+    /// Overwrites the copy of the host bytes from `begin`.
+    pub fn write(&self, begin: u64, bytes: &[u8]) -> bool {
+        let size = bytes.len() as u64;
+        if !self.host.covers(Span::sized(begin, size)) {
+            return false;
+        }
+        let to = self.address + (begin - self.host.begin);
+        let from = bytes.as_ptr() as u64;
+        let host = self.runtime.device_count();
+        (self.runtime.memcpy)(to, from, size, 0, 0, self.device, host) == SUCCESS
     }
 }

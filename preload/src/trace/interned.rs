@@ -1,20 +1,20 @@
 //! Modules, names, sites and map lists, each written once and then referred to by id.
 
 use super::Recorder;
-use crate::guard::Map;
-use crate::hook::Passed;
 use crate::linker;
+use crate::lock::{self, Map};
+use crate::passed::Text;
 use omplens_core::map::Entry;
 use omplens_core::span::Span;
 use omplens_core::trace::{Code, Construct, List, Module, Name, Site};
-use std::ffi::c_char;
 use std::hash::BuildHasher;
 use std::os::unix::fs::MetadataExt;
 
 /// List ids are reused, so that neither side's memory grows with the run.
-const LIST_IDS: u64 = 1024;
+const LIST_IDS: u32 = 1024;
 /// Longer lists are written every time, under an id of their own.
 const LONGEST_REMEMBERED: usize = 64;
+const LONG_LIST_ID: u32 = LIST_IDS;
 const ENTRIES_A_LINE: usize = 16 << 10;
 
 /// The return address tells apart the instances of a template, which share all the rest.
@@ -26,23 +26,54 @@ pub struct SiteKey {
     pub region: u64,
 }
 
+#[derive(Clone, Copy)]
+pub struct KnownSite {
+    pub id: u32,
+    /// Including the current one.
+    pub runs: u64,
+}
+
+pub struct KnownList {
+    pub id: u32,
+    /// It had to be written.
+    pub is_new: bool,
+}
+
+#[derive(Clone, Eq, Hash, PartialEq)]
+struct ModuleKey {
+    path: String,
+    build_id: Option<String>,
+    bias: u64,
+}
+
+#[derive(Clone, Copy)]
+struct LoadedModule {
+    id: u32,
+    span: Span,
+    bias: u64,
+}
+
+struct RememberedList {
+    site: u32,
+    entries: Vec<Entry>,
+}
+
 #[derive(Default)]
 pub struct Interned {
     by_address: ByAddress,
-    module_ids: Map<(String, Option<String>, u64), u32>,
+    module_ids: Map<ModuleKey, u32>,
     name_count: u32,
     site_count: u32,
-    lists: Map<u32, (u32, Vec<Entry>)>,
+    lists: Map<u32, RememberedList>,
 }
 
 /// Valid until a library comes or goes.
 #[derive(Default)]
 struct ByAddress {
     generation: u64,
-    modules: Vec<(Span, u64, u32)>,
+    modules: Vec<LoadedModule>,
     names: Map<u64, u32>,
-    /// Each site's id and its number of runs.
-    sites: Map<SiteKey, (u32, u64)>,
+    sites: Map<SiteKey, KnownSite>,
 }
 
 impl Interned {
@@ -67,104 +98,124 @@ impl Interned {
 
 impl Recorder {
     pub fn code(&mut self, address: u64) -> Option<Code> {
-        let known = self
-            .interned
-            .by_address()
-            .modules
-            .iter()
-            .find(|(span, ..)| span.contains(address))
-            .copied();
-        let (_, bias, module) = known.or_else(|| self.add_module(address))?;
+        let mut known = self.interned.by_address().modules.iter();
+        let module = match known.find(|module| module.span.contains(address)) {
+            Some(module) => *module,
+            None => lock::slowly(|| self.add_module(address))?,
+        };
         Some(Code {
-            module,
-            address: address - bias,
+            module: module.id,
+            address: address - module.bias,
         })
     }
 
-    fn add_module(&mut self, address: u64) -> Option<(Span, u64, u32)> {
-        let (span, path, build_id, bias) = linker::find_object(|object| {
-            let path = || object.path().to_string_lossy().into_owned();
-            object
-                .span()
-                .contains(address)
-                .then(|| (object.span(), path(), object.build_id(), object.bias))
-        })?;
-        let unused = self.interned.module_ids.len() as u32;
-        let id = *self
-            .interned
-            .module_ids
-            .entry((path.clone(), build_id.clone(), bias))
-            .or_insert(unused);
-        if id == unused {
-            let modified = std::fs::metadata(&path).ok().map(|file| file.mtime());
-            self.write_lasting(Module {
-                id,
-                path,
-                build_id,
-                modified,
-                bias,
-            });
-        }
-        self.interned.by_address().modules.push((span, bias, id));
-        Some((span, bias, id))
+    /// The same for each frame of a stack that lies in a module.
+    pub fn stack(&mut self, addresses: &[u64]) -> Vec<Code> {
+        let addresses = addresses.iter();
+        addresses
+            .filter_map(|address| self.code(*address))
+            .collect()
     }
 
-    pub fn name(&mut self, name: Passed<c_char>) -> Option<u32> {
+    fn add_module(&mut self, address: u64) -> Option<LoadedModule> {
+        let mut span = Span::default();
+        let key = linker::with_object_at(address, |object| {
+            span = object.span();
+            ModuleKey {
+                path: object.path().to_string_lossy().into_owned(),
+                build_id: object.build_id(),
+                bias: object.bias(),
+            }
+        })?;
+        let module = LoadedModule {
+            span,
+            bias: key.bias,
+            id: self.module_id(key),
+        };
+        self.interned.by_address().modules.push(module);
+        Some(module)
+    }
+
+    fn module_id(&mut self, key: ModuleKey) -> u32 {
+        if let Some(id) = self.interned.module_ids.get(&key) {
+            return *id;
+        }
+        let id = self.interned.module_ids.len() as u32;
+        self.interned.module_ids.insert(key.clone(), id);
+        self.write_lasting(Module {
+            id,
+            modified: std::fs::metadata(&key.path).ok().map(|file| file.mtime()),
+            path: key.path,
+            build_id: key.build_id,
+            bias: key.bias,
+        });
+        id
+    }
+
+    pub fn name(&mut self, name: Text) -> Option<u32> {
         if let Some(id) = self.interned.by_address().names.get(&name.address()) {
             return Some(*id);
         }
-        let (id, text) = (self.interned.name_count, name.text()?);
+        let text = name.text()?;
+        let id = self.interned.name_count;
         self.interned.name_count += 1;
         self.interned.by_address().names.insert(name.address(), id);
         self.write(Name { id, text });
         Some(id)
     }
 
-    /// Counts a run of a site, and gives its id and its runs so far.
+    /// Counts a run of a site.
     pub fn site(
         &mut self,
         key: SiteKey,
         describe: impl FnOnce(u32, Option<Code>) -> Site,
-    ) -> (u32, u64) {
-        if let Some((id, runs)) = self.interned.by_address().sites.get_mut(&key) {
-            *runs += 1;
-            return (*id, *runs);
+    ) -> KnownSite {
+        if let Some(site) = self.interned.by_address().sites.get_mut(&key) {
+            site.runs += 1;
+            return *site;
         }
-        let (id, code) = (self.interned.site_count, self.code(key.caller));
+        let site = KnownSite {
+            id: self.interned.site_count,
+            runs: 1,
+        };
         self.interned.site_count += 1;
-        self.interned.by_address().sites.insert(key, (id, 1));
-        self.write(describe(id, code));
-        (id, 1)
+        self.interned.by_address().sites.insert(key, site);
+        let code = self.code(key.caller);
+        self.write(describe(site.id, code));
+        site
     }
 
-    /// The id of a list, and whether it had to be written.
-    pub fn list(&mut self, site: u32, entries: &[Entry]) -> (u32, bool) {
-        let mut id = LIST_IDS as u32;
-        if entries.len() <= LONGEST_REMEMBERED {
-            id = (rustc_hash::FxBuildHasher.hash_one((site, entries)) % LIST_IDS) as u32;
-            if self
-                .interned
-                .lists
-                .get(&id)
-                .is_some_and(|known| known.0 == site && known.1 == entries)
-            {
-                return (id, false);
-            }
-            self.interned.lists.insert(id, (site, entries.to_vec()));
+    pub fn list(&mut self, site: u32, entries: &[Entry]) -> KnownList {
+        if entries.len() > LONGEST_REMEMBERED {
+            return self.write_list(LONG_LIST_ID, site, entries);
         }
-        let mut rest = entries;
+        let hash = rustc_hash::FxBuildHasher.hash_one((site, entries));
+        let id = (hash % u64::from(LIST_IDS)) as u32;
+        let remembered = self.interned.lists.get(&id);
+        if remembered.is_some_and(|list| list.site == site && list.entries == entries) {
+            return KnownList { id, is_new: false };
+        }
+        let list = RememberedList {
+            site,
+            entries: entries.to_vec(),
+        };
+        self.interned.lists.insert(id, list);
+        self.write_list(id, site, entries)
+    }
+
+    fn write_list(&mut self, id: u32, site: u32, mut entries: &[Entry]) -> KnownList {
         loop {
-            let (line, later) = rest.split_at(rest.len().min(ENTRIES_A_LINE));
+            let (line, rest) = entries.split_at(entries.len().min(ENTRIES_A_LINE));
             self.write(List {
                 id,
                 site,
                 entries: line.to_vec(),
-                more: !later.is_empty(),
+                more: !rest.is_empty(),
             });
-            if later.is_empty() {
-                return (id, true);
+            if rest.is_empty() {
+                return KnownList { id, is_new: true };
             }
-            rest = later;
+            entries = rest;
         }
     }
 }

@@ -9,10 +9,11 @@ mod window;
 pub use interned::SiteKey;
 pub use queries::Asked;
 
-use crate::guard::{Lock, warn_once};
-use crate::settings;
+use crate::guard::warn_once;
+use crate::lock::Lock;
+use crate::{memory, settings};
 use omplens_core::launcher;
-use omplens_core::trace::{Dropped, End, FORMAT, Header, Record, Unload};
+use omplens_core::trace::{Dropped, End, FORMAT, Header, Notice, Record, Unload};
 use sink::Sink;
 use std::cell::Cell;
 use std::path::Path;
@@ -24,9 +25,52 @@ pub static RECORDER: Lock<Option<Recorder>> = Lock::new(None);
 /// Runs `work` on the recorder, unless tracing is off.
 pub fn with<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
     let folder = settings::get().folder.as_ref()?;
-    Some(work(
-        RECORDER.lock().get_or_insert_with(|| Recorder::new(folder)),
-    ))
+    let mut recorder = RECORDER.lock();
+    Some(work(recorder.get_or_insert_with(|| Recorder::new(folder))))
+}
+
+pub fn write(record: impl Into<Record>) {
+    with(|recorder| recorder.write(record));
+}
+
+pub fn write_lasting(record: impl Into<Record>) {
+    with(|recorder| recorder.write_lasting(record));
+}
+
+/// Writes a record that holds for the rest of the run, unless it has been written.
+pub fn write_once(record: impl Into<Record>) {
+    let record = record.into();
+    with(|recorder| {
+        if !recorder.lasting.contains(&record) {
+            recorder.write_lasting(record);
+        }
+    });
+}
+
+/// Names a limit that this run has hit.
+pub fn notice(text: impl Into<String>) {
+    write_once(Notice { text: text.into() });
+}
+
+pub fn forked() {
+    if let Some(recorder) = RECORDER.lock().as_mut() {
+        recorder.forked();
+    }
+}
+
+pub fn finish() {
+    if let Some(recorder) = RECORDER.lock().as_mut() {
+        recorder.finish();
+    }
+}
+
+/// Says why the trace stops, if that is possible without waiting.
+pub fn abandon(reason: &str) {
+    if let Some(mut recorder) = RECORDER.try_lock()
+        && let Some(recorder) = recorder.as_mut()
+    {
+        recorder.stop_writing(reason);
+    }
 }
 
 /// A small number for this thread.
@@ -48,7 +92,7 @@ pub struct Recorder {
     /// The records lost since writing failed.
     dropped: u64,
     exited: bool,
-    line: Vec<u8>,
+    line: Line,
     clock: Instant,
     started: SystemTime,
     forked_from: Option<u32>,
@@ -65,7 +109,7 @@ impl Recorder {
             sink: None,
             dropped: 0,
             exited: false,
-            line: Vec::new(),
+            line: Line::default(),
             clock: Instant::now(),
             started: SystemTime::now(),
             forked_from: None,
@@ -112,7 +156,7 @@ impl Recorder {
     }
 
     /// In a forked child: leaves the parent's file alone, and starts another when there is a record.
-    pub fn forked(&mut self) {
+    fn forked(&mut self) {
         *self = Self {
             forked_from: Some(std::os::unix::process::parent_id()),
             lasting: std::mem::take(&mut self.lasting),
@@ -121,90 +165,114 @@ impl Recorder {
         };
     }
 
-    pub fn finish(&mut self) {
+    fn finish(&mut self) {
         self.flush_repeats();
         self.exited = true;
         self.close();
     }
 
     fn open(&mut self) {
-        let (host, pid) = (
-            nix::unistd::gethostname().unwrap_or_default(),
-            std::process::id(),
-        );
+        let host = nix::unistd::gethostname().unwrap_or_default();
         let host = host.to_string_lossy().replace('/', "_");
+        let pid = std::process::id();
         match Sink::create(self.folder, &format!("{host}-{pid}"), settings::get()) {
             Ok(sink) => self.sink = Some(sink),
             Err(error) => {
-                return warn_once(format_args!(
+                warn_once(format_args!(
                     "cannot write a trace in {:?}: {error}",
                     self.folder
                 ));
+                return;
             }
         }
+        let program = std::env::current_exe().unwrap_or_default();
+        let started = self.started.duration_since(SystemTime::UNIX_EPOCH);
         self.append(&Record::Header(Header {
             format: FORMAT,
             omplens: env!("CARGO_PKG_VERSION").into(),
-            program: std::env::current_exe()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into_owned(),
+            program: program.to_string_lossy().into_owned(),
             host,
             pid,
             rank: launcher::rank(|name| std::env::var(name).ok()),
             forked_from: self.forked_from,
-            started: self
-                .started
-                .duration_since(SystemTime::UNIX_EPOCH)
-                .unwrap_or_default()
-                .as_micros() as u64,
+            started: started.unwrap_or_default().as_micros() as u64,
             deep: settings::get().deep,
         }));
-        self.lasting
-            .clone()
-            .iter()
-            .for_each(|record| self.append(record));
-    }
-
-    fn append(&mut self, record: &Record) {
-        let Some(sink) = self.sink.as_mut().filter(|_| self.dropped == 0) else {
-            self.dropped += 1;
-            return;
-        };
-        if let Err(error) = sink.append(serialise(&mut self.line, record)) {
-            warn_once(format_args!(
-                "the trace {:?} stops here, and the program goes on: {error}",
-                sink.path()
-            ));
-            let _ = sink.append_last_words(serialise(
-                &mut self.line,
-                &Dropped {
-                    reason: error.to_string(),
-                }
-                .into(),
-            ));
-            self.dropped = 1;
+        for record in self.lasting.clone() {
+            self.append(&record);
         }
     }
 
+    fn append(&mut self, record: &Record) {
+        match &mut self.sink {
+            Some(sink) if self.dropped == 0 => {
+                if let Err(error) = sink.append(self.line.of(record)) {
+                    let path = sink.path();
+                    warn_once(format_args!(
+                        "the trace {path:?} stops here, and the program goes on: {error}"
+                    ));
+                    self.stop_writing(&error.to_string());
+                }
+            }
+            _ => self.dropped += 1,
+        }
+    }
+
+    fn stop_writing(&mut self, reason: &str) {
+        if let Some(sink) = &mut self.sink
+            && self.dropped == 0
+        {
+            let record = Record::Dropped(Dropped {
+                reason: reason.into(),
+            });
+            let _ = sink.append_last_words(self.line.of(&record));
+        }
+        self.dropped += 1;
+    }
+
     fn close(&mut self) {
-        let end = End {
+        let end = Record::End(End {
             at: self.now(),
             dropped: self.dropped,
-        };
-        if let Some(Err(error)) = self
-            .sink
-            .as_mut()
-            .map(|sink| sink.close(serialise(&mut self.line, &end.into())))
+        });
+        if let Some(sink) = &mut self.sink
+            && let Err(error) = sink.close(self.line.of(&end))
         {
             warn_once(format_args!("cannot end the trace: {error}"));
         }
     }
 }
 
-fn serialise<'a>(line: &'a mut Vec<u8>, record: &Record) -> &'a [u8] {
-    line.clear();
-    serde_json::to_writer(&mut *line, record).expect("records hold only what JSON can");
-    line.push(b'\n');
-    line
+/// The buffer in which each record is put into words.
+#[derive(Default)]
+struct Line(Vec<u8>);
+
+impl Line {
+    fn of(&mut self, record: &Record) -> &[u8] {
+        self.0.clear();
+        serde_json::to_writer(&mut *self, record).expect("records hold only what JSON can");
+        self.extend(b"\n");
+        &self.0
+    }
+
+    fn extend(&mut self, bytes: &[u8]) {
+        memory::require_reserved(self.0.try_reserve(bytes.len()));
+        self.0.extend_from_slice(bytes);
+    }
+}
+
+impl std::io::Write for Line {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.extend(bytes);
+        Ok(bytes.len())
+    }
+
+    fn write_all(&mut self, bytes: &[u8]) -> std::io::Result<()> {
+        self.extend(bytes);
+        Ok(())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
 }

@@ -1,7 +1,7 @@
 //! Lists the first queries from each call site, and counts the rest.
 
 use super::Recorder;
-use crate::guard::Map;
+use crate::lock::Map;
 use omplens_core::access::Reason;
 use omplens_core::trace::Query;
 
@@ -23,22 +23,32 @@ struct Tally {
     unwritten: u64,
 }
 
+/// Queries that agree in these are counted together.
+#[derive(Eq, Hash, PartialEq)]
+struct Kind {
+    caller: u64,
+    device: i32,
+    reason: Reason,
+}
+
 #[derive(Default)]
-pub struct Repeats(Map<(u64, i32, Reason), Tally>);
+pub struct Repeats(Map<Kind, Tally>);
 
 impl Recorder {
     pub fn query(&mut self, asked: Asked) {
-        let key = (asked.caller, asked.device, asked.reason);
-        let tally = self.repeats.0.entry(key).or_insert(Tally {
+        let kind = Kind {
+            caller: asked.caller,
+            device: asked.device,
+            reason: asked.reason,
+        };
+        let tally = self.repeats.0.entry(kind).or_insert(Tally {
             latest: asked,
             total: 0,
             unwritten: 0,
         });
-        *tally = Tally {
-            latest: asked,
-            total: tally.total + 1,
-            unwritten: tally.unwritten + 1,
-        };
+        tally.latest = asked;
+        tally.total += 1;
+        tally.unwritten += 1;
         // Writing at each doubling keeps at least half of the count through a crash.
         if tally.total <= LISTED || tally.total.is_power_of_two() || self.exited {
             let count = std::mem::take(&mut tally.unwritten);
@@ -47,34 +57,25 @@ impl Recorder {
     }
 
     pub(super) fn flush_repeats(&mut self) {
-        for tally in std::mem::take(&mut self.repeats.0)
-            .into_values()
-            .filter(|tally| tally.unwritten > 0)
-        {
-            self.write_query(tally.latest, tally.unwritten);
+        for tally in std::mem::take(&mut self.repeats.0).into_values() {
+            if tally.unwritten > 0 {
+                self.write_query(tally.latest, tally.unwritten);
+            }
         }
     }
 
     fn write_query(&mut self, asked: Asked, count: u64) {
-        let Asked {
-            caller,
-            begin,
-            size,
-            device,
-            reason,
-            region,
-        } = asked;
-        let (code, at, answer) = (self.code(caller), self.now(), reason.is_accessible());
-        self.write(Query {
-            code,
-            at,
-            begin,
-            size,
-            device,
-            answer,
-            reason,
-            region,
+        let query = Query {
+            code: self.code(asked.caller),
+            at: self.now(),
+            begin: asked.begin,
+            size: asked.size,
+            device: asked.device,
+            answer: asked.reason.is_accessible(),
+            reason: asked.reason,
+            region: asked.region,
             count,
-        });
+        };
+        self.write(query);
     }
 }

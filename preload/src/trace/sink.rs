@@ -4,6 +4,7 @@
 //! of a `SIGBUS`, and leaves a tail after a crash that every JSON reader skips.
 
 use super::window::Window;
+use crate::lock;
 use crate::settings::Settings;
 use crate::sys::without_signals;
 use nix::sys::statfs::{self, FsType};
@@ -19,9 +20,16 @@ const LAST_WORDS: u64 = 512;
 const SMALLEST_STEP: u64 = 16 << 10;
 const LARGEST_STEP: u64 = 1 << 20;
 
+/// Tells our file from another that has taken its name or its descriptor.
+#[derive(PartialEq)]
+struct Identity {
+    device: u64,
+    inode: u64,
+}
+
 pub struct Sink {
     path: PathBuf,
-    identity: (u64, u64),
+    identity: Identity,
     cap: u64,
     may_map: bool,
     written: u64,
@@ -34,34 +42,31 @@ pub struct Sink {
 impl Sink {
     /// Creates `STEM.jsonl`, or `STEM-2.jsonl` and so on: an `exec` keeps the process id.
     pub fn create(folder: &Path, stem: &str, settings: &Settings) -> io::Result<Self> {
-        std::fs::create_dir_all(folder)?;
-        let run = settings
-            .run
-            .as_ref()
-            .map(|run| format!(".{run}"))
-            .unwrap_or_default();
-        let mut path = folder.join(format!("{stem}{run}.jsonl"));
-        let mut attempt = 1;
-        let file = loop {
-            match File::create_new(&path) {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => attempt += 1,
-                created => break created?,
-            }
-            path = folder.join(format!("{stem}-{attempt}{run}.jsonl"));
-        };
-        let (identity, may_map) = (
-            identity(&file)?,
-            settings.may_map && overwrites_in_place(&file),
-        );
-        Ok(Self {
-            path,
-            identity,
-            cap: settings.size_cap,
-            may_map,
-            written: 0,
-            reserved: 0,
-            window: None,
-            file: None,
+        lock::slowly(|| {
+            std::fs::create_dir_all(folder)?;
+            let ending = match &settings.run {
+                Some(run) => format!("{run}.jsonl"),
+                None => "jsonl".into(),
+            };
+            let mut path = folder.join(format!("{stem}.{ending}"));
+            let mut attempt = 1;
+            let file = loop {
+                match File::create_new(&path) {
+                    Err(error) if error.kind() == ErrorKind::AlreadyExists => attempt += 1,
+                    created => break created?,
+                }
+                path = folder.join(format!("{stem}-{attempt}.{ending}"));
+            };
+            Ok(Self {
+                path,
+                identity: identity(&file)?,
+                cap: settings.size_cap,
+                may_map: settings.may_map && overwrites_in_place(&file),
+                written: 0,
+                reserved: 0,
+                window: None,
+                file: None,
+            })
         })
     }
 
@@ -93,7 +98,8 @@ impl Sink {
     /// Ends the file with `line`. A later `append` takes its place.
     pub fn close(&mut self, line: &[u8]) -> io::Result<()> {
         let offset = self.written;
-        (self.window, self.reserved) = (None, offset);
+        self.window = None;
+        self.reserved = offset;
         self.with_file(|file| {
             file.write_all_at(line, offset)?;
             file.set_len(offset + line.len() as u64)
@@ -112,10 +118,8 @@ impl Sink {
         let filled = self.with_file(|file| {
             static BLANKS: [u8; 64 << 10] = [b' '; 64 << 10];
             while reserved < wanted {
-                reserved += file.write_at(
-                    &BLANKS[..BLANKS.len().min((wanted - reserved) as usize)],
-                    reserved,
-                )? as u64;
+                let length = BLANKS.len().min((wanted - reserved) as usize);
+                reserved += file.write_at(&BLANKS[..length], reserved)? as u64;
             }
             Ok(())
         });
@@ -135,11 +139,15 @@ impl Sink {
     }
 
     fn with_file<T>(&mut self, work: impl FnOnce(&File) -> io::Result<T>) -> io::Result<T> {
-        let file = match self.take_file() {
-            Some(file) => file,
-            None => self.reopen()?,
-        };
-        without_signals(|| work(self.file.insert(file)))
+        without_signals(|| {
+            lock::slowly(|| {
+                let file = match self.take_file() {
+                    Some(file) => file,
+                    None => self.reopen()?,
+                };
+                work(self.file.insert(file))
+            })
+        })
     }
 
     fn reopen(&self) -> io::Result<File> {
@@ -172,9 +180,12 @@ impl Drop for Sink {
     }
 }
 
-fn identity(file: &File) -> io::Result<(u64, u64)> {
-    file.metadata()
-        .map(|metadata| (metadata.dev(), metadata.ino()))
+fn identity(file: &File) -> io::Result<Identity> {
+    let metadata = file.metadata()?;
+    Ok(Identity {
+        device: metadata.dev(),
+        inode: metadata.ino(),
+    })
 }
 
 /// On other file systems, copy-on-write and networked ones among them, a store to a mapped page

@@ -23,10 +23,8 @@ impl Window {
             begin: wanted.begin - wanted.begin % ALIGNMENT,
             ..wanted
         };
-        let (length, rights) = (
-            (offsets.len() as usize).try_into().ok()?,
-            ProtFlags::PROT_READ | ProtFlags::PROT_WRITE,
-        );
+        let length = (offsets.len() as usize).try_into().ok()?;
+        let rights = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
         // SAFETY: the kernel picks an unused address.
         let memory = unsafe {
             mmap(
@@ -47,11 +45,12 @@ impl Window {
 
     pub fn write(&mut self, offset: u64, bytes: &[u8]) {
         assert!(self.offsets.covers(Span::sized(offset, bytes.len() as u64)));
+        let start = (offset - self.offsets.begin) as usize;
         // SAFETY: the range was just checked to lie inside the mapping.
         unsafe {
             self.memory
-                .add((offset - self.offsets.begin) as usize)
                 .as_ptr()
+                .add(start)
                 .copy_from(bytes.as_ptr(), bytes.len())
         };
     }

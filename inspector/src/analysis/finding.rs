@@ -1,0 +1,192 @@
+//! What a rule reports. Renderers know this type and no rule.
+
+use super::layout::Layout;
+use super::replay::Site;
+use crate::input::place::Place;
+use serde::{Deserialize, Serialize};
+use std::cmp::Reverse;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+
+const MOST_RELATED: usize = 12;
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    Deserialize,
+    Eq,
+    Hash,
+    Ord,
+    PartialEq,
+    PartialOrd,
+    Serialize,
+    clap::ValueEnum,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    #[default]
+    Note,
+    Warning,
+    Error,
+}
+
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Note => "note",
+            Self::Warning => "warning",
+            Self::Error => "error",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Finding {
+    pub rule: &'static str,
+    pub severity: Severity,
+    pub subject: Option<String>,
+    pub message: String,
+    pub help: String,
+    #[serde(flatten)]
+    pub place: Place,
+    pub count: u64,
+    pub related: Vec<Related>,
+    pub notes: Vec<String>,
+    /// Alternatives, any one of which removes the finding.
+    pub fixes: Vec<Fix>,
+    pub layout: Option<Layout>,
+    /// What a waste costs in all.
+    pub bytes: Option<u64>,
+    pub nanoseconds: Option<u64>,
+    pub devices: BTreeSet<i64>,
+    pub ranks: BTreeSet<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Related {
+    #[serde(flatten)]
+    pub place: Place,
+    pub message: String,
+}
+
+/// A change to a directive's clauses.
+#[derive(Clone, Debug, Serialize)]
+pub struct Fix {
+    /// The list items to take out.
+    pub remove: Vec<String>,
+    /// The clause to put in.
+    pub add: String,
+}
+
+impl Finding {
+    pub fn new(message: impl Into<String>, help: impl Into<String>) -> Self {
+        Self {
+            message: message.into(),
+            help: help.into(),
+            ..Self::default()
+        }
+    }
+
+    pub fn note(mut self, note: impl Into<String>) -> Self {
+        self.notes.push(note.into());
+        self
+    }
+
+    pub fn maybe_note(mut self, note: Option<String>) -> Self {
+        if let Some(note) = note {
+            self.notes.push(note);
+        }
+        self
+    }
+
+    pub fn also(mut self, site: &Site, message: impl Into<String>) -> Self {
+        self.relate(&site.place, &message.into());
+        self
+    }
+
+    pub fn relate(&mut self, place: &Place, message: &str) {
+        let is_known = self
+            .related
+            .iter()
+            .any(|known| known.place == *place && known.message == message);
+        if !is_known && self.related.len() < MOST_RELATED && *place != Place::default() {
+            self.related.push(Related {
+                place: place.clone(),
+                message: message.into(),
+            });
+        }
+    }
+
+    pub fn identity(&self) -> Identity {
+        Identity {
+            rule: self.rule,
+            place: self.place.to_string(),
+            subject: self.subject.clone(),
+        }
+    }
+
+    fn absorb(&mut self, mut other: Self) {
+        if other.severity > self.severity {
+            std::mem::swap(self, &mut other);
+        }
+        self.count = self.count.saturating_add(other.count);
+        self.bytes = sum(self.bytes, other.bytes);
+        self.nanoseconds = sum(self.nanoseconds, other.nanoseconds);
+        self.devices.extend(other.devices);
+        self.ranks.extend(other.ranks);
+        for related in &other.related {
+            self.relate(&related.place, &related.message);
+        }
+    }
+
+    fn weight(&self) -> Weight {
+        Weight {
+            severity: self.severity,
+            is_fault: self.bytes.is_none(),
+            bytes: self.bytes,
+            nanoseconds: self.nanoseconds,
+        }
+    }
+}
+
+/// What makes two findings repeats of each other.
+#[derive(Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct Identity {
+    rule: &'static str,
+    place: String,
+    subject: Option<String>,
+}
+
+/// Compared field by field.
+#[derive(Eq, Ord, PartialEq, PartialOrd)]
+struct Weight {
+    severity: Severity,
+    is_fault: bool,
+    bytes: Option<u64>,
+    nanoseconds: Option<u64>,
+}
+
+fn sum(a: Option<u64>, b: Option<u64>) -> Option<u64> {
+    match (a, b) {
+        (Some(a), Some(b)) => Some(a.saturating_add(b)),
+        _ => a.or(b),
+    }
+}
+
+/// Merges repeats, and puts the gravest and then the most wasteful first.
+pub fn merged(findings: Vec<Finding>) -> Vec<Finding> {
+    let mut distinct = BTreeMap::new();
+    for finding in findings {
+        match distinct.entry(finding.identity()) {
+            Entry::Vacant(entry) => {
+                entry.insert(finding);
+            }
+            Entry::Occupied(mut entry) => entry.get_mut().absorb(finding),
+        }
+    }
+    let mut findings: Vec<Finding> = distinct.into_values().collect();
+    findings.sort_by_cached_key(|it| (Reverse(it.weight()), it.place.clone()));
+    findings
+}

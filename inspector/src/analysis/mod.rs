@@ -1,0 +1,13 @@
+//! Everything that is worked out from traces. Each analysis observes the one `replay`.
+
+pub mod access;
+pub mod drawings;
+pub mod finding;
+pub mod layout;
+pub mod replay;
+pub mod report;
+pub mod rules;
+pub mod silence;
+pub mod timeline;
+pub mod transfers;
+mod untyped;

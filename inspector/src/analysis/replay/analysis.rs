@@ -1,0 +1,40 @@
+//! What a replay offers to those who observe it.
+
+use super::process::Process;
+use super::step::{Mapping, Step};
+use super::summary::Summary;
+use omplens_core::trace::{Difference, Record};
+
+pub enum Event<'a> {
+    Step(&'a Step),
+    /// A record that is not part of a construct, after the process has taken it in.
+    Record(&'a Record),
+    /// Deep mode's comparison of a mapping that outlives the program.
+    DifferenceAtExit {
+        mapping: &'a Mapping,
+        difference: &'a Difference,
+    },
+    /// The trace of this process has no more to say.
+    Finished,
+}
+
+/// Something that is worked out for each process.
+pub trait Analysis {
+    type Output: Send;
+
+    fn observe(&mut self, process: &Process, event: &Event);
+    fn output(self) -> Self::Output;
+}
+
+/// A process, and what an analysis made of it.
+pub struct Analysed<Output> {
+    pub summary: Summary,
+    pub output: Output,
+}
+
+impl Analysis for () {
+    type Output = ();
+
+    fn observe(&mut self, _: &Process, _: &Event) {}
+    fn output(self) {}
+}

@@ -1,0 +1,160 @@
+//! The modules, names, sites and lists that a trace defines and then refers to by id.
+
+use super::clause::{Clauses, Site};
+use super::items::Items;
+use crate::input::debuginfo::{Address, DebugInfo};
+use crate::input::names;
+use crate::input::place::Place;
+use omplens_core::map::{self, Entry};
+use omplens_core::trace::{self, Code, Construct, Module};
+use rustc_hash::FxHashMap;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+pub struct List {
+    site: u32,
+    entries: Vec<Entry>,
+    /// Its expansion, if it has no mappers.
+    plain: OnceCell<Rc<Clauses>>,
+}
+
+/// What a mapper gave for one entry of a construct's list.
+pub struct Components {
+    pub entry: usize,
+    pub list: Rc<List>,
+}
+
+pub struct Catalog<'a> {
+    debug_info: &'a DebugInfo,
+    items: Items<'a>,
+    modules: FxHashMap<u32, Arc<Module>>,
+    sites: FxHashMap<u32, Rc<Site>>,
+    site_count: Cell<usize>,
+    lists: FxHashMap<u32, Rc<List>>,
+    unfinished_list: Vec<Entry>,
+    calls: RefCell<FxHashMap<Option<Code>, Rc<Site>>>,
+}
+
+impl<'a> Catalog<'a> {
+    pub fn new(debug_info: &'a DebugInfo) -> Self {
+        Self {
+            debug_info,
+            items: Items::new(debug_info),
+            modules: FxHashMap::default(),
+            sites: FxHashMap::default(),
+            site_count: Cell::new(0),
+            lists: FxHashMap::default(),
+            unfinished_list: Vec::new(),
+            calls: RefCell::default(),
+        }
+    }
+
+    pub fn add_module(&mut self, module: Module) {
+        self.modules.insert(module.id, module.into());
+    }
+
+    pub fn add_name(&mut self, name: &trace::Name) {
+        self.items.add_name(name);
+    }
+
+    pub fn add_site(&mut self, site: &trace::Site) {
+        let stated = site.location.as_deref().and_then(names::directive_place);
+        let of_kernel = site.kernel.as_deref().and_then(names::kernel_place);
+        let place = stated.unwrap_or_default().or(of_kernel.unwrap_or_default());
+        self.sites
+            .insert(site.id, self.new_site(site.kind, site.code, place));
+    }
+
+    pub fn add_list(&mut self, mut list: trace::List) {
+        self.unfinished_list.append(&mut list.entries);
+        if list.more {
+            return;
+        }
+        let whole = List {
+            site: list.site,
+            entries: std::mem::take(&mut self.unfinished_list),
+            plain: OnceCell::new(),
+        };
+        self.lists.insert(list.id, whole.into());
+    }
+
+    /// The site of a call that is no directive.
+    pub fn call_site(&self, code: Option<Code>) -> Rc<Site> {
+        self.calls
+            .borrow_mut()
+            .entry(code)
+            .or_insert_with(|| self.new_site(Construct::Enter, code, Place::default()))
+            .clone()
+    }
+
+    /// Every frame of a stack, with inlined functions, from the innermost outwards.
+    pub fn frames<'s>(&'s self, stack: &'s [Code]) -> impl Iterator<Item = Place> + 's {
+        stack
+            .iter()
+            .filter_map(|code| self.address(*code))
+            .flat_map(|at| self.debug_info.frames(&at))
+    }
+
+    pub fn module(&self, id: u32) -> Option<&Module> {
+        self.modules.get(&id).map(Arc::as_ref)
+    }
+
+    pub fn site(&self, id: u32) -> Option<&Rc<Site>> {
+        self.sites.get(&id)
+    }
+
+    /// `None` if damage has left an older list under this id.
+    pub fn list(&self, id: u32, site: u32) -> Option<&Rc<List>> {
+        self.lists.get(&id).filter(|list| list.site == site)
+    }
+
+    /// Expands a construct's list with the components of the mappers that were called.
+    pub fn clauses(&self, site: &Rc<Site>, list: &List, mappers: &[Components]) -> Rc<Clauses> {
+        if mappers.is_empty() {
+            list.plain
+                .get_or_init(|| self.expand(site, list, &[]))
+                .clone()
+        } else {
+            self.expand(site, list, mappers)
+        }
+    }
+
+    fn expand(&self, site: &Rc<Site>, list: &List, mappers: &[Components]) -> Rc<Clauses> {
+        let maps = map::expand(&list.entries, |index| {
+            match mappers.iter().find(|mapper| mapper.entry == index) {
+                Some(mapper) => &mapper.list.entries,
+                None => &[],
+            }
+        });
+        Rc::new(Clauses {
+            site: site.clone(),
+            items: self.items.describe(site, &list.entries, &maps),
+            maps,
+        })
+    }
+
+    fn new_site(&self, kind: Construct, code: Option<Code>, mut place: Place) -> Rc<Site> {
+        let address = code.and_then(|code| self.address(code));
+        if let Some(at) = &address {
+            let innermost = self.debug_info.frames(at).swap_remove(0);
+            place = self.debug_info.with_source(at, place.or(innermost));
+        }
+        let id = self.site_count.get();
+        self.site_count.set(id + 1);
+        Rc::new(Site {
+            id,
+            kind,
+            place,
+            address,
+            contradicted: Cell::new(false),
+        })
+    }
+
+    fn address(&self, code: Code) -> Option<Address> {
+        Some(Address {
+            module: self.modules.get(&code.module)?.clone(),
+            address: code.address,
+        })
+    }
+}

@@ -1,0 +1,175 @@
+//! Directives and their list items, joined with what the binary says about them.
+
+use crate::input::debuginfo::model::Object;
+use crate::input::debuginfo::{Address, expression};
+use crate::input::place::Place;
+use omplens_core::map::{Entry, Flags, Map};
+use omplens_core::trace::Construct;
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+#[derive(Debug)]
+pub struct Site {
+    /// Unique in its process.
+    pub id: usize,
+    pub kind: Construct,
+    pub place: Place,
+    pub address: Option<Address>,
+    /// An observed device address contradicted the model here, so its placements prove nothing.
+    pub contradicted: Cell<bool>,
+}
+
+impl Site {
+    pub fn directive(&self) -> &'static str {
+        match self.kind {
+            Construct::Launch => "kernel",
+            Construct::Enter => "data entry",
+            Construct::Exit => "data exit",
+            Construct::Update => "update",
+        }
+    }
+}
+
+/// What is known about one entry beyond its numbers.
+#[derive(Clone, Debug)]
+pub struct Item {
+    /// As the directive spells it.
+    pub expression: Option<Rc<str>>,
+    /// What a finding calls it: the expression without its sections, or its position.
+    pub label: Rc<str>,
+    pub object: Option<Arc<Object>>,
+    /// It has a name, which the debug information does not explain.
+    pub is_undeclared: bool,
+    pub fortran: bool,
+}
+
+impl Item {
+    pub fn named(expression: Option<&str>, position: usize) -> Self {
+        let label = expression.map_or(format!("item {}", position + 1), |text| {
+            expression::without_sections(text).into()
+        });
+        Self {
+            expression: expression.map(Rc::from),
+            label: label.into(),
+            object: None,
+            is_undeclared: false,
+            fortran: false,
+        }
+    }
+}
+
+/// A construct's entries, with mappers expanded.
+#[derive(Debug)]
+pub struct Clauses {
+    pub site: Rc<Site>,
+    pub maps: Vec<Map>,
+    pub items: Vec<Item>,
+}
+
+impl Clauses {
+    pub fn get(self: &Rc<Self>, index: usize) -> Clause {
+        Clause {
+            list: self.clone(),
+            index,
+        }
+    }
+
+    pub fn iter(self: &Rc<Self>) -> impl Iterator<Item = Clause> + use<'_> {
+        (0..self.maps.len()).map(|index| self.get(index))
+    }
+}
+
+/// One entry of one construct.
+#[derive(Clone, Debug)]
+pub struct Clause {
+    pub list: Rc<Clauses>,
+    pub index: usize,
+}
+
+impl Clause {
+    pub fn site(&self) -> &Site {
+        &self.list.site
+    }
+
+    pub fn map(&self) -> &Map {
+        &self.list.maps[self.index]
+    }
+
+    pub fn entry(&self) -> &Entry {
+        &self.map().entry
+    }
+
+    pub fn has(&self, flag: Flags) -> bool {
+        self.entry().has(flag)
+    }
+
+    pub fn item(&self) -> &Item {
+        &self.list.items[self.index]
+    }
+
+    pub fn label(&self) -> &str {
+        &self.item().label
+    }
+
+    pub fn text(&self) -> &str {
+        self.item().expression.as_deref().unwrap_or(self.label())
+    }
+
+    pub fn object(&self) -> Option<&Object> {
+        self.item().object.as_deref()
+    }
+
+    /// The entries that lie in this combined entry's block. They follow it directly, though
+    /// pointees and their attachments may come between them.
+    pub fn members(&self) -> Vec<Self> {
+        let mut members = Vec::new();
+        if !self.map().combined {
+            return members;
+        }
+        for (index, map) in self.list.maps.iter().enumerate().skip(self.index + 1) {
+            // A mapper gives one struct after another.
+            if map.combined && self.map().component.is_some() {
+                break;
+            }
+            if map.parent == Some(self.index) && map.entry.is_inline_member() {
+                members.push(self.list.get(index));
+            }
+        }
+        members
+    }
+
+    /// The members of a combined entry, and any other entry itself.
+    pub fn parts(&self) -> Vec<Self> {
+        if self.map().combined {
+            self.members()
+        } else {
+            vec![self.clone()]
+        }
+    }
+
+    /// The part with the lowest address.
+    pub fn first_part(&self) -> Option<Self> {
+        self.parts()
+            .into_iter()
+            .min_by_key(|part| part.entry().begin)
+    }
+
+    /// Its parts as a clause would list them.
+    pub fn listed_parts(&self) -> String {
+        let parts = self.parts();
+        let texts: Vec<&str> = parts.iter().map(Self::text).collect();
+        texts.join(", ")
+    }
+
+    /// `to`, `from`, `tofrom` or `alloc`, to cover this entry and its members.
+    pub fn map_type(&self) -> &'static str {
+        let any = |flag| self.parts().iter().any(|part| part.has(flag));
+        match (any(Flags::TO), any(Flags::FROM)) {
+            (true, true) => "tofrom",
+            (true, false) => "to",
+            (false, true) => "from",
+            (false, false) => "alloc",
+        }
+    }
+}

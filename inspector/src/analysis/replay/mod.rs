@@ -1,0 +1,26 @@
+//! Replays traces, and shows each event to an analysis. Memory follows what is live, not the
+//! trace's length.
+//!
+//! `reader` gathers the records of a construct, `player` plays it on the core's model, and an
+//! `Analysis` sees the resulting `Step` together with the `Process`.
+
+mod analysis;
+mod catalog;
+mod clause;
+mod evidence;
+mod history;
+mod items;
+mod player;
+mod process;
+mod reader;
+mod step;
+mod summary;
+mod traces;
+
+pub use analysis::{Analysed, Analysis, Event};
+pub use clause::{Clause, Site};
+pub use history::Past;
+pub use process::Process;
+pub use step::{Change, HostPointer, Mapping, Step};
+pub use summary::Summary;
+pub use traces::Traces;

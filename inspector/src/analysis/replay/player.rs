@@ -1,0 +1,201 @@
+//! Plays one construct on the model.
+//!
+//! A construct is played when it returns, so concurrent ones are put in the order in which they
+//! finished. For a program without races that leaves the table as the real order did. In deep mode
+//! the first half of a launch is played at its `entered` record, where the preload played it.
+
+use super::catalog::{Components, List};
+use super::clause::{Clauses, Site};
+use super::evidence::{self, Evidence};
+use super::process::Process;
+use super::step::{Change, HostPointer, Step};
+use omplens_core::model::{Action, Outcome};
+use omplens_core::padding::HOST_BLOCK_ALIGNMENT;
+use omplens_core::trace::{Begin, Pointer};
+use std::rc::Rc;
+
+/// A construct whose records are still arriving.
+pub struct Pending {
+    pub begin: Begin,
+    pub site: Rc<Site>,
+    pub list: Rc<List>,
+    pub components: Vec<Components>,
+    /// A launch calls its mappers again after the kernel.
+    pub components_on_exit: Vec<Components>,
+    pub evidence: Evidence,
+    /// Its first half, once that has been played.
+    pub entered: Option<Step>,
+}
+
+/// Buffers that are kept from one construct to the next.
+#[derive(Default)]
+pub struct Player {
+    outcome: Outcome,
+    spare: Vec<Change>,
+}
+
+impl Player {
+    /// Plays all of a data directive, or a launch up to its kernel.
+    pub fn begin(&mut self, process: &mut Process, pending: &Pending) -> Step {
+        let device = pending.begin.device;
+        let clauses = process
+            .catalog
+            .clauses(&pending.site, &pending.list, &pending.components);
+        let mut step = Step {
+            clauses: clauses.clone(),
+            device,
+            thread: pending.begin.thread,
+            at: pending.begin.at,
+            took: None,
+            launches_before: process.launches(device),
+            changes: std::mem::take(&mut self.spare),
+            missed: Vec::new(),
+            fatal: None,
+            pointers: Vec::new(),
+            work: 0.0,
+        };
+        if !process.offloads_to(device) {
+            return step;
+        }
+
+        process.use_device(device);
+        process
+            .model
+            .begin(pending.site.kind, device, &clauses.maps, &mut self.outcome);
+        self.collect(process, &mut step, &clauses);
+        for index in &self.outcome.missed {
+            step.missed.push(clauses.get(*index));
+        }
+        step.fatal = self.outcome.fatal.map(|index| clauses.get(index));
+        if step.is_launch() {
+            process.count_launch(device);
+        }
+        step
+    }
+
+    /// Plays whatever is left. `took` is `None` for a construct that never returned.
+    pub fn finish(
+        &mut self,
+        process: &mut Process,
+        mut pending: Pending,
+        took: Option<u64>,
+    ) -> Step {
+        let mut step = match pending.entered.take() {
+            Some(step) => step,
+            None => self.begin(process, &pending),
+        };
+        step.took = took;
+        process.now = process.now.max(step.end());
+        for pointer in &pending.evidence.pointers {
+            step.pointers.push(locate(process, step.device, pointer));
+        }
+        if !process.offloads_to(step.device) {
+            return step;
+        }
+
+        if step.is_launch() && took.is_some() {
+            self.leave(process, &pending, &mut step);
+        }
+        weigh(process, &mut step, &pending.evidence);
+        process.history.add(&step);
+        step
+    }
+
+    pub fn recycle(&mut self, step: Step) {
+        self.spare = step.changes;
+        self.spare.clear();
+    }
+
+    fn leave(&mut self, process: &mut Process, pending: &Pending, step: &mut Step) {
+        let clauses = if pending.components_on_exit.is_empty() {
+            step.clauses.clone()
+        } else {
+            process
+                .catalog
+                .clauses(&pending.site, &pending.list, &pending.components_on_exit)
+        };
+        process.model.end(
+            pending.site.kind,
+            step.device,
+            &clauses.maps,
+            &mut self.outcome,
+        );
+        self.collect(process, step, &clauses);
+    }
+
+    /// Turns the model's latest outcome into changes.
+    fn collect(&self, process: &mut Process, step: &mut Step, clauses: &Rc<Clauses>) {
+        for effect in &self.outcome.effects {
+            let clause = clauses.get(effect.map);
+            let mapping = match effect.action {
+                Action::Created => process.adopt(effect.mapping, clause.clone()),
+                _ => process.mapping(&effect.mapping).clone(),
+            };
+            if matches!(
+                effect.action,
+                Action::Created | Action::CopiedIn | Action::CopiedOut
+            ) {
+                step.work += effect.span.len() as f64;
+            }
+            step.changes.push(Change {
+                action: effect.action,
+                clause,
+                mapping,
+                span: effect.span,
+                count: effect.count,
+                differences: Vec::new(),
+                hash: None,
+            });
+        }
+        for removal in self.outcome.with(Action::Removed) {
+            process.forget(&removal.mapping);
+        }
+    }
+}
+
+fn locate(process: &Process, device: i64, pointer: &Pointer) -> HostPointer {
+    let mapping_at = |address| process.find(device, address).cloned();
+    HostPointer {
+        seen: pointer.clone(),
+        holder: pointer.held_at.and_then(mapping_at),
+        target: mapping_at(pointer.value),
+    }
+}
+
+/// Gives the step its evidence, and says where the evidence and the model disagree.
+fn weigh(process: &mut Process, step: &mut Step, evidence: &Evidence) {
+    evidence::attach_hashes(&mut step.changes, &evidence.hashes);
+    let unclaimed = evidence::attach_differences(&mut step.changes, &evidence.differences);
+    // The evidence is that of the runtime that ran.
+    if process.is_simulated() {
+        return;
+    }
+    let site = step.site();
+    if unclaimed > 0 && process.history_is_whole {
+        process.notices.insert(format!(
+            "{}: --deep compared bytes that the replay does not find mapped there, and they were \
+             not judged",
+            site.place
+        ));
+    }
+    if step
+        .with(Action::Created)
+        .any(|change| is_misplaced(change, &evidence.placed))
+    {
+        site.contradicted.set(true);
+        process.notices.insert(format!(
+            "{}: device addresses do not follow the padding rule of {}, so alignment is not \
+             judged there",
+            site.place,
+            process.behaviour().llvm
+        ));
+    }
+}
+
+/// Every allocator aligns to 16 at least, so an address tells that much about its offset in a block.
+fn is_misplaced(change: &Change, placed: &[u64]) -> bool {
+    let begin = change.clause.entry().begin;
+    let observed = placed.get(change.clause.index).copied().unwrap_or(0);
+    let block = observed.wrapping_sub(change.mapping.device_offset(begin) as u64);
+    observed != 0 && change.span.contains(begin) && !block.is_multiple_of(HOST_BLOCK_ALIGNMENT)
+}

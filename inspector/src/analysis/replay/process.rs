@@ -1,0 +1,253 @@
+//! The state of one traced process, as its records unfold.
+
+use super::catalog::Catalog;
+use super::clause::{Clause, Clauses, Item, Site};
+use super::history::History;
+use super::step::Mapping;
+use crate::input::debuginfo::DebugInfo;
+use crate::input::names::demangled;
+use omplens_core::llvm::{Behaviour, Llvm};
+use omplens_core::map::{self, Entry, Flags};
+use omplens_core::model::{self, Model, PerMapping};
+use omplens_core::regions::RegionMap;
+use omplens_core::span::Span;
+use omplens_core::trace::{self, Association, Device, DeviceKind, Header, Record, RegionKind};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+pub struct Process<'a> {
+    pub header: Header,
+    pub catalog: Catalog<'a>,
+    pub model: Model,
+    /// The version that the program ran on; `model` may stand for another.
+    pub llvm: Option<Llvm>,
+    pub device_count: i32,
+    pub regions: RegionMap<RegionKind>,
+    /// The heap blocks that constructs have used, in deep mode.
+    pub heap: RegionMap<()>,
+    pub history: History,
+    /// Every construct that changed the table is in the trace so far.
+    pub history_is_whole: bool,
+    /// The latest time in the trace.
+    pub now: u64,
+    pub exited: bool,
+    /// What limits the replay.
+    pub(super) notices: BTreeSet<String>,
+    simulated: Option<Llvm>,
+    mappings: PerMapping<Rc<Mapping>>,
+    launches: FxHashMap<i64, u64>,
+    devices: FxHashMap<i64, Device>,
+    /// By host address.
+    global_names: FxHashMap<u64, String>,
+    /// By the region's id.
+    region_starts: FxHashMap<u64, u64>,
+}
+
+impl<'a> Process<'a> {
+    pub(super) fn new(header: Header, debug_info: &'a DebugInfo, simulated: Option<Llvm>) -> Self {
+        Self {
+            history_is_whole: header.forked_from.is_none(),
+            header,
+            catalog: Catalog::new(debug_info),
+            model: model_of(simulated),
+            llvm: None,
+            device_count: 0,
+            regions: RegionMap::new(),
+            heap: RegionMap::new(),
+            history: History::default(),
+            now: 0,
+            exited: false,
+            notices: BTreeSet::new(),
+            simulated,
+            mappings: PerMapping::default(),
+            launches: FxHashMap::default(),
+            devices: FxHashMap::default(),
+            global_names: FxHashMap::default(),
+            region_starts: FxHashMap::default(),
+        }
+    }
+
+    pub fn behaviour(&self) -> &Behaviour {
+        self.model.behaviour()
+    }
+
+    pub fn live(&self) -> impl Iterator<Item = &Rc<Mapping>> {
+        self.model.live().map(|facts| self.mapping(facts))
+    }
+
+    pub fn overlapping(&self, device: i64, span: Span) -> impl Iterator<Item = &Rc<Mapping>> {
+        self.model
+            .overlapping(device, span)
+            .map(|facts| self.mapping(facts))
+    }
+
+    pub fn overlapping_on_any_device(&self, span: Span) -> impl Iterator<Item = &Rc<Mapping>> {
+        self.model
+            .devices()
+            .iter()
+            .flat_map(move |device| self.overlapping(*device, span))
+    }
+
+    /// The mapping that a pointer's value finds.
+    pub fn find(&self, device: i64, address: u64) -> Option<&Rc<Mapping>> {
+        Some(self.mapping(self.model.find(device, address)?))
+    }
+
+    /// Every version keeps one reference to what a mapper's first component maps, whatever the
+    /// program does.
+    pub fn is_kept_by_runtime(&self, mapping: &Mapping) -> bool {
+        mapping.origin.map().is_first_component() && self.model.count(mapping.id) <= 1
+    }
+
+    pub fn device(&self, number: i64) -> Option<&Device> {
+        self.devices.get(&number)
+    }
+
+    pub fn is_host_plugin(&self, number: i64) -> bool {
+        self.device(number)
+            .is_some_and(|device| device.kind == DeviceKind::HostPlugin)
+    }
+
+    pub fn offloads_to(&self, device: i64) -> bool {
+        (0..self.device_count.into()).contains(&device)
+    }
+
+    /// The kernels that a device has begun so far.
+    pub fn launches(&self, device: i64) -> u64 {
+        self.launches.get(&device).copied().unwrap_or(0)
+    }
+
+    pub(super) fn is_simulated(&self) -> bool {
+        self.simulated.is_some()
+    }
+
+    pub(super) fn count_launch(&mut self, device: i64) {
+        *self.launches.entry(device).or_default() += 1;
+    }
+
+    pub(super) fn mapping(&self, facts: &model::Mapping) -> &Rc<Mapping> {
+        self.mappings
+            .get(facts.id)
+            .expect("every mapping is adopted when the model makes it")
+    }
+
+    /// Remembers how a mapping that the model has just made came to be.
+    pub(super) fn adopt(&mut self, facts: model::Mapping, origin: Clause) -> Rc<Mapping> {
+        let mapping = Rc::new(Mapping {
+            facts,
+            origin,
+            launches_before: self.launches(facts.device),
+        });
+        self.mappings.insert(facts.id, mapping).clone()
+    }
+
+    pub(super) fn forget(&mut self, facts: &model::Mapping) {
+        self.mappings.remove(facts.id);
+    }
+
+    pub(super) fn use_device(&mut self, device: i64) {
+        for global in self.model.use_device(device) {
+            self.adopt_global(global);
+        }
+    }
+
+    /// Takes in a record that is not part of a construct.
+    pub(super) fn apply(&mut self, record: &Record) {
+        match record {
+            Record::Module(module) => self.catalog.add_module(module.clone()),
+            Record::Name(name) => self.catalog.add_name(name),
+            Record::Site(site) => self.catalog.add_site(site),
+            Record::Runtime(runtime) => {
+                self.llvm = Llvm::new(runtime.llvm);
+                self.model = model_of(self.simulated.or(self.llvm));
+                self.mappings = PerMapping::default();
+            }
+            Record::Untraced(_) | Record::Dropped(_) => self.history_is_whole = false,
+            Record::Requires(requires) if !requires.implied => self.model.require(requires.flags),
+            Record::Devices(devices) => self.device_count = devices.count,
+            Record::Device(device) => {
+                self.devices.insert(device.number.into(), *device);
+            }
+            Record::Global(global) => self.add_global(global),
+            Record::Unload(unload) => {
+                for global in self.model.unload(unload.module) {
+                    self.forget(&global);
+                }
+            }
+            Record::Association(association) => self.associate(association),
+            Record::Region(region) => {
+                self.regions
+                    .insert(Span::sized(region.begin, region.size), region.kind);
+                self.region_starts.insert(region.id, region.begin);
+                self.now = self.now.max(region.at);
+            }
+            Record::Release(release) => {
+                if let Some(begin) = self.region_starts.remove(&release.region) {
+                    self.regions.remove(begin);
+                }
+                self.now = self.now.max(release.at);
+            }
+            Record::Block(block) => {
+                self.heap.insert(block.span, ());
+            }
+            Record::Freed(freed) => {
+                self.heap.remove(freed.span.begin);
+            }
+            Record::End(end) => {
+                self.exited = true;
+                self.now = self.now.max(end.at);
+            }
+            _ => {}
+        }
+    }
+
+    fn add_global(&mut self, global: &trace::Global) {
+        self.global_names
+            .insert(global.begin, demangled(&global.name));
+        let global = model::Global {
+            module: global.module,
+            span: Span::sized(global.begin, global.size),
+        };
+        for mapping in self.model.add_global(global) {
+            self.adopt_global(mapping);
+        }
+    }
+
+    fn adopt_global(&mut self, facts: model::Mapping) {
+        let name = &self.global_names[&facts.span.begin];
+        let origin = stand_in_clause(self.catalog.call_site(None), facts.span, name);
+        self.adopt(facts, origin);
+    }
+
+    fn associate(&mut self, association: &Association) {
+        let device = association.device.into();
+        let Some(device_address) = association.device_address else {
+            if let Some(removed) = self.model.disassociate(device, association.begin) {
+                self.forget(&removed);
+            }
+            return;
+        };
+        self.use_device(device);
+        let span = Span::sized(association.begin, association.size);
+        if let Some(facts) = self.model.associate(device, span, device_address) {
+            let site = self.catalog.call_site(association.code);
+            self.adopt(facts, stand_in_clause(site, span, "associated memory"));
+        }
+    }
+}
+
+fn model_of(llvm: Option<Llvm>) -> Model {
+    Model::new(llvm.unwrap_or(Llvm::NEWEST).behaviour())
+}
+
+/// The origin of a mapping that no directive made.
+fn stand_in_clause(site: Rc<Site>, span: Span, name: &str) -> Clause {
+    let entry = Entry::new(span.begin, span.begin, span.len() as i64, Flags::NONE.0);
+    let list = Rc::new(Clauses {
+        site,
+        maps: map::without_mappers(&[entry]),
+        items: vec![Item::named(Some(name), 0)],
+    });
+    list.get(0)
+}

@@ -1,0 +1,234 @@
+//! Sorts one process's records into constructs, and keeps account of what is missing.
+
+use super::analysis::{Analysed, Analysis, Event};
+use super::catalog::Components;
+use super::evidence::Evidence;
+use super::player::{Pending, Player};
+use super::process::Process;
+use super::summary::{InFlight, Summary};
+use omplens_core::llvm::Llvm;
+use omplens_core::map::Flags;
+use omplens_core::trace::{Begin, Construct, Difference, List, Mapper, Record};
+use std::path::Path;
+
+const DAMAGED_LINES_NAMED: u64 = 5;
+
+pub struct Reader<'a, A> {
+    process: Process<'a>,
+    analysis: A,
+    summary: Summary,
+    player: Player,
+    /// In the order of their beginning; a thread's latest one is its current one.
+    pending: Vec<Pending>,
+    damaged_lines: u64,
+    lost_records: bool,
+}
+
+impl<'a, A: Analysis> Reader<'a, A> {
+    pub fn new(process: Process<'a>, analysis: A) -> Self {
+        Self {
+            summary: Summary::of(&process.header),
+            process,
+            analysis,
+            player: Player::default(),
+            pending: Vec::new(),
+            damaged_lines: 0,
+            lost_records: false,
+        }
+    }
+
+    pub fn damaged(&mut self, path: &Path, number: u64, fault: &str) {
+        self.damaged_lines += 1;
+        let path = path.display();
+        if self.damaged_lines <= DAMAGED_LINES_NAMED {
+            self.notice(format!("{path}:{number}: skipped: {fault}"));
+        } else {
+            self.notice(format!("{path}: more damaged lines were skipped"));
+        }
+    }
+
+    pub fn record(&mut self, record: Record) {
+        // Only now, because a cut last line hides nothing that came before it.
+        if self.damaged_lines > 0 {
+            self.process.history_is_whole = false;
+        }
+        match record {
+            Record::List(list) => self.add_list(list),
+            Record::Begin(begin) => self.begin(begin),
+            Record::Mapper(mapper) => self.add_components(&mapper),
+            Record::Entered(entered) => self.enter(entered.thread),
+            Record::Done(done) => self.end(done.thread, done.took),
+            Record::Placed(placed) => {
+                self.witness(placed.thread, |it| it.placed = placed.addresses)
+            }
+            Record::Difference(difference) if difference.thread == Difference::AT_EXIT => {
+                self.compare_at_exit(&difference)
+            }
+            Record::Difference(difference) => {
+                self.witness(difference.thread, |it| it.differences.push(difference))
+            }
+            Record::Pointer(pointer) => {
+                self.witness(pointer.thread, |it| it.pointers.push(pointer))
+            }
+            Record::Hashes(hashes) => self.witness(hashes.thread, |it| it.hashes = hashes),
+            record => {
+                self.note_losses(&record);
+                self.process.apply(&record);
+                self.analysis
+                    .observe(&self.process, &Event::Record(&record));
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> Analysed<A::Output> {
+        for pending in std::mem::take(&mut self.pending) {
+            self.summary.in_flight.push(InFlight {
+                directive: pending.site.directive(),
+                place: pending.site.place.clone(),
+            });
+            self.play(pending, None);
+        }
+        self.analysis.observe(&self.process, &Event::Finished);
+
+        let mut summary = self.summary;
+        summary.llvm = self.process.llvm.map(Llvm::major);
+        summary.exited = self.process.exited;
+        summary.complete = summary.exited && self.damaged_lines == 0 && !self.lost_records;
+        summary.notices = self.process.notices;
+        Analysed {
+            summary,
+            output: self.analysis.output(),
+        }
+    }
+
+    fn notice(&mut self, text: String) {
+        self.process.notices.insert(text);
+    }
+
+    fn add_list(&mut self, mut list: List) {
+        let ran = self.process.llvm.unwrap_or(Llvm::NEWEST);
+        let foreign = ran.behaviour().strip_foreign_flags(&mut list.entries);
+        if foreign != Flags::NONE
+            && let Some(site) = self.process.catalog.site(list.site)
+        {
+            self.notice(format!(
+                "{}: a map type has bits that omplens does not know for {ran} ({:#x}); the \
+                 directive is judged without them",
+                site.place, foreign.0
+            ));
+        }
+        self.process.catalog.add_list(list);
+    }
+
+    fn begin(&mut self, begin: Begin) {
+        // The end of the thread's previous construct may have been on a damaged line.
+        if self.damaged_lines > 0 {
+            self.end(begin.thread, 0);
+        }
+        let site = self.process.catalog.site(begin.site).cloned();
+        let list = self.process.catalog.list(begin.list, begin.site).cloned();
+        self.summary.constructs += 1;
+        if site.as_ref().is_some_and(|it| it.kind == Construct::Launch) {
+            self.summary.kernels += 1;
+        }
+        let (Some(site), Some(list)) = (site, list) else {
+            self.process.history_is_whole = false;
+            self.lost_records = true;
+            self.notice(
+                "some constructs refer to records that are missing, and were not checked".into(),
+            );
+            return;
+        };
+        self.pending.push(Pending {
+            begin,
+            site,
+            list,
+            components: Vec::new(),
+            components_on_exit: Vec::new(),
+            evidence: Evidence::default(),
+            entered: None,
+        });
+    }
+
+    fn add_components(&mut self, mapper: &Mapper) {
+        let Some(position) = self.current(mapper.thread) else {
+            return;
+        };
+        let pending = &mut self.pending[position];
+        let Some(list) = self.process.catalog.list(mapper.list, pending.begin.site) else {
+            return;
+        };
+        let components = Components {
+            entry: mapper.entry as usize,
+            list: list.clone(),
+        };
+        if mapper.exit {
+            pending.components_on_exit.push(components);
+        } else {
+            pending.components.push(components);
+        }
+    }
+
+    fn enter(&mut self, thread: u32) {
+        let Some(position) = self.current(thread) else {
+            return;
+        };
+        let pending = &mut self.pending[position];
+        if pending.entered.is_none() {
+            pending.entered = Some(self.player.begin(&mut self.process, pending));
+        }
+    }
+
+    fn end(&mut self, thread: u32, took: u64) {
+        if let Some(position) = self.current(thread) {
+            let pending = self.pending.remove(position);
+            self.play(pending, Some(took));
+        }
+    }
+
+    fn play(&mut self, pending: Pending, took: Option<u64>) {
+        let step = self.player.finish(&mut self.process, pending, took);
+        self.analysis.observe(&self.process, &Event::Step(&step));
+        self.player.recycle(step);
+    }
+
+    fn current(&self, thread: u32) -> Option<usize> {
+        self.pending
+            .iter()
+            .rposition(|pending| pending.begin.thread == thread)
+    }
+
+    fn witness(&mut self, thread: u32, add: impl FnOnce(&mut Evidence)) {
+        if let Some(position) = self.current(thread) {
+            add(&mut self.pending[position].evidence);
+        }
+    }
+
+    fn compare_at_exit(&mut self, difference: &Difference) {
+        if let Some(mapping) = self.process.find(difference.device, difference.span.begin) {
+            let event = Event::DifferenceAtExit {
+                mapping,
+                difference,
+            };
+            self.analysis.observe(&self.process, &event);
+        }
+    }
+
+    fn note_losses(&mut self, record: &Record) {
+        match record {
+            Record::Untraced(untraced) => self.notice(format!("not traced: {}", untraced.reason)),
+            Record::Notice(notice) => self.notice(notice.text.clone()),
+            Record::Dropped(dropped) => {
+                self.pending.clear();
+                self.lost_records = true;
+                self.notice(format!("recording stopped early: {}", dropped.reason));
+            }
+            Record::End(end) if end.dropped > 0 => {
+                self.lost_records = true;
+                let title = self.summary.title();
+                self.notice(format!("{title} dropped {} records", end.dropped));
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! What one construct did.
+
+use super::clause::{Clause, Clauses, Site};
+use omplens_core::model::{self, Action};
+use omplens_core::span::Span;
+use omplens_core::trace::{Construct, Difference, DifferenceKind, Pointer};
+use std::ops::Deref;
+use std::rc::Rc;
+
+/// One of the model's mappings, with how it came to be.
+pub struct Mapping {
+    pub(super) facts: model::Mapping,
+    pub origin: Clause,
+    /// The kernels that its device had begun before.
+    pub launches_before: u64,
+}
+
+impl Deref for Mapping {
+    type Target = model::Mapping;
+
+    fn deref(&self) -> &model::Mapping {
+        &self.facts
+    }
+}
+
+/// Something that an entry did to a mapping.
+pub struct Change {
+    pub action: Action,
+    pub clause: Clause,
+    pub mapping: Rc<Mapping>,
+    pub span: Span,
+    /// The mapping's count afterwards.
+    pub count: u64,
+    /// What deep mode found when it compared these bytes.
+    pub differences: Vec<Difference>,
+    /// The hash of a copy's bytes, in deep mode.
+    pub hash: Option<u64>,
+}
+
+impl Change {
+    pub fn is_copy(&self) -> bool {
+        matches!(self.action, Action::CopiedIn | Action::CopiedOut)
+    }
+
+    /// The part of the mapping that the entry stands for.
+    pub fn reach(&self) -> Span {
+        self.mapping.reach_of(self.span)
+    }
+
+    pub fn difference(&self, kind: DifferenceKind) -> Option<&Difference> {
+        self.differences.iter().find(|it| it.kind == kind)
+    }
+}
+
+/// A host address that a kernel received, with the mappings as they were while it ran.
+pub struct HostPointer {
+    pub seen: Pointer,
+    /// The mapping in which the pointer is stored.
+    pub holder: Option<Rc<Mapping>>,
+    /// The mapping that it points into.
+    pub target: Option<Rc<Mapping>>,
+}
+
+pub struct Step {
+    pub clauses: Rc<Clauses>,
+    pub device: i64,
+    pub thread: u32,
+    pub at: u64,
+    /// `None` if it never returned.
+    pub took: Option<u64>,
+    /// The kernels that its device had begun before.
+    pub launches_before: u64,
+    /// In order. For a launch: those of its entry, then those of its exit.
+    pub changes: Vec<Change>,
+    /// The entries that found no mapping and made none.
+    pub missed: Vec<Clause>,
+    /// The entry at which the model aborts.
+    pub fatal: Option<Clause>,
+    pub pointers: Vec<HostPointer>,
+    /// The bytes that it allocated or copied.
+    pub(super) work: f64,
+}
+
+impl Step {
+    /// An allocation's or copy's share, by bytes, of the construct's nanoseconds.
+    pub fn time_for(&self, change: &Change) -> u64 {
+        (self.took.unwrap_or(0) as f64 * change.span.len() as f64 / self.work) as u64
+    }
+
+    /// When it returned; when it began, if it never did.
+    pub fn end(&self) -> u64 {
+        self.at.saturating_add(self.took.unwrap_or(0))
+    }
+
+    pub fn site(&self) -> &Site {
+        &self.clauses.site
+    }
+
+    pub fn is_launch(&self) -> bool {
+        self.site().kind == Construct::Launch
+    }
+
+    pub fn with(&self, action: Action) -> impl Iterator<Item = &Change> {
+        self.changes
+            .iter()
+            .filter(move |change| change.action == action)
+    }
+
+    pub fn copies(&self) -> impl Iterator<Item = &Change> {
+        self.changes.iter().filter(|change| change.is_copy())
+    }
+
+    pub fn has_negative_size(&self) -> bool {
+        self.clauses.maps.iter().any(|map| map.entry.size < 0)
+    }
+
+    /// The entry that aborted the program: the model says so, and the runtime did not return.
+    pub fn aborted_at(&self) -> Option<&Clause> {
+        if self.took.is_some() {
+            return None;
+        }
+        self.fatal.as_ref()
+    }
+}

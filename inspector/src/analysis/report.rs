@@ -1,0 +1,156 @@
+//! The findings of all processes together. This is also the JSON report.
+
+use super::finding::{self, Finding, Severity};
+use super::replay::{Analysed, Analysis, Event, Process, Summary, Traces};
+use super::rules::{self, Checks};
+use super::silence::Silence;
+use super::transfers::{self, Transfer, Transfers};
+use super::untyped::Untyped;
+use anyhow::Result;
+use serde::Serialize;
+use std::collections::BTreeSet;
+
+#[derive(Serialize)]
+pub struct Report {
+    pub summary: Totals,
+    pub findings: Vec<Finding>,
+    pub transfers: Vec<Transfer>,
+    /// What limits the report: damage, missing binaries, missing debug information.
+    pub notices: BTreeSet<String>,
+    /// The rules that lacked the evidence of `--deep`.
+    pub needs_deep: Vec<&'static str>,
+    pub processes: Vec<Summary>,
+}
+
+#[derive(Serialize)]
+pub struct Totals {
+    pub processes: usize,
+    pub kernels: u64,
+    pub constructs: u64,
+    pub complete: bool,
+    pub deep: bool,
+    /// The findings that were left out on request.
+    pub silenced: usize,
+}
+
+impl Report {
+    pub fn new(traces: &Traces, silence: &Silence) -> Result<Self> {
+        let (report, _) = Self::with(traces, silence, || ())?;
+        Ok(report)
+    }
+
+    /// Also gives another analysis of each process, from the same reading.
+    pub fn with<A: Analysis>(
+        traces: &Traces,
+        silence: &Silence,
+        extra: impl Fn() -> A + Sync,
+    ) -> Result<(Self, Vec<A::Output>)> {
+        let mut processes = Vec::new();
+        let mut findings = Vec::new();
+        let mut transfers = Vec::new();
+        let mut notices = BTreeSet::new();
+        let mut extras = Vec::new();
+        for Analysed { summary, output } in traces.analyse(|| Survey::new(extra()))? {
+            for mut finding in output.findings {
+                if let Some(rank) = summary.rank {
+                    finding.ranks.insert(rank);
+                }
+                findings.push(finding);
+            }
+            transfers.extend(output.transfers);
+            notices.extend(output.notices);
+            notices.extend(summary.notices.iter().cloned());
+            extras.push(output.extra);
+            processes.push(summary);
+        }
+        notices.extend(traces.debug_info.problems());
+
+        let mut findings = finding::merged(findings);
+        let silenced = findings.extract_if(.., |it| silence.hides(it)).count();
+        let summary = Totals::of(&processes, silenced);
+        let unserved = rules::ALL
+            .iter()
+            .filter(|rule| rule.needs_deep && !summary.deep);
+        let report = Self {
+            needs_deep: unserved.map(|rule| rule.name).collect(),
+            summary,
+            findings,
+            transfers: transfers::merged(transfers),
+            notices,
+            processes,
+        };
+        Ok((report, extras))
+    }
+
+    pub fn has(&self, level: Severity) -> bool {
+        self.findings
+            .iter()
+            .any(|finding| finding.severity >= level)
+    }
+
+    pub fn count(&self, severity: Severity) -> usize {
+        self.findings
+            .iter()
+            .filter(|finding| finding.severity == severity)
+            .count()
+    }
+}
+
+impl Totals {
+    fn of(processes: &[Summary], silenced: usize) -> Self {
+        Self {
+            silenced,
+            processes: processes.len(),
+            kernels: processes.iter().map(|process| process.kernels).sum(),
+            constructs: processes.iter().map(|process| process.constructs).sum(),
+            complete: processes.iter().all(|process| process.complete),
+            deep: processes.iter().all(|process| process.deep),
+        }
+    }
+}
+
+/// The analyses of a report.
+struct Survey<A> {
+    checks: Checks,
+    untyped: Untyped,
+    transfers: Transfers,
+    extra: A,
+}
+
+struct Surveyed<Extra> {
+    findings: Vec<Finding>,
+    notices: Vec<String>,
+    transfers: Vec<Transfer>,
+    extra: Extra,
+}
+
+impl<A> Survey<A> {
+    fn new(extra: A) -> Self {
+        Self {
+            checks: Checks::default(),
+            untyped: Untyped::default(),
+            transfers: Transfers::default(),
+            extra,
+        }
+    }
+}
+
+impl<A: Analysis> Analysis for Survey<A> {
+    type Output = Surveyed<A::Output>;
+
+    fn observe(&mut self, process: &Process, event: &Event) {
+        self.checks.observe(process, event);
+        self.untyped.observe(process, event);
+        self.transfers.observe(process, event);
+        self.extra.observe(process, event);
+    }
+
+    fn output(self) -> Self::Output {
+        Surveyed {
+            findings: self.checks.output(),
+            notices: self.untyped.output(),
+            transfers: self.transfers.output(),
+            extra: self.extra.output(),
+        }
+    }
+}

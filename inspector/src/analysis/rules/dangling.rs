@@ -1,0 +1,204 @@
+//! Host memory was freed or left scope while it was mapped.
+
+use super::findings::Findings;
+use super::rule::{Check, Rule};
+use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::replay::{Change, Clause, Event, Mapping, Process, Step};
+use crate::input::debuginfo::expression;
+use crate::input::place::Place;
+use omplens_core::model::{Action, PerMapping};
+use omplens_core::trace::{DifferenceKind, Freed, Record};
+
+pub static RULE: Rule = Rule {
+    name: "dangling",
+    manual: include_str!("manual/dangling.md"),
+    needs_deep: true,
+    needs_history: true,
+    new: || Box::<Dangling>::default(),
+};
+
+#[derive(Default)]
+struct Dangling {
+    mappings: PerMapping<State>,
+}
+
+#[derive(Default)]
+struct State {
+    freed_at: Option<Place>,
+    /// The directive that made it found it again, with other bytes on the host.
+    was_inherited: bool,
+    was_reported: bool,
+}
+
+impl Check for Dangling {
+    fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
+        match event {
+            Event::Step(step) => {
+                for change in &step.changes {
+                    self.changed(process, step, change, findings);
+                }
+            }
+            Event::Record(Record::Freed(freed)) => self.freed(process, freed),
+            Event::Finished if process.exited => {
+                for mapping in process.live() {
+                    self.outlived(process, mapping, findings);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Dangling {
+    fn freed(&mut self, process: &Process, freed: &Freed) {
+        let Some(stack) = &freed.stack else { return };
+        for mapping in process.overlapping_on_any_device(freed.span) {
+            // An old runtime's padding can reach into a neighbouring block.
+            if freed.span.contains(mapping.origin.entry().begin) {
+                let own = process.catalog.frames(stack).find(is_own_code);
+                self.mappings.at(mapping.id).freed_at = Some(own.unwrap_or_default());
+            }
+        }
+    }
+
+    fn changed(
+        &mut self,
+        process: &Process,
+        step: &Step,
+        change: &Change,
+        findings: &mut Findings,
+    ) {
+        // The program could not have unmapped it. If that does harm, another rule says so.
+        if process.is_kept_by_runtime(&change.mapping) {
+            return;
+        }
+        let state = self.mappings.at(change.mapping.id);
+        let origin = &change.mapping.origin;
+        let was_freed = state.freed_at.is_some();
+        let (severity, consequence) = if was_freed && change.action == Action::CopiedOut {
+            (Severity::Error, "copies into the freed memory")
+        } else if (was_freed && reuses_bytes(change)) || finds_another_local(change) {
+            (
+                Severity::Warning,
+                "finds the old mapping at the same address",
+            )
+        } else {
+            state.was_inherited |= inherits_other_values(change);
+            return;
+        };
+        state.was_reported = true;
+        let reported = findings.report(severity, origin.on(step.device), || {
+            describe(origin, state.freed_at.as_ref())
+        });
+        let message = format!("`{}` {consequence}", change.clause.text());
+        findings[reported].relate(&step.site().place, &message);
+    }
+
+    fn outlived(&mut self, process: &Process, mapping: &Mapping, findings: &mut Findings) {
+        let state = self.mappings.at(mapping.id);
+        if state.was_reported || mapping.is_permanent() || process.is_kept_by_runtime(mapping) {
+            return;
+        }
+        let origin = &mapping.origin;
+        let left_scope = Local::of(origin).is_some_and(|local| local.function != "main");
+        if state.freed_at.is_none() && !left_scope {
+            return;
+        }
+        let (severity, note) = if state.was_inherited {
+            (
+                Severity::Warning,
+                "a later call's variable at the same address was taken as present, and its values \
+                 were not copied",
+            )
+        } else {
+            (
+                Severity::Note,
+                "whatever is placed at that address next will be taken as present",
+            )
+        };
+        findings.report(severity, origin.on(mapping.device), || {
+            describe(origin, state.freed_at.as_ref()).note(note)
+        });
+    }
+}
+
+fn is_own_code(frame: &Place) -> bool {
+    let file = frame.file.as_deref().unwrap_or_default();
+    frame.line.is_some() && !file.contains("/include/c++/")
+}
+
+fn reuses_bytes(change: &Change) -> bool {
+    matches!(
+        change.action,
+        Action::Found | Action::Overlapped | Action::CopiedIn
+    ) && !change.span.is_empty()
+}
+
+fn inherits_other_values(change: &Change) -> bool {
+    change.action == Action::Found
+        && change.clause.site().id == change.mapping.origin.site().id
+        && !change.span.is_empty()
+        && change.difference(DifferenceKind::HostNewer).is_some()
+}
+
+/// The local variable that an entry maps.
+struct Local {
+    function: String,
+    name: String,
+}
+
+impl Local {
+    fn of(clause: &Clause) -> Option<Self> {
+        let parts = clause.parts();
+        let part = parts.first()?;
+        Some(Self {
+            function: part.object()?.local_to.clone()?,
+            name: expression::parse(part.text())?.variable.into(),
+        })
+    }
+}
+
+/// Two locals cannot share an address while both live, except that a returned struct is built in
+/// place.
+fn finds_another_local(change: &Change) -> bool {
+    let clause = &change.clause;
+    let origin = &change.mapping.origin;
+    let is_candidate = matches!(change.action, Action::Found | Action::Overlapped)
+        && change.span.overlaps(origin.entry().span())
+        && clause.object().is_some_and(|it| it.local_to.is_some())
+        && clause.label() != origin.label();
+    if !is_candidate || (may_be_returned(clause) && may_be_returned(origin)) {
+        return false;
+    }
+    // An outlined region knows its parent's variable by the same name.
+    match (Local::of(clause), Local::of(origin)) {
+        (Some(new), Some(old)) => new.name != old.name,
+        _ => false,
+    }
+}
+
+fn may_be_returned(clause: &Clause) -> bool {
+    let Some(object) = clause.object() else {
+        return true;
+    };
+    let is_struct = object.array.is_none() && !object.r#type.members().is_empty();
+    is_struct || object.container.is_some()
+}
+
+fn describe(origin: &Clause, freed_at: Option<&Place>) -> Finding {
+    let (what, when) = match freed_at {
+        Some(_) => ("was freed", "freeing it"),
+        None => ("left scope", "its scope ends"),
+    };
+    let mut finding = Finding::new(
+        format!("`{}` {what} while it was mapped", origin.label()),
+        format!(
+            "unmap it before {when}: `#pragma omp target exit data map(delete: {})`",
+            origin.text()
+        ),
+    );
+    if let Some(place) = freed_at {
+        finding.relate(place, "freed here");
+    }
+    finding
+}

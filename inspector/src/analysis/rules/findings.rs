@@ -1,0 +1,109 @@
+//! Collects what one rule finds in one process.
+
+use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::replay::{Clause, Site};
+use rustc_hash::FxHashMap;
+use std::ops::{Index, IndexMut};
+use std::rc::Rc;
+
+/// Where a finding is, and what it is about.
+pub struct Subject<'a> {
+    pub site: &'a Site,
+    pub name: &'a Rc<str>,
+    pub device: Option<i64>,
+}
+
+impl Clause {
+    pub(super) fn on(&self, device: i64) -> Subject<'_> {
+        Subject {
+            site: self.site(),
+            name: &self.item().label,
+            device: Some(device),
+        }
+    }
+}
+
+/// Names a finding that has been reported, so that a rule can add to it.
+#[derive(Clone, Copy)]
+pub struct Reported(usize);
+
+#[derive(Eq, Hash, PartialEq)]
+struct Key {
+    site: usize,
+    name: Rc<str>,
+    severity: Severity,
+}
+
+pub struct Findings {
+    rule: &'static str,
+    /// The rule rests on the table's history, and part of that is missing.
+    pub is_in_doubt: bool,
+    known: FxHashMap<Key, Reported>,
+    found: Vec<Finding>,
+}
+
+impl Findings {
+    pub fn new(rule: &'static str) -> Self {
+        Self {
+            rule,
+            is_in_doubt: false,
+            known: FxHashMap::default(),
+            found: Vec::new(),
+        }
+    }
+
+    /// Counts an occurrence. Only the first is described.
+    pub fn report(
+        &mut self,
+        severity: Severity,
+        subject: Subject,
+        describe: impl FnOnce() -> Finding,
+    ) -> Reported {
+        let is_lowered = self.is_in_doubt && severity > Severity::Note;
+        let severity = if is_lowered { Severity::Note } else { severity };
+        let key = Key {
+            site: subject.site.id,
+            name: subject.name.clone(),
+            severity,
+        };
+        let reported = *self.known.entry(key).or_insert_with(|| {
+            let mut finding = Finding {
+                rule: self.rule,
+                severity,
+                subject: Some(subject.name.to_string()),
+                place: subject.site.place.clone(),
+                ..describe()
+            };
+            if is_lowered {
+                finding = finding
+                    .note("earlier constructs are missing from the trace, so this is not certain");
+            }
+            self.found.push(finding);
+            Reported(self.found.len() - 1)
+        });
+        let finding = &mut self[reported];
+        finding.count = finding.count.saturating_add(1);
+        if let Some(device) = subject.device {
+            finding.devices.insert(device);
+        }
+        reported
+    }
+
+    pub fn into_list(self) -> Vec<Finding> {
+        self.found
+    }
+}
+
+impl Index<Reported> for Findings {
+    type Output = Finding;
+
+    fn index(&self, reported: Reported) -> &Finding {
+        &self.found[reported.0]
+    }
+}
+
+impl IndexMut<Reported> for Findings {
+    fn index_mut(&mut self, reported: Reported) -> &mut Finding {
+        &mut self.found[reported.0]
+    }
+}

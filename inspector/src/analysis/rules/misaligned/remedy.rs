@@ -1,0 +1,223 @@
+//! Clauses that move the start of a block to an aligned address.
+
+use crate::analysis::finding::Fix;
+use crate::analysis::layout::{Demand, Whole};
+use crate::analysis::replay::Clause;
+use crate::input::debuginfo::expression;
+use crate::input::debuginfo::model::{Container, Role};
+use omplens_core::llvm::Behaviour;
+use omplens_core::map::Flags;
+use omplens_core::span::Span;
+
+const MODIFIERS: [(Flags, &str); 3] = [
+    (Flags::ALWAYS, "always, "),
+    (Flags::CLOSE, "close, "),
+    (Flags::HOLD, "ompx_hold, "),
+];
+
+pub struct Remedy {
+    pub help: String,
+    pub fixes: Vec<Fix>,
+}
+
+/// For `victim`, which lies in the block that `creator` made.
+pub fn suggest(victim: &Clause, creator: &Clause, demand: Demand, behaviour: &Behaviour) -> Remedy {
+    let strictest = creator
+        .parts()
+        .iter()
+        .filter_map(Demand::of)
+        .chain([demand])
+        .max_by_key(|demand| demand.alignment)
+        .unwrap_or(demand);
+    let remedy =
+        earlier_section(creator, strictest).or_else(|| whole_struct(creator, strictest, behaviour));
+    let Some(mut remedy) = remedy else {
+        return own_block(victim, creator);
+    };
+    if creator.map().component.is_some() {
+        remedy.help.insert_str(0, "in the mapper, ");
+    }
+    remedy
+}
+
+fn own_block(victim: &Clause, creator: &Clause) -> Remedy {
+    let item = if victim.entry().size == 0 {
+        let rest = Span::between(victim.entry().begin, creator.entry().span().end);
+        let size = victim.object().map_or(1, |object| object.r#type.size);
+        format!("{}[0:{}]", victim.label(), rest.len() / size)
+    } else {
+        victim.text().into()
+    };
+    let fix = replacement(creator, &item);
+    Remedy {
+        help: format!(
+            "map it as a block of its own, `{}`, in place of `{}`",
+            fix.add,
+            creator.text()
+        ),
+        fixes: vec![fix],
+    }
+}
+
+/// A clause for `item` that does what `creator` did, in its place.
+fn replacement(creator: &Clause, item: &str) -> Fix {
+    let parts = creator.parts();
+    let mut modifiers = String::new();
+    for (flag, text) in MODIFIERS {
+        if parts.iter().any(|it| it.has(flag) && !it.item().fortran) {
+            modifiers += text;
+        }
+    }
+    let written = parts.iter().filter(|part| !part.has(Flags::IMPLICIT));
+    Fix {
+        remove: written.map(|part| part.text().to_owned()).collect(),
+        add: format!("map({modifiers}{}: {item})", creator.map_type()),
+    }
+}
+
+/// Mapping all of a partly mapped struct, and if there is one, adding an earlier member instead.
+fn whole_struct(creator: &Clause, demand: Demand, behaviour: &Behaviour) -> Option<Remedy> {
+    let members = creator.members();
+    let container = members
+        .iter()
+        .find_map(|member| member.object()?.container.as_ref())?;
+    let address = Whole::of(creator)?.address;
+    if !demand.is_met_by(address) {
+        return None;
+    }
+    let whole = replacement(creator, &container.whole);
+    let mut remedy = Remedy {
+        help: format!("map the whole struct, `{}`", whole.add),
+        fixes: vec![whole],
+    };
+    if let Some(fix) = earlier_member(creator, container, address, demand, behaviour) {
+        remedy.help += &format!(", or add `{}`", fix.add);
+        remedy.fixes.push(fix);
+    }
+    Some(remedy)
+}
+
+/// The struct is at `address`.
+fn earlier_member(
+    creator: &Clause,
+    container: &Container,
+    address: u64,
+    demand: Demand,
+    behaviour: &Behaviour,
+) -> Option<Fix> {
+    // Clang orders inherited and nested members wrongly, so only plain ones may be joined by another.
+    if !creator.parts().iter().all(|it| is_plain(it, container)) {
+        return None;
+    }
+    for member in container.r#type.members().iter().rev() {
+        let is_own = member.role == Role::Private && container.prefix == "this->";
+        let can_name = member.role == Role::Public || is_own;
+        let span = Span::sized(address.wrapping_add(member.offset), member.size);
+        let is_earlier = !span.is_empty() && span.end <= creator.entry().begin;
+        let padding = behaviour
+            .padding
+            .padding(creator.entry().base(), span.begin);
+        if can_name && is_earlier && demand.is_met_by(span.begin - padding) {
+            return Some(Fix {
+                remove: Vec::new(),
+                add: format!("map(alloc: {}{})", container.prefix, member.name),
+            });
+        }
+    }
+    None
+}
+
+fn is_plain(part: &Clause, container: &Container) -> bool {
+    let name = part.label().strip_prefix(&container.prefix);
+    let members = container.r#type.members();
+    members.iter().any(|member| name == Some(&member.name))
+}
+
+/// A section's new lower bound, and the elements that it gains, as source text.
+struct Extended {
+    lower: String,
+    gained: String,
+}
+
+/// The same section, extended downwards to an aligned element.
+fn earlier_section(creator: &Clause, demand: Demand) -> Option<Remedy> {
+    let section = creator.first_part()?;
+    let subscript = expression::last_subscript(section.text())?;
+    let Extended { lower, gained } = extend(&section, subscript.lower, demand)?;
+    let array = subscript.array;
+    let length = subscript.length.unwrap_or("1");
+    let item = if section.item().fortran {
+        // Its second number is the upper bound.
+        format!("{array}({lower}:{length})")
+    } else if length.is_empty() {
+        format!("{array}[{lower}:]")
+    } else if let Ok(length) = length.parse::<u64>()
+        && let Ok(gained) = gained.parse()
+    {
+        format!("{array}[{lower}:{}]", length.saturating_add(gained))
+    } else {
+        format!("{array}[{lower}:({length}) + {gained}]")
+    };
+    let fix = replacement(&section, &item);
+    Some(Remedy {
+        help: format!(
+            "start the section on a {}-byte boundary: `{}`",
+            demand.alignment, fix.add
+        ),
+        fixes: vec![fix],
+    })
+}
+
+fn extend(section: &Clause, lower: &str, demand: Demand) -> Option<Extended> {
+    let object = section.object()?;
+    let entry = section.entry();
+    let size = object.r#type.size;
+    let first: u64 = match lower.parse() {
+        Ok(first) => first,
+        Err(_) => entry.begin.checked_sub(object.start(entry)?)? / size,
+    };
+    let back = (1..=first.min(demand.alignment))
+        .find(|back| demand.is_met_by(entry.begin.wrapping_sub(back.wrapping_mul(size))))?;
+    if let Ok(lower) = lower.parse::<i64>() {
+        return Some(Extended {
+            lower: (lower - back as i64).to_string(),
+            gained: back.to_string(),
+        });
+    }
+    // If the array itself is aligned, rounding down works for any value of a variable bound.
+    let period = (demand.alignment / size).max(1);
+    if first % period == back && size.is_power_of_two() && !section.item().fortran {
+        return Some(Extended {
+            lower: format!("({lower}) / {period} * {period}"),
+            gained: format!("({lower}) % {period}"),
+        });
+    }
+    Some(Extended {
+        lower: format!("({lower}) - {back}"),
+        gained: back.to_string(),
+    })
+}
+
+/// No clause asks for an alignment, so the program has to provide the block.
+pub fn place_by_hand(creator: &Clause, demand: Demand) -> String {
+    let alignment = demand.alignment;
+    let first = creator.first_part().unwrap_or_else(|| creator.clone());
+    if creator.has(Flags::PRIVATE) || first.item().fortran {
+        return format!(
+            "declare it with an alignment that the device keeps, or map it into a block of your \
+             own that is aligned to {alignment}"
+        );
+    }
+    let address = match expression::last_subscript(first.text()) {
+        Some(it) if it.lower.is_empty() => format!("&{}[0]", it.array),
+        Some(it) => format!("&{}[{}]", it.array, it.lower),
+        None => format!("&{}", first.text()),
+    };
+    let size = creator.entry().size;
+    format!(
+        "to run on this device, give it an aligned block before the directive, `void *block = \
+         omp_target_alloc({size} + {alignment}, device); omp_target_associate_ptr({address}, \
+         block, {size}, ((size_t){address} - (size_t)block) % {alignment}, device);`, and map it \
+         with `always`"
+    )
+}

@@ -1,0 +1,107 @@
+//! The rules. Each is one file with its manual page, and turns events into findings.
+
+mod bad_device;
+mod content;
+mod dangling;
+mod duplicate_transfer;
+mod extension;
+mod findings;
+mod leak;
+mod misaligned;
+mod needless_copy;
+mod not_present;
+mod out_of_bounds;
+mod repeated_allocation;
+mod requires_mismatch;
+mod round_trip;
+mod rule;
+mod stale_on_device;
+mod stale_on_host;
+mod unattached_pointer;
+mod uninitialized_copy;
+mod unused_allocation;
+mod unused_transfer;
+mod waste;
+mod wording;
+
+pub use rule::Rule;
+
+use super::finding::Finding;
+use super::replay::{Analysis, Event, Process};
+use anyhow::{Result, bail};
+use findings::Findings;
+use rule::Check;
+
+/// What precedes the rules' pages in the manual.
+pub const INTRODUCTION: &str = include_str!("manual/introduction.md");
+
+pub static ALL: &[&Rule] = &[
+    &misaligned::RULE,
+    &extension::RULE,
+    &not_present::RULE,
+    &out_of_bounds::RULE,
+    &unattached_pointer::RULE,
+    &stale_on_device::RULE,
+    &stale_on_host::RULE,
+    &uninitialized_copy::RULE,
+    &dangling::RULE,
+    &leak::RULE,
+    &requires_mismatch::RULE,
+    &bad_device::RULE,
+    &duplicate_transfer::RULE,
+    &round_trip::RULE,
+    &repeated_allocation::RULE,
+    &unused_allocation::RULE,
+    &unused_transfer::RULE,
+    &needless_copy::RULE,
+];
+
+/// The rule of that name, or an error that lists them all.
+pub fn named(name: &str) -> Result<&'static Rule> {
+    if let Some(rule) = ALL.iter().find(|rule| rule.name == name) {
+        return Ok(rule);
+    }
+    let names: Vec<&str> = ALL.iter().map(|rule| rule.name).collect();
+    bail!(
+        "there is no rule `{name}`; the rules are {}",
+        names.join(", ")
+    )
+}
+
+/// Every rule, applied to one process.
+pub struct Checks(Vec<Applied>);
+
+struct Applied {
+    rule: &'static Rule,
+    check: Box<dyn Check>,
+    findings: Findings,
+}
+
+impl Default for Checks {
+    fn default() -> Self {
+        let applied = ALL.iter().map(|rule| Applied {
+            rule,
+            check: (rule.new)(),
+            findings: Findings::new(rule.name),
+        });
+        Self(applied.collect())
+    }
+}
+
+impl Analysis for Checks {
+    type Output = Vec<Finding>;
+
+    fn observe(&mut self, process: &Process, event: &Event) {
+        for applied in &mut self.0 {
+            applied.findings.is_in_doubt = applied.rule.needs_history && !process.history_is_whole;
+            applied.check.check(process, event, &mut applied.findings);
+        }
+    }
+
+    fn output(self) -> Vec<Finding> {
+        self.0
+            .into_iter()
+            .flat_map(|applied| applied.findings.into_list())
+            .collect()
+    }
+}

@@ -1,0 +1,179 @@
+//! The device changed bytes that were never copied to the host.
+
+use super::content::Leaf;
+use super::findings::Findings;
+use super::rule::{Check, Rule};
+use super::wording::share;
+use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::replay::{Change, Clause, Event, Mapping, Process, Step};
+use omplens_core::map::Flags;
+use omplens_core::model::{Action, PerMapping};
+use omplens_core::trace::{Construct, Difference, DifferenceKind};
+
+pub static RULE: Rule = Rule {
+    name: "stale-on-host",
+    manual: include_str!("manual/stale-on-host.md"),
+    needs_deep: true,
+    needs_history: true,
+    new: || Box::<StaleOnHost>::default(),
+};
+
+#[derive(Default)]
+struct StaleOnHost {
+    mappings: PerMapping<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// The latest explicit `from` that copied nothing, unless a copy has followed.
+    skipped: Option<Clause>,
+    kernel: Option<Clause>,
+}
+
+/// A mapping that ends with changes that the host never got.
+struct Loss<'a> {
+    mapping: &'a Mapping,
+    /// Absent for a mapping that outlives the program.
+    remover: Option<&'a Clause>,
+    difference: &'a Difference,
+}
+
+impl Check for StaleOnHost {
+    fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
+        match event {
+            Event::Step(step) if process.header.deep => {
+                for change in &step.changes {
+                    self.mappings
+                        .at(change.mapping.id)
+                        .follow(step, change, findings);
+                }
+            }
+            Event::DifferenceAtExit {
+                mapping,
+                difference,
+            } if difference.kind == DifferenceKind::DeviceNewer => {
+                let loss = Loss {
+                    mapping,
+                    remover: None,
+                    difference,
+                };
+                self.mappings.at(mapping.id).report(&loss, findings);
+            }
+            _ => {}
+        }
+    }
+}
+
+impl State {
+    fn follow(&mut self, step: &Step, change: &Change, findings: &mut Findings) {
+        let clause = &change.clause;
+        match change.action {
+            Action::Found if step.is_launch() => self.kernel = Some(clause.clone()),
+            Action::Released if clause.has(Flags::FROM) && !clause.has(Flags::IMPLICIT) => {
+                self.skipped = Some(clause.clone())
+            }
+            Action::CopiedOut => self.skipped = None,
+            Action::Removed => {
+                if let Some(difference) = change.difference(DifferenceKind::DeviceNewer) {
+                    let loss = Loss {
+                        mapping: &change.mapping,
+                        remover: Some(clause),
+                        difference,
+                    };
+                    self.report(&loss, findings);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn report(&self, loss: &Loss, findings: &mut Findings) {
+        let Some(datum) = loss.first_datum() else {
+            return;
+        };
+        let skipped = self.skipped.as_ref().filter(|clause| loss.touches(clause));
+        let blamed = skipped.cloned().unwrap_or_else(|| loss.ending_part());
+        // Libraries map their scratch arguments `tofrom`, so only a plain `from` shows that a
+        // result was wanted.
+        let is_wanted =
+            skipped.is_some_and(|it| it.site().kind == Construct::Exit && !it.has(Flags::TO));
+        let severity = if is_wanted {
+            Severity::Warning
+        } else {
+            Severity::Note
+        };
+        findings.report(severity, blamed.on(loss.mapping.device), || {
+            let finding = match skipped {
+                Some(clause) => copied_nothing(clause),
+                None => never_copied(&blamed),
+            };
+            let changed = share(loss.difference.bytes, loss.difference.span);
+            let finding = finding.note(format!(
+                "the device changed {changed}, starting in `{datum}`"
+            ));
+            self.with_other_directives(finding, loss, &blamed)
+        });
+    }
+
+    fn with_other_directives(&self, mut finding: Finding, loss: &Loss, blamed: &Clause) -> Finding {
+        let roles = [
+            (Some(&loss.mapping.origin), "mapped it"),
+            (self.kernel.as_ref(), "the last kernel to use it"),
+            (loss.remover, "removed it"),
+        ];
+        for (clause, role) in roles {
+            if let Some(clause) = clause
+                && clause.site().place != blamed.site().place
+            {
+                finding.relate(&clause.site().place, role);
+            }
+        }
+        finding
+    }
+}
+
+impl Loss<'_> {
+    /// Pointers do not count, because the runtime itself rewrites them on the device.
+    fn first_datum(&self) -> Option<String> {
+        let is_data = |_, leaf: Option<&Leaf>| leaf.is_none_or(|leaf| !leaf.is_pointer);
+        super::content::first_datum(self.mapping, None, &self.difference.runs, is_data)
+    }
+
+    fn touches(&self, clause: &Clause) -> bool {
+        let span = clause.entry().span();
+        self.difference.runs.iter().any(|run| span.overlaps(*run))
+    }
+
+    /// The changed part of the clause that had the last word.
+    fn ending_part(&self) -> Clause {
+        let ending = self.remover.unwrap_or(&self.mapping.origin);
+        let changed = ending.parts().into_iter().find(|part| self.touches(part));
+        changed.unwrap_or_else(|| ending.clone())
+    }
+}
+
+fn copied_nothing(clause: &Clause) -> Finding {
+    let name = clause.text();
+    Finding::new(
+        format!(
+            "this `from` copied nothing, because `{}` stayed mapped, and its new values never \
+             reached the host",
+            clause.label()
+        ),
+        format!("use `map(always, from: {name})`, or add `#pragma omp target update from({name})`"),
+    )
+}
+
+fn never_copied(clause: &Clause) -> Finding {
+    let name = clause.text();
+    Finding::new(
+        format!(
+            "the device changed `{}`, and the change never reached the host",
+            clause.label()
+        ),
+        format!(
+            "unless it is scratch space, copy it back: `map(from: {name})` or `#pragma omp target \
+             update from({name})`"
+        ),
+    )
+}

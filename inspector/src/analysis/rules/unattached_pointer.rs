@@ -1,0 +1,171 @@
+//! A kernel receives a pointer that it cannot use, or a stale attached one.
+
+use super::content::{Content, content_at};
+use super::findings::{Findings, Subject};
+use super::rule::{Check, Rule};
+use super::wording::with_origin;
+use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::replay::{Event, HostPointer, Process, Step};
+use omplens_core::trace::Pointer;
+use std::rc::Rc;
+
+pub static RULE: Rule = Rule {
+    name: "unattached-pointer",
+    manual: include_str!("manual/unattached-pointer.md"),
+    needs_deep: true,
+    needs_history: true,
+    new: || Box::<UnattachedPointer>::default(),
+};
+
+#[derive(Default)]
+struct UnattachedPointer;
+
+/// Only its use makes such a pointer a fault, and a read leaves no sign.
+#[derive(Clone, Copy)]
+enum Use {
+    Written,
+    Crashed,
+    Unknown,
+}
+
+impl Check for UnattachedPointer {
+    fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
+        let Event::Step(step) = event else { return };
+        for pointer in &step.pointers {
+            if is_superseded(step, &pointer.seen) {
+                continue;
+            }
+            let name = match pointer.seen.held_at {
+                Some(address) => stored_name(step, pointer, address),
+                None => argument_name(step, pointer.seen.value),
+            };
+            let Some(name) = name else { continue };
+            let used = Use::of(process, step, &pointer.seen);
+            let subject = Subject {
+                site: step.site(),
+                name: &name,
+                device: Some(step.device),
+            };
+            findings.report(used.severity(), subject, || {
+                let finding = describe(pointer, &name).note(used.explanation());
+                match &pointer.holder {
+                    Some(holder) if holder.origin.site().id != step.site().id => {
+                        with_origin(finding, &holder.origin)
+                    }
+                    _ => finding,
+                }
+            });
+        }
+    }
+}
+
+impl Use {
+    fn of(process: &Process, step: &Step, pointer: &Pointer) -> Self {
+        if pointer.written {
+            Self::Written
+        } else if step.took.is_none() && step.fatal.is_none() && !process.exited {
+            Self::Crashed
+        } else {
+            Self::Unknown
+        }
+    }
+
+    fn severity(self) -> Severity {
+        match self {
+            Self::Written | Self::Crashed => Severity::Warning,
+            Self::Unknown => Severity::Note,
+        }
+    }
+
+    fn explanation(self) -> &'static str {
+        match self {
+            Self::Written => {
+                "the kernel wrote through it, which the host plugin forgives and a GPU does not"
+            }
+            Self::Crashed => "the program ended inside this kernel",
+            Self::Unknown => "this is harmless if the kernel never follows it",
+        }
+    }
+}
+
+/// A pointer that was written through is recorded again after the kernel.
+fn is_superseded(step: &Step, early: &Pointer) -> bool {
+    let mut all = step.pointers.iter().map(|pointer| &pointer.seen);
+    !early.written
+        && all
+            .any(|late| late.written && late.held_at == early.held_at && late.value == early.value)
+}
+
+fn argument_name(step: &Step, value: u64) -> Option<Rc<str>> {
+    let clause = step.clauses.iter().find(|clause| {
+        let entry = clause.entry();
+        entry.begin == value && (entry.size == 0 || entry.is_lambda_capture())
+    })?;
+    if clause.entry().is_lambda_capture()
+        && let Some(parent) = clause.map().parent
+    {
+        let lambda = step.clauses.get(parent);
+        return Some(format!("{}.{}", lambda.label(), clause.label()).into());
+    }
+    Some(clause.item().label.clone())
+}
+
+/// The path of the word at `address`. `None` if it is not a pointer by its type.
+fn stored_name(step: &Step, pointer: &HostPointer, address: u64) -> Option<Rc<str>> {
+    let holder = pointer.holder.as_ref()?;
+    let user = step.clauses.iter().find(|clause| {
+        let entry = clause.entry();
+        entry.is_mapped() && entry.span().contains(address) && clause.object().is_some()
+    });
+    match content_at(holder, user.as_ref(), address) {
+        Content::Leaf(leaf) if leaf.is_pointer => Some(without_indices(&leaf.path).into()),
+        Content::Unknown if pointer.seen.written || pointer.seen.moved => {
+            Some(holder.origin.item().label.clone())
+        }
+        _ => None,
+    }
+}
+
+/// `items[3].data` becomes `items[].data`, so that one finding stands for a whole array.
+fn without_indices(path: &str) -> String {
+    let mut pieces = Vec::new();
+    for piece in path.split('[') {
+        match piece.split_once(']') {
+            Some((index, _)) if index.parse::<u64>().is_ok() => pieces.push(&piece[index.len()..]),
+            _ => pieces.push(piece),
+        }
+    }
+    pieces.join("[")
+}
+
+fn describe(pointer: &HostPointer, name: &str) -> Finding {
+    if pointer.seen.moved {
+        return Finding::new(
+            format!(
+                "`{name}` has changed on the host, but on the device it still points to the old \
+                 memory"
+            ),
+            format!(
+                "swap the pointers inside a kernel too, or pass the kernel a local copy of \
+                 `{name}`"
+            ),
+        );
+    }
+    let section = format!("{}[0:n]", name.replace("[]", "[i]"));
+    let Some(target) = &pointer.target else {
+        return Finding::new(
+            format!("the kernel receives `{name}`, which points to host memory that is not mapped"),
+            format!(
+                "map what it points to, `map(tofrom: {section})`, or allocate that as managed or \
+                 pinned memory"
+            ),
+        );
+    };
+    let message =
+        format!("`{name}` still holds a host address on the device, although its target is mapped");
+    let help = format!("attach it, by mapping `{section}` after the struct that holds it");
+    Finding::new(message, help).also(
+        target.origin.site(),
+        format!("mapped its target, `{}`", target.origin.text()),
+    )
+}

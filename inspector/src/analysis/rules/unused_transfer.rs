@@ -1,0 +1,98 @@
+//! A copy to the device is overwritten or dropped before any kernel runs.
+
+use super::findings::Findings;
+use super::rule::{Check, Rule};
+use super::waste::Cost;
+use crate::analysis::finding::Finding;
+use crate::analysis::replay::{Change, Clause, Event, Process, Step};
+use omplens_core::map::Flags;
+use omplens_core::model::{Action, PerMapping};
+use omplens_core::span::Span;
+
+pub static RULE: Rule = Rule {
+    name: "unused-transfer",
+    manual: include_str!("manual/unused-transfer.md"),
+    needs_deep: false,
+    needs_history: true,
+    new: || Box::<UnusedTransfer>::default(),
+};
+
+/// Of one mapping, this many copies are followed between two kernels.
+const MOST_WAITING: usize = 64;
+
+#[derive(Default)]
+struct UnusedTransfer {
+    mappings: PerMapping<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// The copies since the device's latest kernel, which was its `launches`th.
+    waiting: Vec<Waiting>,
+    launches: u64,
+    /// The program has taken the device address, which a library may be using.
+    escaped: bool,
+}
+
+struct Waiting {
+    span: Span,
+    clause: Clause,
+    cost: Cost,
+}
+
+impl Check for UnusedTransfer {
+    fn check(&mut self, _: &Process, event: &Event, findings: &mut Findings) {
+        let Event::Step(step) = event else { return };
+        for change in &step.changes {
+            let state = self.mappings.at(change.mapping.id);
+            state.escaped |= change.clause.has(Flags::RETURN_PARAM);
+            if state.launches != step.launches_before || state.escaped {
+                state.launches = step.launches_before;
+                state.waiting.clear();
+            }
+            match change.action {
+                Action::CopiedIn => {
+                    state.report_covered(step, change.span, "overwritten", findings);
+                    state.wait(step, change);
+                }
+                Action::Removed if !step.is_launch() => {
+                    state.report_covered(step, change.span, "dropped", findings)
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+impl State {
+    fn wait(&mut self, step: &Step, copy: &Change) {
+        if !step.is_launch() && self.waiting.len() < MOST_WAITING {
+            self.waiting.push(Waiting {
+                span: copy.span,
+                clause: copy.clause.clone(),
+                cost: Cost::of(step, copy),
+            });
+        }
+    }
+
+    fn report_covered(&mut self, step: &Step, span: Span, fate: &str, findings: &mut Findings) {
+        for copy in self.waiting.extract_if(.., |copy| span.covers(copy.span)) {
+            copy.cost.report(findings, &copy.clause, step.device, || {
+                describe(&copy.clause, fate).also(step.site(), format!("{fate} here"))
+            });
+        }
+    }
+}
+
+fn describe(clause: &Clause, fate: &str) -> Finding {
+    Finding::new(
+        format!(
+            "`{}` is copied to the device and {fate} before any kernel runs",
+            clause.label()
+        ),
+        format!(
+            "remove this copy; in a map, `map(alloc: {})` allocates without one",
+            clause.text()
+        ),
+    )
+}

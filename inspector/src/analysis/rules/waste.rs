@@ -1,0 +1,81 @@
+//! What the waste rules share.
+
+use super::findings::Findings;
+use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::replay::{Change, Clause, Step};
+use omplens_core::map::Flags;
+use omplens_core::span::Span;
+use rustc_hash::FxHashMap;
+
+/// Bytes, and their share of the measured time of the construct that moved or allocated them.
+#[derive(Clone, Copy)]
+pub struct Cost {
+    bytes: u64,
+    nanoseconds: u64,
+}
+
+impl Cost {
+    pub fn of(step: &Step, change: &Change) -> Self {
+        Self {
+            bytes: change.span.len(),
+            nanoseconds: step.time_for(change),
+        }
+    }
+
+    pub fn report(
+        self,
+        findings: &mut Findings,
+        clause: &Clause,
+        device: i64,
+        describe: impl FnOnce() -> Finding,
+    ) {
+        if is_descriptor(clause) {
+            return;
+        }
+        let reported = findings.report(Severity::Note, clause.on(device), describe);
+        add(&mut findings[reported].bytes, self.bytes);
+        add(&mut findings[reported].nanoseconds, self.nanoseconds);
+    }
+}
+
+fn add(total: &mut Option<u64>, amount: u64) {
+    *total = Some(total.unwrap_or(0).saturating_add(amount));
+}
+
+/// flang copies an array's descriptor with every construct, and no clause can stop it.
+fn is_descriptor(clause: &Clause) -> bool {
+    clause.item().fortran
+        && clause.entry().is_inline_member()
+        && (clause.has(Flags::ALWAYS) || clause.object().is_none())
+}
+
+/// A value for each recently seen range of a device. Old ones are forgotten, to keep memory flat.
+pub struct Recent<T>(FxHashMap<Key, T>);
+
+#[derive(Eq, Hash, PartialEq)]
+struct Key {
+    device: i64,
+    span: Span,
+}
+
+impl<T> Default for Recent<T> {
+    fn default() -> Self {
+        Self(FxHashMap::default())
+    }
+}
+
+impl<T> Recent<T> {
+    const LIMIT: usize = 1 << 14;
+
+    /// Gives the range's earlier value.
+    pub fn replace(&mut self, device: i64, span: Span, value: T) -> Option<T> {
+        if self.0.len() == Self::LIMIT {
+            self.0.clear();
+        }
+        self.0.insert(Key { device, span }, value)
+    }
+
+    pub fn forget(&mut self, device: i64, span: Span) {
+        self.0.remove(&Key { device, span });
+    }
+}

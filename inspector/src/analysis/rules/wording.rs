@@ -1,0 +1,102 @@
+//! What several rules need to say about ranges and counts.
+
+use crate::analysis::finding::Finding;
+use crate::analysis::replay::{Clause, Past, Process};
+use crate::input::debuginfo::model::Shape;
+use crate::text::{bytes, counted};
+use omplens_core::model::Action;
+use omplens_core::span::Span;
+
+const COUNT_CHANGES_SHOWN: usize = 8;
+
+/// Consecutive elements or bytes of an item.
+struct Run {
+    first: i64,
+    count: u64,
+}
+
+/// "elements 1 to 32 of `grid`", or the same in bytes without a type.
+pub fn range(clause: &Clause, span: Span) -> String {
+    if let Some(run) = in_elements(clause, span) {
+        let counting = if clause.item().fortran {
+            " (counted from 0)"
+        } else {
+            ""
+        };
+        return format!("{}{counting} of `{}`", run.name("element"), clause.label());
+    }
+    let start = match clause.object() {
+        Some(_) => clause.entry().begin,
+        None => clause.entry().object_base(),
+    };
+    let run = Run {
+        first: span.begin.wrapping_sub(start) as i64,
+        count: span.len(),
+    };
+    format!("{} of `{}`", run.name("byte"), clause.label())
+}
+
+fn in_elements(clause: &Clause, span: Span) -> Option<Run> {
+    let object = clause.object()?;
+    let size = match object.r#type.shape {
+        _ if object.is_section => object.r#type.size,
+        Shape::Array(_) => object.r#type.element().size,
+        _ => return None,
+    };
+    let offset = span.begin.wrapping_sub(object.start(clause.entry())?) as i64;
+    if size == 0 || !offset.unsigned_abs().is_multiple_of(size) || !span.len().is_multiple_of(size)
+    {
+        return None;
+    }
+    Some(Run {
+        first: offset / size as i64,
+        count: span.len() / size,
+    })
+}
+
+impl Run {
+    fn name(&self, unit: &str) -> String {
+        let first = self.first;
+        if self.count <= 1 {
+            return format!("{unit} {first}");
+        }
+        let last = i128::from(first) + i128::from(self.count) - 1;
+        format!("{unit}s {first} to {last}")
+    }
+}
+
+/// Points at the directive that made a mapping.
+pub fn with_origin(finding: Finding, origin: &Clause) -> Finding {
+    finding.also(origin.site(), format!("mapped `{}`", origin.text()))
+}
+
+/// The latest changes to the count of the mappings that overlap `span`, oldest first.
+pub fn count_history(process: &Process, device: i64, span: Span) -> Option<String> {
+    let latest = process.history.overlapping(device, span);
+    let mut steps: Vec<String> = latest.take(COUNT_CHANGES_SHOWN).map(count_change).collect();
+    if steps.is_empty() {
+        return None;
+    }
+    steps.reverse();
+    Some(format!("its count: {}", steps.join(", ")))
+}
+
+fn count_change(past: &Past) -> String {
+    let place = &past.site.place;
+    match past.action {
+        Action::Created => format!("made at {place} (1)"),
+        Action::Found => format!("entered at {place} ({})", past.count),
+        Action::Removed if past.deletes => format!("deleted at {place}"),
+        Action::Removed => format!("removed at {place}"),
+        _ => format!("released at {place} ({})", past.count),
+    }
+}
+
+/// "4 bytes of 64"
+pub fn share(part: u64, whole: Span) -> String {
+    if part == whole.len() {
+        format!("all {}", bytes(part))
+    } else {
+        format!("{} of {}", counted(part, "byte"), whole.len())
+    }
+}

@@ -1,0 +1,61 @@
+//! Findings that the user does not want to see, from flags and from `omplens.toml`.
+
+use super::finding::Finding;
+use super::rules;
+use crate::input::config::Ignore;
+use crate::input::place::Place;
+use anyhow::Result;
+use wildmatch::WildMatch;
+
+#[derive(Default)]
+pub struct Silence(Vec<Ignore>);
+
+impl Silence {
+    /// Refuses the name of a rule that does not exist.
+    pub fn add(&mut self, ignore: Ignore) -> Result<()> {
+        if let Some(rule) = &ignore.rule {
+            rules::named(rule)?;
+        }
+        self.0.push(ignore);
+        Ok(())
+    }
+
+    pub fn hides(&self, finding: &Finding) -> bool {
+        self.0.iter().any(|ignore| applies(ignore, finding))
+    }
+}
+
+fn applies(ignore: &Ignore, finding: &Finding) -> bool {
+    let Ignore {
+        rule,
+        file,
+        subject,
+    } = ignore;
+    rule.as_ref().is_none_or(|rule| rule == finding.rule)
+        && file.as_ref().is_none_or(|it| is_in(it, &finding.place))
+        && subject.as_ref().is_none_or(|it| is_about(it, finding))
+}
+
+fn is_about(pattern: &str, finding: &Finding) -> bool {
+    finding
+        .subject
+        .as_ref()
+        .is_some_and(|subject| matches(pattern, subject))
+}
+
+/// A relative pattern matches the end of the path, wherever the program was built.
+fn is_in(pattern: &str, place: &Place) -> bool {
+    let Some(path) = place.path() else {
+        return false;
+    };
+    let path = path.to_string_lossy();
+    let mut pattern = pattern.trim_start_matches("./").to_owned();
+    if pattern.ends_with('/') {
+        pattern.push('*');
+    }
+    matches(&pattern, &path) || matches(&format!("*/{pattern}"), &path)
+}
+
+fn matches(pattern: &str, text: &str) -> bool {
+    WildMatch::new(pattern).matches(text)
+}

@@ -1,0 +1,156 @@
+//! What each directive copied of each variable.
+
+use crate::analysis::replay::{Analysis, Change, Event, Process, Site, Step};
+use crate::input::place::Place;
+use omplens_core::model::Action;
+use omplens_core::trace::{Memcpy, Record};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+#[derive(Clone, Default, Serialize)]
+pub struct Transfer {
+    #[serde(flatten)]
+    pub place: Place,
+    pub subject: String,
+    #[serde(flatten)]
+    pub totals: Totals,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Totals {
+    pub allocations: u64,
+    pub removals: u64,
+    pub copies_to_device: u64,
+    pub bytes_to_device: u64,
+    pub copies_from_device: u64,
+    pub bytes_from_device: u64,
+    /// Its share, by bytes, of the directive's measured time; for a launch, that includes the kernel.
+    pub nanoseconds: u64,
+}
+
+impl Totals {
+    pub fn bytes(&self) -> u64 {
+        self.bytes_to_device.saturating_add(self.bytes_from_device)
+    }
+
+    fn add(&mut self, other: Self) {
+        self.allocations += other.allocations;
+        self.removals += other.removals;
+        self.copies_to_device += other.copies_to_device;
+        self.copies_from_device += other.copies_from_device;
+        self.bytes_to_device = self.bytes_to_device.saturating_add(other.bytes_to_device);
+        self.bytes_from_device = self
+            .bytes_from_device
+            .saturating_add(other.bytes_from_device);
+        self.nanoseconds = self.nanoseconds.saturating_add(other.nanoseconds);
+    }
+
+    fn copy_in(bytes: u64, nanoseconds: u64) -> Self {
+        Self {
+            copies_to_device: 1,
+            bytes_to_device: bytes,
+            nanoseconds,
+            ..Self::default()
+        }
+    }
+
+    fn copy_out(bytes: u64, nanoseconds: u64) -> Self {
+        Self {
+            copies_from_device: 1,
+            bytes_from_device: bytes,
+            nanoseconds,
+            ..Self::default()
+        }
+    }
+
+    fn of(step: &Step, change: &Change) -> Option<Self> {
+        match change.action {
+            Action::Created => Some(Self {
+                allocations: 1,
+                nanoseconds: step.time_for(change),
+                ..Self::default()
+            }),
+            Action::Removed => Some(Self {
+                removals: 1,
+                ..Self::default()
+            }),
+            Action::CopiedIn => Some(Self::copy_in(change.span.len(), step.time_for(change))),
+            Action::CopiedOut => Some(Self::copy_out(change.span.len(), step.time_for(change))),
+            _ => None,
+        }
+    }
+}
+
+/// Adds up the same directive and variable, and puts the most bytes first.
+pub fn merged(transfers: Vec<Transfer>) -> Vec<Transfer> {
+    let mut distinct: BTreeMap<_, Transfer> = BTreeMap::new();
+    for transfer in transfers {
+        let key = (transfer.place.to_string(), transfer.subject.clone());
+        distinct
+            .entry(key)
+            .and_modify(|known| known.totals.add(transfer.totals))
+            .or_insert(transfer);
+    }
+    let mut transfers: Vec<Transfer> = distinct.into_values().collect();
+    transfers.sort_by_key(|transfer| std::cmp::Reverse(transfer.totals.bytes()));
+    transfers
+}
+
+#[derive(Eq, Hash, PartialEq)]
+struct Key {
+    site: usize,
+    subject: Rc<str>,
+}
+
+#[derive(Default)]
+pub struct Transfers(FxHashMap<Key, Transfer>);
+
+impl Transfers {
+    fn add(&mut self, site: &Site, subject: &Rc<str>, totals: Totals) {
+        let key = Key {
+            site: site.id,
+            subject: subject.clone(),
+        };
+        let transfer = self.0.entry(key).or_insert_with(|| Transfer {
+            place: site.place.clone(),
+            subject: subject.to_string(),
+            totals: Totals::default(),
+        });
+        transfer.totals.add(totals);
+    }
+
+    fn add_memcpy(&mut self, process: &Process, copy: &Memcpy) {
+        let site = process.catalog.call_site(copy.code);
+        let subject = "omp_target_memcpy".into();
+        if process.offloads_to(copy.to_device.into()) {
+            self.add(&site, &subject, Totals::copy_in(copy.size, copy.took));
+        }
+        if process.offloads_to(copy.from_device.into()) {
+            self.add(&site, &subject, Totals::copy_out(copy.size, copy.took));
+        }
+    }
+}
+
+impl Analysis for Transfers {
+    type Output = Vec<Transfer>;
+
+    fn observe(&mut self, process: &Process, event: &Event) {
+        match event {
+            Event::Step(step) => {
+                for change in &step.changes {
+                    if let Some(totals) = Totals::of(step, change) {
+                        self.add(step.site(), &change.clause.item().label, totals);
+                    }
+                }
+            }
+            Event::Record(Record::Memcpy(copy)) => self.add_memcpy(process, copy),
+            _ => {}
+        }
+    }
+
+    fn output(self) -> Vec<Transfer> {
+        self.0.into_values().collect()
+    }
+}

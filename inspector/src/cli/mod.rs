@@ -1,0 +1,114 @@
+//! The command line. A command parses its options and calls the other modules.
+
+mod access;
+mod binary;
+mod doctor;
+mod explain;
+mod export;
+mod layout;
+mod options;
+mod report;
+mod run;
+
+use crate::launch::library;
+use crate::output::console;
+use anyhow::{Context, Result};
+use clap::{CommandFactory, Parser, Subcommand};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+/// The exit status when omplens could not do its job.
+const FAILED: u8 = 2;
+
+pub fn main() -> ExitCode {
+    Cli::parse().command.run().unwrap_or_else(|error| {
+        console::complain(&format!("{error:#}"));
+        FAILED.into()
+    })
+}
+
+/// Explains what an OpenMP offload program does with its memory, with no rebuild.
+#[derive(Parser)]
+#[command(
+    name = "omplens",
+    version,
+    after_help = "Examples:
+  omplens run -- ./app input.dat            run it, then see the findings
+  mpirun -n 4 omplens run -o traces -- ./app
+  omplens report traces --format json
+  omplens layout traces --llvm 16           where an older runtime would put each struct
+  omplens explain misaligned"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Options),
+    Report(report::Options),
+    Layout(layout::Options),
+    Access(access::Options),
+    Binary(binary::Options),
+    Export(export::Options),
+    Explain(explain::Options),
+    Doctor(doctor::Options),
+    /// Print the absolute path of libomplens.so
+    #[command(
+        after_help = "Example:\n  LD_PRELOAD=$(omplens preload-path) OMPLENS_TRACE=traces ./app"
+    )]
+    PreloadPath,
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(omplens completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+    /// Write the man pages into a folder
+    #[command(after_help = "Example:\n  omplens man ~/.local/share/man/man1")]
+    Man {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
+}
+
+impl Command {
+    fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Run(options) => return options.run(),
+            Self::Report(options) => return options.run(),
+            Self::Layout(options) => options.run()?,
+            Self::Access(options) => options.run()?,
+            Self::Binary(options) => options.run()?,
+            Self::Export(options) => options.run()?,
+            Self::Explain(options) => options.run()?,
+            Self::Doctor(options) => options.run()?,
+            Self::PreloadPath => print_preload_path()?,
+            Self::Completions { shell } => print_completions(shell)?,
+            Self::Man { folder } => write_man_pages(&folder)
+                .with_context(|| format!("cannot write to {}", folder.display()))?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn print_preload_path() -> Result<()> {
+    let path = library::path()?;
+    console::print(|out| {
+        out.write_all(path.as_os_str().as_bytes())?;
+        writeln!(out)
+    })
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<()> {
+    // The generator panics if its writer fails.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "omplens", &mut script);
+    console::print(|out| out.write_all(&script))
+}
+
+fn write_man_pages(folder: &Path) -> std::io::Result<()> {
+    std::fs::create_dir_all(folder)?;
+    clap_mangen::generate_to(Cli::command(), folder)
+}

@@ -1,0 +1,80 @@
+use super::explain;
+use super::options::{SilenceOptions, TraceOptions};
+use crate::analysis::drawings;
+use crate::analysis::finding::Severity;
+use crate::analysis::report::Report;
+use crate::output::terminal::{Notes, Terminal};
+use crate::output::{console, html, sarif};
+use anyhow::Result;
+use std::process::ExitCode;
+use std::{env, io};
+
+/// Print the findings in traces
+///
+/// Exits with 0 if there is none at the --fail-on level or above, 1 if there is, and 2 if it
+/// could not do its job.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  omplens report traces
+  omplens report traces --fail-on warning --format json
+  omplens report traces --format html > report.html
+  zcat trace.jsonl.gz | omplens report -")]
+pub struct Options {
+    #[command(flatten)]
+    traces: TraceOptions,
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    /// The least severity that makes the exit status 1
+    #[arg(long, value_enum, value_name = "LEVEL", default_value = "error")]
+    fail_on: Severity,
+    /// Show notes in full
+    #[arg(long)]
+    notes: bool,
+    #[command(flatten)]
+    silence: SilenceOptions,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Sarif,
+    Html,
+}
+
+impl Options {
+    pub fn run(self) -> Result<ExitCode> {
+        let traces = self.traces.open()?;
+        let silence = self.silence.load()?;
+        let (report, drawings) = match self.format {
+            Format::Html => Report::with(&traces, &silence, drawings::Collector::default)?,
+            _ => (Report::new(&traces, &silence)?, Vec::new()),
+        };
+        match self.format {
+            Format::Text => console::print(|out| {
+                Terminal::new(out, &io::stdout(), self.notes()).report(&report)
+            })?,
+            Format::Json => console::print_json(&report)?,
+            Format::Sarif => {
+                let log = sarif::log(&report, &explain::pages(), &env::current_dir()?);
+                console::print_json(&log)?;
+            }
+            Format::Html => {
+                let page = html::page(&report, drawings);
+                console::print(|out| writeln!(out, "{page}"))?;
+            }
+        }
+        if report.has(self.fail_on) {
+            return Ok(ExitCode::FAILURE);
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn notes(&self) -> Notes {
+        if self.notes || self.fail_on == Severity::Note {
+            Notes::Full
+        } else {
+            Notes::Brief
+        }
+    }
+}

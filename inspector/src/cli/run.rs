@@ -1,0 +1,60 @@
+use super::options::{SearchOptions, SilenceOptions};
+use crate::launch::{self, Request};
+use crate::output::terminal::Notes;
+use anyhow::Result;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// Run a program under the preload, then report on stderr
+///
+/// Exits with the program's status, or 128 + the signal that ended it.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  omplens run -- ./app input.dat
+  omplens run --error-exitcode 3 -- ctest
+  mpirun -n 4 omplens run -o traces -- ./app")]
+pub struct Options {
+    /// The folder for the traces [default: a new one for each run]
+    #[arg(short, long, value_name = "DIR")]
+    output: Option<PathBuf>,
+    /// Also compare bytes and follow the heap, for the rules that need it
+    #[arg(long)]
+    deep: bool,
+    /// Exit with N if an error was found
+    #[arg(long, value_name = "N")]
+    error_exitcode: Option<u8>,
+    /// Show notes in full
+    #[arg(long)]
+    notes: bool,
+    #[command(flatten)]
+    search: SearchOptions,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    silence: SilenceOptions,
+}
+
+impl Options {
+    pub fn run(self) -> Result<ExitCode> {
+        let ending = launch::run(Request {
+            program: &self.command[0],
+            arguments: &self.command[1..],
+            folder: self.output.as_deref(),
+            deep: self.deep,
+            notes: if self.notes {
+                Notes::Full
+            } else {
+                Notes::Brief
+            },
+            search: &self.search.search_path,
+            // Loaded first, so that a mistake in it does not wait until after a long run.
+            silence: self.silence.load()?,
+        })?;
+        match self.error_exitcode {
+            Some(status) if ending.found_error => Ok(status.into()),
+            _ => Ok(ending.status.into()),
+        }
+    }
+}

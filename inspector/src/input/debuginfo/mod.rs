@@ -1,0 +1,180 @@
+//! Places and types from the traced binaries.
+//!
+//! Every answer is remembered. `omplens run` saves the answers beside the trace, so that the same
+//! report can be made where the binaries and sources are not.
+#![allow(non_upper_case_globals, reason = "patterns use DWARF's own names")]
+
+mod binary;
+mod die;
+pub mod expression;
+mod files;
+pub mod model;
+mod resolve;
+mod saved;
+mod scope;
+mod source;
+mod types;
+mod walk;
+
+pub use files::{producers, separate_file};
+
+use super::files::entries;
+use super::names::ItemName;
+use super::place::Place;
+use binary::Binary;
+use model::Object;
+use omplens_core::trace::Module;
+use saved::Answers;
+use std::collections::{BTreeSet, HashMap};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+/// A return address in a module.
+#[derive(Clone, Debug)]
+pub struct Address {
+    pub module: Arc<Module>,
+    pub address: u64,
+}
+
+impl Address {
+    fn module_key(&self) -> String {
+        let module = &self.module;
+        match &module.build_id {
+            Some(id) => id.clone(),
+            None => format!("{}@{}", module.path, module.modified.unwrap_or(0)),
+        }
+    }
+
+    fn key(&self) -> String {
+        format!("{}+{:#x}", self.module_key(), self.address)
+    }
+
+    /// An address inside the call instruction.
+    fn call(&self) -> u64 {
+        self.address.saturating_sub(1)
+    }
+}
+
+#[derive(Default)]
+struct State {
+    answers: Answers,
+    binaries: HashMap<String, Option<Binary>>,
+    problems: BTreeSet<String>,
+}
+
+pub struct DebugInfo {
+    search: Vec<PathBuf>,
+    state: Mutex<State>,
+}
+
+impl DebugInfo {
+    /// Starts from the answers that were saved beside these traces.
+    pub fn new(traces: &[PathBuf], search: &[PathBuf]) -> Self {
+        let folders: BTreeSet<PathBuf> = traces
+            .iter()
+            .filter_map(|trace| trace.parent())
+            .map(|folder| Path::new(".").join(folder))
+            .collect();
+        let saved_files: BTreeSet<PathBuf> = folders
+            .iter()
+            .flat_map(|folder| entries(folder))
+            .filter(|file| saved::is_saved_file(file))
+            .collect();
+        let mut state = State::default();
+        for file in saved_files {
+            if let Err(error) = state.answers.load(&file) {
+                let problem = format!("{} is ignored: {error}", file.display());
+                state.problems.insert(problem);
+            }
+        }
+        if !search.is_empty() {
+            state.answers.drop_empty();
+        }
+        Self {
+            search: search.iter().cloned().chain(folders).collect(),
+            state: Mutex::new(state),
+        }
+    }
+
+    pub fn save(&self, folder: &Path) -> io::Result<()> {
+        self.state().answers.save(folder)
+    }
+
+    /// What kept a question from being answered.
+    pub fn problems(&self) -> BTreeSet<String> {
+        self.state().problems.clone()
+    }
+
+    /// The places of a call, from the innermost inlined function outwards. There is at least one.
+    pub fn frames(&self, at: &Address) -> Vec<Place> {
+        let key = at.key();
+        let mut state = self.state();
+        if !state.answers.frames.contains_key(&key) {
+            let frames = match state.binary(at, &self.search) {
+                Some(binary) => binary.frames(at.call()),
+                None => Vec::new(),
+            };
+            state.answers.frames.insert(key.clone(), frames);
+        }
+        let mut frames = state.answers.frames[&key].clone();
+        if frames.is_empty() {
+            frames.push(Place::default());
+        }
+        for frame in &mut frames {
+            frame.module = Some(at.module.path.clone());
+        }
+        frames
+    }
+
+    /// What a list item of the directive at `at` can designate.
+    pub fn objects(&self, at: &Address, name: &ItemName) -> Vec<Arc<Object>> {
+        let line = name.declared_at.unwrap_or(0);
+        let text = name.expression.as_deref().unwrap_or_default();
+        let key = format!("{} {line} {text}", at.key());
+        let mut state = self.state();
+        if let Some(known) = state.answers.objects.get(&key) {
+            return known.clone();
+        }
+        let found = match state.binary(at, &self.search) {
+            Some(binary) => resolve::resolve(binary, at.call(), name),
+            None => Vec::new(),
+        };
+        let found: Vec<_> = found.into_iter().map(Arc::new).collect();
+        state.answers.objects.insert(key, found.clone());
+        found
+    }
+
+    /// Adds the statement's text to the place of the call at `at`.
+    pub fn with_source(&self, at: &Address, mut place: Place) -> Place {
+        let key = format!("{} {place}", at.module_key());
+        let mut state = self.state();
+        let statement = state
+            .answers
+            .statements
+            .entry(key)
+            .or_insert_with(|| source::statement(&place, &self.search));
+        place.source = statement.clone();
+        place
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("a panic ends the program")
+    }
+}
+
+impl State {
+    fn binary(&mut self, at: &Address, search: &[PathBuf]) -> Option<&mut Binary> {
+        let open = || match files::of_module(&at.module, search) {
+            Ok(elf) => Some(Binary::new(elf, search)),
+            Err(problem) => {
+                self.problems.insert(problem);
+                None
+            }
+        };
+        self.binaries
+            .entry(at.module_key())
+            .or_insert_with(open)
+            .as_mut()
+    }
+}

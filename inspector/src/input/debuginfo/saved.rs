@@ -1,0 +1,58 @@
+//! The answers that a run saves beside its traces. Their form is part of the trace format.
+
+use super::model::Object;
+use crate::input::place::Place;
+use serde::Deserialize;
+use serde::Serialize;
+use std::collections::BTreeMap;
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::Arc;
+use xxhash_rust::xxh3::xxh3_64;
+
+const ENDING: &str = ".debuginfo.json";
+/// Like any other new file, before the umask.
+const MODE: u32 = 0o666;
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Answers {
+    pub frames: BTreeMap<String, Vec<Place>>,
+    pub objects: BTreeMap<String, Vec<Arc<Object>>>,
+    pub statements: BTreeMap<String, Option<String>>,
+}
+
+pub fn is_saved_file(path: &Path) -> bool {
+    path.to_string_lossy().ends_with(ENDING)
+}
+
+impl Answers {
+    pub fn load(&mut self, file: &Path) -> io::Result<()> {
+        let saved: Self = serde_json::from_slice(&fs::read(file)?)?;
+        self.frames.extend(saved.frames);
+        self.objects.extend(saved.objects);
+        self.statements.extend(saved.statements);
+        Ok(())
+    }
+
+    /// Forgets the questions that had no answer, so that they are asked again.
+    pub fn drop_empty(&mut self) {
+        self.frames
+            .retain(|_, frames| frames.iter().any(|frame| frame.line.is_some()));
+        self.objects.retain(|_, objects| !objects.is_empty());
+        self.statements.retain(|_, text| text.is_some());
+    }
+
+    /// The file is named by its content, so that ranks which learnt the same leave one.
+    pub fn save(&self, folder: &Path) -> io::Result<()> {
+        let text = serde_json::to_vec(self)?;
+        let mut file = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(MODE))
+            .tempfile_in(folder)?;
+        file.write_all(&text)?;
+        file.persist(folder.join(format!("{:016x}{ENDING}", xxh3_64(&text))))?;
+        Ok(())
+    }
+}

@@ -1,0 +1,168 @@
+//! Which declarations a name in a directive can mean.
+
+use super::die::{Die, Unit};
+use super::types::is_stored_member;
+use gimli::UnitOffset;
+use gimli::constants::*;
+use std::collections::HashMap;
+
+/// The names in one unit.
+#[derive(Default)]
+pub struct Index {
+    /// Every function, inlined call and block that has code, outer ones first.
+    scopes: Vec<UnitOffset>,
+    variables: HashMap<&'static str, Vec<Variable>>,
+    /// The structs that have a member of each name.
+    members: HashMap<&'static str, Vec<UnitOffset>>,
+    /// The qualified names of structs that are only declared here.
+    pub declared: HashMap<UnitOffset, String>,
+}
+
+#[derive(Clone, Copy)]
+struct Variable {
+    die: UnitOffset,
+    parent: UnitOffset,
+    function: Option<UnitOffset>,
+}
+
+/// A variable, and the function that it is local to.
+pub struct Candidate {
+    pub variable: Die,
+    pub function: Option<Die>,
+}
+
+impl Candidate {
+    /// Whether it is the parameter through which a kernel or an outlined region receives the real variable.
+    pub fn is_stand_in(&self) -> bool {
+        let function = self
+            .function
+            .as_ref()
+            .and_then(|function| function.origin().name())
+            .unwrap_or_default();
+        self.variable.tag() == DW_TAG_formal_parameter
+            && ["omp_offloading", "omp_outlined"]
+                .iter()
+                .any(|part| function.contains(part))
+    }
+}
+
+fn is_function(tag: DwTag) -> bool {
+    matches!(tag, DW_TAG_subprogram | DW_TAG_inlined_subroutine)
+}
+
+/// An entry on the way down from the unit.
+pub struct Ancestor {
+    tag: DwTag,
+    offset: UnitOffset,
+    name: Option<&'static str>,
+}
+
+pub fn qualified(ancestors: &[Ancestor], name: &str) -> String {
+    ancestors
+        .iter()
+        .skip(1)
+        .map(|outer| outer.name.unwrap_or("?"))
+        .chain([name])
+        .collect::<Vec<_>>()
+        .join("::")
+}
+
+/// Visits every entry of a unit with its ancestors.
+pub fn walk(unit: &'static Unit, mut visit: impl FnMut(&[Ancestor], &Die)) {
+    let mut ancestors = Vec::new();
+    unit.walk(|depth, die| {
+        ancestors.truncate(depth);
+        visit(&ancestors, die);
+        let qualifies = die.is_struct() || die.tag() == DW_TAG_namespace;
+        let name = if qualifies { die.name() } else { None };
+        ancestors.push(Ancestor {
+            tag: die.tag(),
+            offset: die.offset(),
+            name,
+        });
+    });
+}
+
+impl Index {
+    pub fn new(unit: &'static Unit) -> Self {
+        let mut index = Self::default();
+        walk(unit, |ancestors, die| index.add(ancestors, die));
+        index
+    }
+
+    fn add(&mut self, ancestors: &[Ancestor], die: &Die) {
+        let Some(parent) = ancestors.last() else {
+            return;
+        };
+        let tag = die.tag();
+        if is_function(tag) || tag == DW_TAG_lexical_block {
+            if die.has(DW_AT_low_pc) || die.has(DW_AT_ranges) {
+                self.scopes.push(die.offset());
+            }
+        } else if matches!(tag, DW_TAG_variable | DW_TAG_formal_parameter)
+            && let Some(name) = die.origin().name()
+        {
+            let function = ancestors.iter().rfind(|outer| is_function(outer.tag));
+            self.variables.entry(name).or_default().push(Variable {
+                die: die.offset(),
+                parent: parent.offset,
+                function: function.map(|function| function.offset),
+            });
+        } else if is_stored_member(die)
+            && let Some(name) = die.name()
+        {
+            self.members.entry(name).or_default().push(parent.offset);
+        } else if die.is_struct()
+            && die.has(DW_AT_declaration)
+            && let Some(name) = die.name()
+        {
+            self.declared
+                .insert(die.offset(), qualified(ancestors, name));
+        }
+    }
+
+    /// The variables of a name, in groups of falling likelihood: those in the scopes around
+    /// `address` from the inside out, those of the same function, then all of the unit's.
+    /// Optimisation and outlining move a directive's code out of its variables' scopes.
+    pub fn candidates(&self, unit: &'static Unit, address: u64, name: &str) -> Vec<Vec<Candidate>> {
+        let named = self.variables.get(name).map_or(&[][..], Vec::as_slice);
+        let group = |belongs: &dyn Fn(&Variable) -> bool| {
+            let candidate = |it: &Variable| {
+                Some(Candidate {
+                    variable: unit.at(it.die)?,
+                    function: it.function.and_then(|function| unit.at(function)),
+                })
+            };
+            named
+                .iter()
+                .filter(|variable| belongs(variable))
+                .filter_map(candidate)
+                .collect()
+        };
+        let mut groups = Vec::new();
+        for scope in self
+            .scopes
+            .iter()
+            .rev()
+            .filter_map(|offset| unit.at(*offset))
+            .filter(|scope| scope.covers(address))
+        {
+            groups.push(group(&|variable| variable.parent == scope.offset()));
+            if is_function(scope.tag()) {
+                let source = scope
+                    .follow(DW_AT_abstract_origin)
+                    .unwrap_or(scope)
+                    .offset();
+                groups.push(group(&|variable| variable.function == Some(source)));
+                break;
+            }
+        }
+        groups.push(group(&|_| true));
+        groups
+    }
+
+    pub fn structs_with_member(&self, unit: &'static Unit, name: &str) -> Vec<Die> {
+        let structs = self.members.get(name).map_or(&[][..], Vec::as_slice);
+        structs.iter().filter_map(|it| unit.at(*it)).collect()
+    }
+}

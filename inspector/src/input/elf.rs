@@ -1,0 +1,91 @@
+//! An ELF file, mapped until the program ends.
+
+use crate::os::map_file;
+use anyhow::{Context, Result, anyhow, ensure};
+use object::elf::{self, Dyn64, DynamicTag};
+use object::read::StringTable;
+use object::{LittleEndian, Object, ObjectSection};
+use std::path::{Path, PathBuf};
+
+pub struct Elf {
+    pub path: PathBuf,
+    pub bytes: &'static [u8],
+    pub file: object::File<'static>,
+}
+
+pub struct Section {
+    pub address: u64,
+    pub bytes: &'static [u8],
+}
+
+impl Elf {
+    pub fn open(path: &Path) -> Result<Self> {
+        let bytes = map_file(path)?;
+        ensure!(
+            bytes.starts_with(&elf::ELFMAG),
+            "not an ELF executable or shared library"
+        );
+        let file =
+            object::File::parse(bytes).map_err(|error| anyhow!("a damaged ELF file: {error}"))?;
+        Ok(Self {
+            path: path.into(),
+            bytes,
+            file,
+        })
+    }
+
+    pub fn section(&self, name: &str) -> Result<Option<Section>> {
+        let Some(section) = self.file.section_by_name(name) else {
+            return Ok(None);
+        };
+        let bytes = section.data().ok();
+        Ok(Some(Section {
+            address: section.address(),
+            bytes: bytes.with_context(|| format!("a damaged ELF file: {name} lies outside it"))?,
+        }))
+    }
+
+    /// None if the section is missing or damaged.
+    pub fn bytes_of(&self, name: &str) -> &'static [u8] {
+        match self.section(name) {
+            Ok(Some(section)) => section.bytes,
+            _ => &[],
+        }
+    }
+
+    pub fn build_id(&self) -> Option<String> {
+        let id = self.file.build_id().ok()??;
+        Some(id.iter().map(|byte| format!("{byte:02x}")).collect())
+    }
+
+    /// The libraries that it links.
+    pub fn needed(&self) -> Vec<String> {
+        self.dynamic_strings(elf::DT_NEEDED)
+    }
+
+    pub fn soname(&self) -> Option<String> {
+        self.dynamic_strings(elf::DT_SONAME).pop()
+    }
+
+    fn dynamic_strings(&self, tag: DynamicTag) -> Vec<String> {
+        let entries: &[Dyn64<LittleEndian>] =
+            object::pod::slice_from_all_bytes(self.bytes_of(".dynamic")).unwrap_or_default();
+        let strings = self.bytes_of(".dynstr");
+        let strings: StringTable = StringTable::new(strings);
+        let mut found = Vec::new();
+        for entry in entries {
+            if entry.d_tag.get(LittleEndian) == tag
+                && let Ok(text) = strings.get(entry.d_val.get(LittleEndian) as u32)
+            {
+                found.push(String::from_utf8_lossy(text).into_owned());
+            }
+        }
+        found
+    }
+
+    pub fn has_dwarf(&self) -> bool {
+        self.file
+            .section_by_name(".debug_info")
+            .is_some_and(|section| section.file_range().is_some())
+    }
+}

@@ -1,0 +1,12 @@
+//! Everything that is read: traces, the configuration, binaries and this machine.
+
+pub mod binary;
+pub mod config;
+pub mod debuginfo;
+pub mod elf;
+pub mod files;
+pub mod lines;
+pub mod machine;
+pub mod names;
+pub mod obstacle;
+pub mod place;

@@ -1,0 +1,31 @@
+//! What keeps omplens from tracing a program.
+
+use super::elf::Elf;
+use nix::libc::{S_ISGID, S_ISUID};
+use nix::unistd::{getegid, geteuid};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+/// In words that follow the program's name.
+pub fn to_tracing(path: &Path) -> Option<&'static str> {
+    let file = path.metadata().ok()?;
+    let changes_user = file.mode() & S_ISUID != 0 && file.uid() != geteuid().as_raw();
+    let changes_group = file.mode() & S_ISGID != 0 && file.gid() != getegid().as_raw();
+    if changes_user || changes_group {
+        return Some(
+            "is setuid or setgid, so the loader ignores LD_PRELOAD; run a copy without that bit",
+        );
+    }
+    let needed = Elf::open(path).ok()?.needed();
+    let needs = |library: &str| needed.iter().any(|name| name.starts_with(library));
+    if needed.is_empty() {
+        Some("is statically linked, so nothing can be preloaded into it; link it dynamically")
+    } else if needs("libgomp") && !needs("libomptarget") {
+        Some(
+            "uses GCC's libgomp, whose mappings are not traced; omplens follows LLVM's \
+             libomptarget",
+        )
+    } else {
+        None
+    }
+}

@@ -1,0 +1,172 @@
+//! Runs a program under the preload, and reports on what it left.
+
+mod child;
+mod job;
+pub mod library;
+mod obstacles;
+
+use crate::analysis::access;
+use crate::analysis::finding::Severity;
+use crate::analysis::replay::Traces;
+use crate::analysis::report::Report;
+use crate::analysis::silence::Silence;
+use crate::input::files;
+use crate::output::console::complain;
+use crate::output::terminal::{Notes, Terminal};
+use crate::output::wording;
+use anyhow::{Context, Result};
+use job::Job;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::SystemTime;
+use xxhash_rust::xxh3::xxh3_64;
+
+pub struct Request<'a> {
+    pub program: &'a OsStr,
+    pub arguments: &'a [OsString],
+    /// For the traces; a new one if `None`.
+    pub folder: Option<&'a Path>,
+    pub deep: bool,
+    pub notes: Notes,
+    pub search: &'a [PathBuf],
+    pub silence: Silence,
+}
+
+pub struct Ending {
+    /// The program's exit status, as a shell would give it.
+    pub status: u8,
+    pub found_error: bool,
+}
+
+pub fn run(request: Request) -> Result<Ending> {
+    let run = Run::new(request)?;
+    let status = match child::run(run.command()?) {
+        Ok(status) => status,
+        Err(error) => {
+            return Ok(Ending {
+                status: obstacles::explain_failed_start(run.request.program, &error),
+                found_error: false,
+            });
+        }
+    };
+    // From here on, no trouble of ours may hide the program's status.
+    let found_error = run.report().unwrap_or_else(|error| {
+        complain(&format!("{error:#}"));
+        false
+    });
+    Ok(Ending {
+        status,
+        found_error,
+    })
+}
+
+struct Run<'a> {
+    request: Request<'a>,
+    job: Option<Job>,
+    folder: PathBuf,
+    /// Tells this run's traces from others in the folder.
+    id: String,
+}
+
+impl<'a> Run<'a> {
+    fn new(request: Request<'a>) -> Result<Self> {
+        let job = Job::current();
+        let pid = std::process::id();
+        let now = SystemTime::UNIX_EPOCH.elapsed()?;
+        let folder = match (request.folder, &job) {
+            (Some(folder), _) => folder.into(),
+            (None, Some(job)) => format!("omplens-trace-{}", job.id).into(),
+            (None, None) => format!("omplens-trace-{}-{pid}", now.as_secs()).into(),
+        };
+        let unique = format!("{} {pid} {now:?}", job::host_name());
+        Ok(Self {
+            request,
+            job,
+            folder,
+            id: format!("{:016x}", xxh3_64(unique.as_bytes())),
+        })
+    }
+
+    fn command(&self) -> Result<Command> {
+        // The user's own preloads stay first, where a sanitizer needs to be.
+        let mut preloads = std::env::var_os("LD_PRELOAD").unwrap_or_default();
+        if !preloads.is_empty() {
+            preloads.push(":");
+        }
+        preloads.push(library::path()?);
+        let folder = std::path::absolute(&self.folder).context("cannot use the trace folder")?;
+
+        let mut command = Command::new(self.request.program);
+        command
+            .args(self.request.arguments)
+            .env("LD_PRELOAD", preloads)
+            .env("OMPLENS_RUN", &self.id)
+            .env("OMPLENS_TRACE", folder);
+        if self.request.deep {
+            command.env("OMPLENS_DEEP", "1");
+        }
+        Ok(command)
+    }
+
+    /// Says whether there was an error.
+    fn report(&self) -> Result<bool> {
+        let ending = format!(".{}.jsonl", self.id);
+        let mut files = files::traces_in(&self.folder).unwrap_or_default();
+        files.retain(|file| file.to_string_lossy().ends_with(&ending));
+        if files.is_empty() {
+            if self.job.as_ref().is_none_or(|job| job.rank == 0) {
+                complain(&obstacles::why_no_trace(self.request.program, &self.folder));
+            }
+            return Ok(false);
+        }
+
+        let traces = Traces::new(files, self.request.search);
+        // Collecting regions too makes the saved answers serve `omplens access`.
+        let (mut report, _) =
+            Report::with(&traces, &self.request.silence, access::Collector::default)?;
+        let folder = self.folder.display();
+        if let Err(error) = traces.debug_info.save(&self.folder) {
+            report.notices.insert(format!(
+                "cannot save debug information in {folder}: {error}"
+            ));
+        }
+        let found_error = report.has(Severity::Error);
+
+        // One write, so that the reports of several ranks do not interleave.
+        let mut text = Vec::new();
+        let mut terminal = Terminal::new(&mut text, &io::stderr(), self.request.notes);
+        if let Some(job) = &self.job {
+            self.report_as_rank(job, report, &mut terminal)?;
+        } else {
+            terminal.report(&report)?;
+            terminal.notice(&format!("the trace is in {folder}"))?;
+        }
+        let _ = io::stderr().write_all(&text);
+        Ok(found_error)
+    }
+
+    fn report_as_rank(
+        &self,
+        job: &Job,
+        mut report: Report,
+        terminal: &mut Terminal,
+    ) -> io::Result<()> {
+        let mut notices = wording::notices(&report);
+        notices.push(format!(
+            "each finding is shown by the first rank to end; `omplens report {}` covers all ranks",
+            self.folder.display()
+        ));
+        report
+            .findings
+            .retain(|it| job.is_first_to_say(&self.folder, (it.identity(), it.severity)));
+        terminal.findings(&report.findings)?;
+        for notice in &notices {
+            if job.is_first_to_say(&self.folder, notice) {
+                terminal.notice(notice)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,219 @@
+//! One self-contained page. It has no script, and `maud` escapes every text that goes into it.
+
+mod byte_maps;
+mod lanes;
+
+use super::picture;
+use super::wording::{moved, notices, occurrences, portability, position_of, verdict};
+use crate::analysis::drawings::Drawings;
+use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::layout::collector;
+use crate::analysis::layout::collector::Drawn;
+use crate::analysis::report::Report;
+use crate::analysis::timeline::Timeline;
+use crate::analysis::transfers::Transfer;
+use crate::input::place::file_name;
+use crate::text::{duration, plain};
+use byte_maps::byte_maps;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+/// Each section shows this many items, so that the page stays small for any run.
+const MOST_ITEMS: usize = 200;
+const MOST_TIMELINES: usize = 8;
+const CONTENT_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+
+/// `drawings` are those of the report's processes, in their order.
+pub fn page(report: &Report, drawings: Vec<Drawings>) -> String {
+    let program = report
+        .processes
+        .first()
+        .map_or("", |process| file_name(&process.program));
+    let mut layouts = Vec::new();
+    let mut timelines = Vec::new();
+    for (process, drawn) in report.processes.iter().zip(drawings) {
+        layouts.extend(drawn.layouts);
+        if !drawn.timeline.lanes.is_empty() {
+            timelines.push(Titled {
+                title: process.title(),
+                timeline: drawn.timeline,
+            });
+        }
+    }
+    let layouts = collector::merged(layouts);
+
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content=(CONTENT_POLICY);
+                title { "omplens: " (program) }
+                style { (PreEscaped(include_str!("style.css"))) }
+            }
+            body {
+                (header(report, program))
+                h2 #findings { "Findings" }
+                (findings(&report.findings))
+                h2 #structs { "Structs" }
+                @if layouts.is_empty() { p { "No struct was mapped." } }
+                (limited(&layouts, MOST_ITEMS, layout))
+                h2 #time { "Mappings and regions over time" }
+                @if timelines.is_empty() { p { "Nothing was mapped or allocated." } }
+                (limited(&timelines, MOST_TIMELINES, timeline))
+                h2 #transfers { "Transfers by directive" }
+                (transfers(&report.transfers))
+            }
+        }
+    };
+    plain(&page.into_string())
+}
+
+fn header(report: &Report, program: &str) -> Markup {
+    html! {
+        header {
+            h1 { "omplens: " (program) }
+            p { (verdict(report)) }
+            nav {
+                a href="#findings" { "Findings" }
+                a href="#structs" { "Structs" }
+                a href="#time" { "Over time" }
+                a href="#transfers" { "Transfers" }
+            }
+            @for notice in notices(report).iter().take(MOST_ITEMS) {
+                p.notice { (with_code(notice)) }
+            }
+        }
+    }
+}
+
+fn limited<T>(items: &[T], most: usize, show: impl Fn(&T) -> Markup) -> Markup {
+    html! {
+        @for item in items.iter().take(most) { (show(item)) }
+        (left_out(items.len(), most))
+    }
+}
+
+fn left_out(count: usize, most: usize) -> Markup {
+    html! {
+        @if count > most {
+            p.notice { (count - most) " more are left out; the JSON reports have them all." }
+        }
+    }
+}
+
+/// Sets what a message has between backquotes as code.
+fn with_code(text: &str) -> Markup {
+    html! {
+        @for (index, piece) in text.split('`').enumerate() {
+            @if index % 2 == 1 { code { (piece) } } @else { (piece) }
+        }
+    }
+}
+
+fn findings(findings: &[Finding]) -> Markup {
+    let (faults, notes) =
+        findings.split_at(findings.partition_point(|it| it.severity > Severity::Note));
+    html! {
+        @if faults.is_empty() { p { "No errors or warnings." } }
+        (limited(faults, MOST_ITEMS, finding))
+        (limited(notes, MOST_ITEMS, finding))
+    }
+}
+
+fn finding(finding: &Finding) -> Markup {
+    let severity = finding.severity.name();
+    html! {
+        details class={ "card " (severity) } open[finding.severity > Severity::Note] {
+            summary {
+                span.badge { (severity) "[" (finding.rule) "]" }
+                " " (with_code(&finding.message))
+            }
+            p.place { (finding.place) " · " (occurrences(finding)) }
+            @if let Some(text) = &finding.place.source {
+                (source(text, finding.subject.as_deref()))
+            }
+            @if let Some(layout) = &finding.layout { (byte_maps(layout)) }
+            ul {
+                @for note in &finding.notes { li { (with_code(note)) } }
+                @for related in &finding.related {
+                    li { span.place { (related.place) } ": " (with_code(&related.message)) }
+                }
+            }
+            p.help { b { "Help: " } (with_code(&finding.help)) }
+        }
+    }
+}
+
+fn source(text: &str, subject: Option<&str>) -> Markup {
+    if let Some(name) = subject
+        && let Some(at) = position_of(name, text)
+    {
+        return html! { pre { (text[..at]) mark { (name) } (text[at + name.len()..]) } };
+    }
+    html! { pre { (text) } }
+}
+
+fn layout(drawn: &Drawn) -> Markup {
+    let layout = &drawn.layout;
+    html! {
+        details.card open[!drawn.misaligned_on.is_empty()] {
+            summary { code { (layout.subject) } " at " (layout.place) ": " (portability(drawn)) }
+            (byte_maps(layout))
+            pre { (picture::full(layout).join("\n")) }
+        }
+    }
+}
+
+struct Titled {
+    title: String,
+    timeline: Timeline,
+}
+
+fn timeline(titled: &Titled) -> Markup {
+    html! {
+        h3 { (titled.title) }
+        (lanes::lanes(&titled.timeline))
+    }
+}
+
+fn transfers(transfers: &[Transfer]) -> Markup {
+    let shown: Vec<_> = transfers
+        .iter()
+        .filter(|it| it.totals.bytes() > 0)
+        .collect();
+    let largest = shown.first().map_or(1, |it| it.totals.bytes());
+    html! {
+        table {
+            tr {
+                th { "Directive" }
+                th { "Variable" }
+                th.number { "To the device" }
+                th.number { "From the device" }
+                th.number { "Time, at most" }
+                th {}
+            }
+            @for it in shown.iter().take(MOST_ITEMS) { (transfer(it, largest)) }
+        }
+        (left_out(shown.len(), MOST_ITEMS))
+    }
+}
+
+fn transfer(transfer: &Transfer, largest: u64) -> Markup {
+    let totals = &transfer.totals;
+    let percent = 100.0 * totals.bytes() as f64 / largest as f64;
+    html! {
+        tr {
+            td { (transfer.place) }
+            td { code { (transfer.subject) } }
+            (copies_cell(totals.bytes_to_device, totals.copies_to_device))
+            (copies_cell(totals.bytes_from_device, totals.copies_from_device))
+            td.number { (duration(totals.nanoseconds)) }
+            td.share { div style=(format!("width:{percent:.1}%")) {} }
+        }
+    }
+}
+
+fn copies_cell(size: u64, copies: u64) -> Markup {
+    html! { td.number { @if copies > 0 { (moved(size, copies)) } } }
+}

@@ -1,0 +1,14 @@
+//! Everything that is written. A renderer knows findings and layouts, and no rule.
+
+pub mod access;
+pub mod binary;
+pub mod console;
+pub mod export;
+pub mod html;
+pub mod layout;
+pub mod machine;
+pub mod manual;
+mod picture;
+pub mod sarif;
+pub mod terminal;
+pub mod wording;

@@ -1,0 +1,139 @@
+//! What every format says in the same words.
+
+use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::layout::collector::Drawn;
+use crate::analysis::replay::Summary;
+use crate::analysis::report::Report;
+use crate::text::{bytes, counted, duration, number_list};
+use omplens_core::llvm::Llvm;
+use std::collections::BTreeSet;
+
+const PROCESSES_NAMED: usize = 5;
+
+/// The report's last line.
+pub fn verdict(report: &Report) -> String {
+    let totals = &report.summary;
+    let mut text = format!(
+        "{}, {} and {} in {} and {}",
+        counted(report.count(Severity::Error), "error"),
+        counted(report.count(Severity::Warning), "warning"),
+        counted(report.count(Severity::Note), "note"),
+        counted(totals.processes, "process"),
+        counted(totals.kernels, "kernel")
+    );
+    if totals.silenced > 0 {
+        text += &format!("; {} silenced", totals.silenced);
+    }
+    if totals.constructs == 0 {
+        text += "; no target construct ran";
+    }
+    text
+}
+
+/// Everything that limits the report.
+pub fn notices(report: &Report) -> Vec<String> {
+    let mut notices = Vec::from_iter(report.notices.iter().cloned());
+    // An empty file stands for no process, and has a notice of its own.
+    let cut: Vec<&Summary> = report
+        .processes
+        .iter()
+        .filter(|process| !process.exited && process.pid != 0)
+        .collect();
+    for process in cut.iter().take(PROCESSES_NAMED) {
+        notices.push(ending(process));
+    }
+    if cut.len() > PROCESSES_NAMED {
+        let more = cut.len() - PROCESSES_NAMED;
+        notices.push(format!("{more} more traces have no end"));
+    }
+    if !report.needs_deep.is_empty() && report.summary.constructs > 0 {
+        let rules = report.needs_deep.join(", ");
+        notices.push(format!("--deep would also check {rules}"));
+    }
+    notices
+}
+
+/// How a process without a clean end was stopped.
+fn ending(process: &Summary) -> String {
+    let title = process.title();
+    if process.in_flight.is_empty() {
+        return format!(
+            "the trace of {title} has no end: the process was killed, crashed, called _exit or \
+             exec, or still runs"
+        );
+    }
+    let mut places = Vec::new();
+    for construct in &process.in_flight {
+        places.push(format!(
+            "the {} at {}",
+            construct.directive, construct.place
+        ));
+    }
+    places.sort();
+    places.dedup();
+    format!("{title} ended inside {}", places.join(" and "))
+}
+
+pub fn occurrences(finding: &Finding) -> String {
+    let mut text = format!("seen {}", counted(finding.count, "time"));
+    text += &numbered(" on device", &finding.devices);
+    text += &numbered(" in rank", &finding.ranks);
+    if let Some(size) = finding.bytes
+        && let Some(time) = finding.nanoseconds
+    {
+        text += &format!(": {} and up to {}", bytes(size), duration(time));
+    }
+    text
+}
+
+fn numbered<N: Copy + Into<i64>>(noun: &str, numbers: &BTreeSet<N>) -> String {
+    let numbers: Vec<i64> = numbers.iter().map(|it| (*it).into()).collect();
+    match numbers.len() {
+        0 => String::new(),
+        1 => format!("{noun} {}", numbers[0]),
+        _ => format!("{noun}s {}", number_list(&numbers)),
+    }
+}
+
+/// "16 bytes in 2 copies"
+pub fn moved(size: u64, copies: u64) -> String {
+    format!("{} in {}", bytes(size), counted(copies, "copy"))
+}
+
+/// Which runtimes place a struct well.
+pub fn portability(drawn: &Drawn) -> String {
+    if drawn.layout.r#type.is_none() {
+        return "-g would add the members' names, types and alignments".into();
+    }
+    let mut fine = Vec::new();
+    let mut broken = Vec::new();
+    for major in Llvm::all().map(Llvm::major) {
+        if drawn.misaligned_on.contains(&major) {
+            broken.push(major.into());
+        } else {
+            fine.push(major.into());
+        }
+    }
+    let fine = number_list(&fine);
+    let broken = number_list(&broken);
+    if broken.is_empty() {
+        format!("fine on LLVM {fine}")
+    } else if fine.is_empty() {
+        format!("misaligned on LLVM {broken}")
+    } else {
+        format!("fine on LLVM {fine}, misaligned on {broken}")
+    }
+}
+
+/// Where a name stands by itself, and not as part of a longer one.
+pub fn position_of(name: &str, line: &str) -> Option<usize> {
+    let is_word = |c: char| c.is_alphanumeric() || c == '_';
+    for (at, _) in line.match_indices(name) {
+        let continues_a_name = line[..at].ends_with(|c| is_word(c) || c == '.');
+        let is_continued = line[at + name.len()..].starts_with(is_word);
+        if !continues_a_name && !is_continued {
+            return Some(at);
+        }
+    }
+    None
+}

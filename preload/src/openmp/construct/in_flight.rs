@@ -1,0 +1,293 @@
+//! A construct between its `begin` and its `done` record.
+
+use super::mappers::{Mappers, Turn};
+use super::{Call, Replacement, placement};
+use crate::deep::{self, Watch};
+use crate::openmp::abi::{Item, MapperFn, Substitute};
+use crate::openmp::{Runtime, STATE, devices};
+use crate::trace::{self, SiteKey};
+use crate::{memory, settings};
+use omplens_core::map::{self, Entry, Flags, Map};
+use omplens_core::trace::{Begin, Construct, Done, Mapper, Site};
+use std::cell::OnceCell;
+
+const DEFAULT_DEVICE: i64 = -1;
+
+pub struct InFlight {
+    call: Call,
+    runtime: &'static Runtime,
+    device: i32,
+    /// What the runtime will do with the list: nothing, if the device is the host.
+    acting: Option<Construct>,
+    site: u32,
+    began: u64,
+    is_observed: bool,
+    shares_memory: bool,
+    entries: Vec<Entry>,
+    pub mappers: Mappers,
+    /// The entries with their mappers' components, as far as those are known.
+    maps: OnceCell<Vec<Map>>,
+    substitute: Option<Substitute>,
+    has_reached_kernel: bool,
+    watch: Option<Watch>,
+}
+
+impl InFlight {
+    /// `None` if the construct is not traced.
+    pub fn begin(call: Call) -> Option<Self> {
+        let runtime = Runtime::serving(call.caller)?;
+        settings::get().folder.as_ref()?;
+        let number = match call.device {
+            DEFAULT_DEVICE => runtime.default_device().into(),
+            number => number,
+        };
+        let device = i32::try_from(number).unwrap_or(i32::MAX);
+        let target = devices::device(runtime, device);
+        let mut construct = Self {
+            runtime,
+            device,
+            acting: target.offloads().then_some(call.kind),
+            site: 0,
+            began: 0,
+            is_observed: false,
+            shares_memory: false,
+            entries: Vec::new(),
+            mappers: Mappers::new(call.kind),
+            maps: OnceCell::new(),
+            substitute: None,
+            has_reached_kernel: false,
+            watch: None,
+            call,
+        };
+        if !construct.read_list() {
+            return None;
+        }
+        construct.write_begin(number);
+
+        let foreign = runtime
+            .behaviour
+            .strip_foreign_flags(&mut construct.entries);
+        let mut watch = Watch::begin(deep::Construct {
+            runtime,
+            device,
+            target,
+            kind: construct.call.kind,
+            nowait: construct.call.nowait,
+            caller: construct.call.caller,
+        });
+        if let Some(watch) = &mut watch {
+            watch.announce(&construct.entries, foreign, construct.maps());
+        }
+        construct.watch = watch;
+        Some(construct)
+    }
+
+    /// False if one of its arrays is missing.
+    fn read_list(&mut self) -> bool {
+        let list = &self.call.list;
+        memory::require_for_entries(list.length());
+        self.entries.reserve_exact(list.length());
+        for index in 0..list.length() {
+            let Some(item) = list.item(index) else {
+                return false;
+            };
+            let mut entry = item.decode(&self.runtime.behaviour, self.acting);
+            if let Some(function) = list.mapper(index)
+                && entry.is_mapped()
+            {
+                entry.mapper = true;
+                self.mappers.add(index, entry.begin, function);
+            }
+            self.entries.push(entry);
+        }
+        true
+    }
+
+    fn enters(&self) -> bool {
+        self.acting.is_some_and(Construct::enters)
+    }
+
+    fn write_begin(&mut self, device: i64) {
+        // Taken first, because the locks nest in this order.
+        let state = STATE.lock();
+        self.shares_memory = state.requirements.shares_memory();
+        trace::with(|recorder| {
+            let call = &self.call;
+            let key = SiteKey {
+                kind: call.kind,
+                caller: call.caller.address(),
+                location: call.location.address(),
+                region: call.region,
+            };
+            let site = recorder.site(key, |id, code| Site {
+                id,
+                kind: call.kind,
+                code,
+                location: call.location.get().and_then(|ident| ident.source.text()),
+                kernel: state.kernels.get(&call.region).cloned(),
+                nowait: call.nowait,
+            });
+            for (index, entry) in self.entries.iter_mut().enumerate() {
+                entry.name = recorder.name(call.list.name(index));
+            }
+            self.site = site.id;
+            self.is_observed = placement::is_due(site.runs)
+                && self.enters()
+                && self.entries.iter().any(Entry::is_mapped);
+
+            let list = recorder.list(site.id, &self.entries);
+            self.began = recorder.now();
+            recorder.write(Begin {
+                thread: trace::thread(),
+                at: self.began,
+                site: site.id,
+                device,
+                list: list.id,
+            });
+            if list.is_new {
+                self.write_padding(recorder, &self.entries);
+            }
+        });
+    }
+
+    fn write_padding(&self, recorder: &mut trace::Recorder, list: &[Entry]) {
+        if self.enters() && !self.is_observed {
+            placement::compute(recorder, self.runtime, self.site, list, self.shares_memory);
+        }
+    }
+
+    /// Prepares a list that makes the runtime call us back, if there is any need.
+    pub fn substitute(&mut self, traced_mapper: MapperFn, marker: MapperFn) {
+        let is_watched = self.watch.is_some() && !self.entries.is_empty();
+        let needs_marker = self.call.kind == Construct::Launch && (self.is_observed || is_watched);
+        if !needs_marker && self.mappers.is_empty() {
+            return;
+        }
+        let mut substitute = Substitute::of(&self.call.list);
+        for index in self.mappers.positions() {
+            substitute.replace_mapper(index, traced_mapper);
+        }
+        if needs_marker {
+            substitute.append_marker(&self.call.list, marker);
+        }
+        self.substitute = Some(substitute);
+    }
+
+    pub fn replacement(&self) -> Option<Replacement> {
+        let substitute = self.substitute.as_ref()?;
+        Some(Replacement {
+            count: substitute.count(),
+            arrays: substitute.arrays(),
+        })
+    }
+
+    pub fn is_reentered_by(&self, call: &Call) -> bool {
+        let forwarded = match &self.substitute {
+            Some(substitute) => substitute.arrays(),
+            None => self.call.list.arrays(),
+        };
+        self.call.kind == call.kind
+            && self.call.region == call.region
+            && forwarded.begins.address() == call.list.arrays().begins.address()
+    }
+
+    pub fn mapper_returned(&mut self, turn: Turn) {
+        let behaviour = &self.runtime.behaviour;
+        let acting = if turn.is_second {
+            Some(Construct::Exit)
+        } else {
+            self.acting
+        };
+        let pushed = self.mappers.take_pushed();
+        memory::require_for_entries(pushed.len());
+        let decode = |item: &Item| item.decode(behaviour, acting);
+        let mut components: Vec<Entry> = pushed.iter().map(decode).collect();
+        trace::with(|recorder| {
+            for (entry, item) in components.iter_mut().zip(&pushed) {
+                entry.name = recorder.name(item.name);
+            }
+            let list = recorder.list(self.site, &components);
+            recorder.write(Mapper {
+                thread: trace::thread(),
+                entry: turn.listed_at as u32,
+                list: list.id,
+                exit: turn.is_second,
+            });
+            if list.is_new && !turn.is_second {
+                self.write_padding(recorder, &components);
+            }
+        });
+
+        let foreign = behaviour.strip_foreign_flags(&mut components);
+        self.mappers.set_components(turn.listed_at, components);
+        self.maps.take();
+        if !turn.is_second {
+            self.with_watch(|watch, construct| {
+                let components = construct.mappers.components(turn.listed_at);
+                watch.announce(components, foreign, construct.maps());
+            });
+        }
+    }
+
+    fn maps(&self) -> &[Map] {
+        self.maps.get_or_init(|| {
+            memory::require_for_entries(self.entries.len() + self.mappers.component_count());
+            map::expand(&self.entries, |index| self.mappers.components(index))
+        })
+    }
+
+    fn with_watch(&mut self, work: impl FnOnce(&mut Watch, &Self)) {
+        if let Some(mut watch) = self.watch.take() {
+            work(&mut watch, self);
+            self.watch = Some(watch);
+        }
+    }
+
+    pub fn marker_called(&mut self) {
+        if self.has_reached_kernel {
+            self.with_watch(|watch, construct| watch.after_kernel(construct.maps()));
+            return;
+        }
+        self.has_reached_kernel = true;
+        self.observe();
+        self.with_watch(|watch, construct| watch.before_kernel(construct.maps()));
+    }
+
+    fn observe(&self) {
+        if self.is_observed {
+            placement::observe(self.runtime, self.device, self.site, self.maps());
+        }
+    }
+
+    pub fn finish(mut self) {
+        if self.call.kind == Construct::Enter {
+            self.observe();
+        }
+        match self.watch.take() {
+            Some(watch) => watch.finish(self.maps(), || self.write_done()),
+            None => self.write_done(),
+        }
+        if self.call.kind == Construct::Enter {
+            self.reveal_addresses();
+        }
+    }
+
+    fn write_done(&self) {
+        trace::with(|recorder| {
+            recorder.write(Done {
+                thread: trace::thread(),
+                took: recorder.now().saturating_sub(self.began),
+            });
+        });
+    }
+
+    /// The program has learnt the device addresses of its `use_device_ptr` items.
+    fn reveal_addresses(&self) {
+        for (index, entry) in self.entries.iter().enumerate() {
+            if entry.has(Flags::RETURN_PARAM) {
+                let address = self.call.list.base(index).unwrap_or(0);
+                devices::reveal(self.device, entry.object_base(), address);
+            }
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Records where a construct's items lie on the device, and how its structs were padded.
+
+use crate::openmp::Runtime;
+use crate::settings::{self, Observe};
+use crate::trace::{self, Recorder};
+use omplens_core::map::{self, Entry, Flags, Map};
+use omplens_core::trace::{Padding, Placed, Placement};
+
+/// A site is observed this many times, and then at each doubling of its runs.
+const ALWAYS_OBSERVED: u64 = 16;
+/// The addresses of more entries than this would not fit a line.
+const MOST_OBSERVED: usize = 1 << 16;
+
+/// Whether a site's device addresses are looked up on this run of it.
+pub fn is_due(runs: u64) -> bool {
+    match settings::get().observe {
+        Observe::Off => false,
+        Observe::Sampled => runs <= ALWAYS_OBSERVED || runs.is_power_of_two(),
+        Observe::All => true,
+    }
+}
+
+/// Looks up where everything lies, now that all of it is mapped.
+pub fn observe(runtime: &Runtime, device: i32, site: u32, maps: &[Map]) {
+    let mut addresses = Vec::new();
+    for map in maps.iter().take(MOST_OBSERVED) {
+        let address = if map.entry.is_mapped() {
+            runtime.device_address(device, map.entry.begin)
+        } else {
+            None
+        };
+        if map.combined && address.is_some() {
+            trace::write(padding(runtime, site, map, address));
+        }
+        addresses.push(address.unwrap_or(0));
+    }
+    let thread = trace::thread();
+    trace::write(Placed { thread, addresses });
+}
+
+/// For a list that is not observed.
+pub fn compute(
+    recorder: &mut Recorder,
+    runtime: &Runtime,
+    site: u32,
+    list: &[Entry],
+    shares_memory: bool,
+) {
+    for map in map::without_mappers(list) {
+        let allocates = map.entry.is_mapped() && (!shares_memory || map.entry.has(Flags::CLOSE));
+        if map.combined && allocates {
+            recorder.write(padding(runtime, site, &map, None));
+        }
+    }
+}
+
+fn padding(runtime: &Runtime, site: u32, map: &Map, device_address: Option<u64>) -> Padding {
+    Padding {
+        site,
+        base: map.entry.base(),
+        begin: map.entry.begin,
+        size: map.entry.size,
+        rule: runtime.behaviour.padding,
+        padding: runtime.behaviour.block_for(map).padding,
+        device_address,
+        placement: match device_address {
+            Some(_) => Placement::Observed,
+            None => Placement::Computed,
+        },
+    }
+}
