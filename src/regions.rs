@@ -10,7 +10,8 @@ pub struct Region<T> {
     pub value: T,
 }
 
-/// Most lookups name a region's first byte, which the hash map finds several times faster than the tree.
+/// Most lookups name a region's first byte, which the hash map finds several times faster than the
+/// tree.
 #[derive(Debug)]
 pub struct RegionMap<T> {
     begins: BTreeSet<u64>,

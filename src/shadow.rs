@@ -207,8 +207,8 @@ impl Shadow {
         self.remembered[self.range_of(begin, bytes)] == *bytes
     }
 
-    /// The bytes from `begin`, with one of these marks, that `changed` altered since their last copy
-    /// and `other` does not have.
+    /// The bytes from `begin`, with one of these marks, that `changed` altered since their last
+    /// copy and `other` does not have.
     pub fn newer(&self, begin: u64, changed: &[u8], other: &[u8], marks: &[Mark]) -> Found {
         self.find(begin, changed, |byte| {
             let now = changed[byte.index];

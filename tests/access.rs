@@ -7,8 +7,8 @@ use std::process::Command;
 #[track_caller]
 fn check(program: &Program, rows: usize) -> Run {
     let run = program.preloaded().succeeded();
-    let (lines, queries): (Vec<&str>, _) =
-        (run.done.stdout.lines().collect(), run.records("query"));
+    let lines: Vec<&str> = run.done.stdout.lines().collect();
+    let queries = run.records("query");
     assert_eq!((lines.len(), queries.len()), (rows, rows));
     for (line, query) in lines.iter().zip(queries) {
         let [number, answer, expected, reason] = line.split(' ').collect::<Vec<_>>()[..] else {
@@ -73,10 +73,11 @@ fn the_defining_example() {
             "LLVM {llvm}, {cudart}"
         );
         let access = run.omplens(&["access", "--format", "json"]).json();
-        let ([region], [a, b]) = (
-            list(&access["processes"][0]["regions"]),
-            list(&access["processes"][0]["queries"]),
-        ) else {
+        let process = &access["processes"][0];
+        let [region] = list(&process["regions"]) else {
+            panic!("{access}")
+        };
+        let [a, b] = list(&process["queries"]) else {
             panic!("{access}")
         };
         assert_eq!(

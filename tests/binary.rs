@@ -23,12 +23,13 @@ fn of_kernels(binary: &Value, field: &str) -> Value {
     kernels.iter().map(|kernel| kernel[field].clone()).collect()
 }
 
-/// A real sm_90 build. `ptxas` must be CUDA 12's for these compilers; only CUDA 13's wheel has the linker.
+/// A real sm_90 build. `ptxas` must be CUDA 12's for these compilers; only CUDA 13's wheel has the
+/// linker.
 fn for_gpu(llvm: u32, flags: &[&str]) -> PathBuf {
     let root = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cuda");
-    ["bin", "include", "lib64"]
-        .iter()
-        .for_each(|folder| std::fs::create_dir_all(root.join(folder)).unwrap());
+    for folder in ["bin", "include", "lib64"] {
+        std::fs::create_dir_all(root.join(folder)).unwrap();
+    }
     for (link, target) in [
         ("bin/ptxas", "cuda-12/nvidia/cuda_nvcc/bin/ptxas"),
         ("bin/nvlink", "cuda-13/nvidia/cu13/bin/nvlink"),
@@ -310,13 +311,11 @@ fn damaged_and_foreign_files_get_a_clear_error() {
 fn no_damage_to_a_binary_makes_the_inspector_panic() {
     let run = offload(14, &fixture("cases/mis_nested_struct.c"), &["-g", "-O0"]).preloaded();
     let built = PathBuf::from(string(&run.records("module")[0]["path"]));
-    let (folder, originals) = (
-        scratch(),
-        [
-            std::fs::read(for_gpu(19, &["-O2"])).unwrap(),
-            std::fs::read(&built).unwrap(),
-        ],
-    );
+    let folder = scratch();
+    let originals = [
+        std::fs::read(for_gpu(19, &["-O2"])).unwrap(),
+        std::fs::read(&built).unwrap(),
+    ];
     let path = folder.path().join("damaged");
     std::fs::write(
         &run.traces()[0],
@@ -324,7 +323,8 @@ fn no_damage_to_a_binary_makes_the_inspector_panic() {
     )
     .unwrap();
     for seed in 0..sample_size(100) {
-        let (mut random, mut bytes) = (Rng::with_seed(seed), originals[seed as usize % 2].clone());
+        let mut random = Rng::with_seed(seed);
+        let mut bytes = originals[seed as usize % 2].clone();
         for _ in 0..random.usize(1..200) {
             // Debug information and tables are at the end.
             let at =

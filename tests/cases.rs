@@ -1,7 +1,8 @@
 //! Each program in `cases/` gets the finding that its header names, and correct ones get none.
 //!
-//! The headers are model-labelled. `expect` is a rule or `clean`, `llvm` lists the versions that have
-//! the fault, `gpu` says whether a GPU misaligns it too, and `HERE` marks the line to blame.
+//! The headers are model-labelled. `expect` is a rule or `clean`, `llvm` lists the versions that
+//! have the fault, `gpu` says whether a GPU misaligns it too, and `HERE` marks the line to blame.
+//! Any other error or warning fails a case, unless `also` names it.
 
 use crate::support::*;
 use serde_json::Value;
@@ -72,58 +73,79 @@ impl Case {
             .unwrap()
     }
 
-    fn judge(&self, llvm: u32, report: &Value) -> Result<(), String> {
-        let (rule, findings) = (self.header("expect").unwrap(), list(&report["findings"]));
-        let matching: Vec<&Value> = findings
-            .iter()
-            .filter(|finding| finding["rule"] == rule)
-            .collect();
-        let holds = if rule == "clean" {
-            let may_note = |rule: &str| {
-                WASTE.contains(&rule)
-                    || self
-                        .header("may-note")
-                        .is_some_and(|list| list.contains(rule))
-            };
-            report["summary"]["constructs"] != 0
-                && findings
-                    .iter()
-                    .all(|it| it["severity"] == "note" && may_note(string(&it["rule"])))
-        } else if !self.is_faulty_on(llvm) {
-            matching
-                .iter()
-                .all(|finding| finding["severity"] != "error")
-        } else {
-            let by_gpu = self
-                .header("gpu")
-                .map(|gpu| if gpu == "yes" { "error" } else { "warning" });
-            matching.iter().any(|finding| {
-                let mut places = [*finding].into_iter().chain(list(&finding["related"]));
-                finding["subject"] == self.header("subject").unwrap()
-                    && places.any(|place| place["line"] == self.marked_line())
-                    && self
-                        .header("severity")
-                        .or(by_gpu)
-                        .is_none_or(|severity| finding["severity"] == severity)
-                    && !string(&finding["help"]).is_empty()
-            })
-        };
-        let brief = |it: &Value| {
-            format!(
-                "{} {} {} at {}: {}",
-                it["severity"], it["rule"], it["subject"], it["line"], it["message"]
-            )
-        };
-        if holds {
-            Ok(())
-        } else {
-            Err(format!(
-                "{} on {llvm}: {:#?}",
-                text(&self.path),
-                findings.iter().map(brief).collect::<Vec<_>>()
-            ))
+    fn is_clean(&self, findings: &[Value]) -> bool {
+        let allowed = self.header("may-note").unwrap_or_default();
+        findings.iter().all(|finding| {
+            let rule = string(&finding["rule"]);
+            !is_fault(finding) && (WASTE.contains(&rule) || allowed.contains(rule))
+        })
+    }
+
+    fn expected_severity(&self) -> Option<&str> {
+        if let Some(severity) = self.header("severity") {
+            return Some(severity);
+        }
+        match self.header("gpu") {
+            Some("yes") => Some("error"),
+            Some(_) => Some("warning"),
+            None => None,
         }
     }
+
+    fn is_expected(&self, finding: &Value) -> bool {
+        let is_marked = |place: &Value| place["line"] == self.marked_line();
+        finding["rule"] == self.header("expect").unwrap()
+            && finding["subject"] == self.header("subject").unwrap()
+            && (is_marked(finding) || list(&finding["related"]).iter().any(is_marked))
+            && self
+                .expected_severity()
+                .is_none_or(|it| finding["severity"] == it)
+            && !string(&finding["help"]).is_empty()
+    }
+
+    /// Whether the header announces it, as `also: RULE SUBJECT, ...`.
+    fn is_second_fault(&self, finding: &Value) -> bool {
+        let brief = format!(
+            "{} {}",
+            string(&finding["rule"]),
+            string(&finding["subject"])
+        );
+        let announced = self.header("also").unwrap_or_default();
+        announced.split(", ").any(|it| it == brief)
+    }
+
+    fn holds(&self, llvm: u32, report: &Value) -> bool {
+        let findings = list(&report["findings"]);
+        if self.header("expect") == Some("clean") {
+            return report["summary"]["constructs"] != 0 && self.is_clean(findings);
+        }
+        if !self.is_faulty_on(llvm) {
+            return !findings.iter().any(is_fault);
+        }
+        let expected = findings.iter().position(|it| self.is_expected(it));
+        let Some(expected) = expected else {
+            return false;
+        };
+        let is_extra = |(index, finding): (usize, &Value)| {
+            index != expected && is_fault(finding) && !self.is_second_fault(finding)
+        };
+        !findings.iter().enumerate().any(is_extra)
+    }
+}
+
+fn is_fault(finding: &Value) -> bool {
+    finding["severity"] != "note"
+}
+
+fn listing(report: &Value) -> String {
+    let mut lines = String::new();
+    for it in list(&report["findings"]) {
+        lines += &format!(
+            "  {} {} {} at {}: {}\n",
+            it["severity"], it["rule"], it["subject"], it["line"], it["message"]
+        );
+    }
+    lines
 }
 
 fn check(prefix: &str, versions: &[u32], level: &str, options: &[&str]) {
@@ -141,7 +163,14 @@ fn check(prefix: &str, versions: &[u32], level: &str, options: &[&str]) {
                     run.done.stderr
                 );
             }
-            failures.extend(case.judge(llvm, &run.report()).err());
+            let report = run.report();
+            if !case.holds(llvm, &report) {
+                failures.push(format!(
+                    "{} on {llvm}:\n{}",
+                    text(&case.path),
+                    listing(&report)
+                ));
+            }
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));

@@ -55,13 +55,13 @@ fn run_reports_only_on_its_own_processes_and_overwrites_nothing() {
         assert_contains(&done.stderr, &format!("1 process and {regions} kernels"));
     }
     assert_eq!(
-        kernels_and_completeness(
+        Coverage::of(
             &omplens()
                 .args(["report", "--format", "json", &text(&folder)])
                 .finish()
                 .json()
         ),
-        (7, true)
+        Coverage::whole(7)
     );
 }
 
@@ -129,7 +129,8 @@ fn many_processes_unpack_the_library_at_once_and_a_damaged_one_is_replaced() {
 
 #[test]
 fn a_cache_that_others_can_write_to_is_not_used() {
-    let (cache, temporary) = (scratch(), scratch());
+    let cache = scratch();
+    let temporary = scratch();
     std::fs::create_dir(cache.path().join("omplens")).unwrap();
     std::fs::set_permissions(
         cache.path().join("omplens"),

@@ -52,10 +52,8 @@ fn padding_and_device_addresses_are_the_runtimes_own() {
         let logged = run.records("padding");
         assert_eq!((created.len(), logged.len()), (21, 21), "LLVM {llvm}");
         for (line, record) in created.iter().zip(&logged) {
-            let (host, device) = (
-                info_field(line, "HstPtrBegin").unwrap(),
-                info_field(line, "TgtPtrBegin").unwrap(),
-            );
+            let host = info_field(line, "HstPtrBegin").unwrap();
+            let device = info_field(line, "TgtPtrBegin").unwrap();
             let widening = number(&record["begin"]) - host;
             let padding =
                 info_field(line, "TgtAllocBegin").map_or(widening, |block| device - block);
@@ -87,10 +85,8 @@ fn padding_and_device_addresses_are_the_runtimes_own() {
 #[test]
 fn observation_can_be_turned_off() {
     let paddings = program(22, "paddings.c", &[]).env("LIBOMPTARGET_INFO", 1);
-    let (observed, computed) = (
-        paddings.preloaded(),
-        paddings.clone().env("OMPLENS_OBSERVE", "off").preloaded(),
-    );
+    let observed = paddings.preloaded();
+    let computed = paddings.clone().env("OMPLENS_OBSERVE", "off").preloaded();
     assert_eq!(computed.done.stderr, paddings.bare().stderr);
     assert!(computed.records("placed").is_empty());
     assert!(
@@ -140,7 +136,8 @@ fn python_loads_and_unloads_offloading_libraries() {
     for llvm in VERSIONS {
         let library = program(llvm, "extension.c", &["-shared", "-fPIC"]);
         let python = python_loading(&[&library, &library]).on(llvm);
-        let (bare, run) = (python.bare(), python.preloaded());
+        let bare = python.bare();
+        let run = python.preloaded();
         assert_eq!(
             (&run.done.stdout, run.done.status),
             (&bare.stdout, bare.status),
@@ -230,10 +227,7 @@ fn an_unknown_kernel_args_version_is_forwarded_untouched() {
 fn the_construct_that_aborts_is_on_disk() {
     for llvm in VERSIONS {
         let run = offload(llvm, &fixture("cases/ext_section_grows.c"), &["-g"]).run(&[]);
-        assert_eq!(
-            (run.done.status, run.kernels_and_completeness()),
-            (134, (1, false))
-        );
+        assert_eq!((run.done.status, run.coverage()), (134, Coverage::cut(1)));
         assert_contains(&run.done.stderr, "ended inside the kernel at");
         assert_eq!(run.report()["processes"][0]["in_flight"][0]["line"], 11);
     }
@@ -252,7 +246,7 @@ fn a_list_longer_than_a_line_is_split() {
         }";
     let run = snippet(22, "many.c", code).preloaded().succeeded();
     assert!(run.records("list").iter().any(|list| list["more"] == true));
-    assert_eq!(run.kernels_and_completeness(), (1, true));
+    assert_eq!(run.coverage(), Coverage::whole(1));
 }
 
 #[test]

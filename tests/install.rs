@@ -33,7 +33,8 @@ fn shell(folder: &Path, bin: &Path, script: &str) -> Done {
             std::env::var("PATH").unwrap()
         ),
     );
-    // These tests are about where files go, and optimising three builds would treble the suite's time.
+    // These tests are about where files go, and optimising three builds would treble the suite's
+    // time.
     bash.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0")
         .env("CARGO_PROFILE_RELEASE_LTO", "off");
     bash.env("LIBRARY_PATH", runtime(22))
@@ -54,7 +55,9 @@ fn shell_blocks(page: &str) -> Vec<String> {
 
 #[test]
 fn the_readme_and_the_walkthrough_work_from_a_fresh_clone() {
-    let [origin, home, work] = [(); 3].map(|()| scratch());
+    let origin = scratch();
+    let home = scratch();
+    let work = scratch();
     publish(origin.path());
     let run = |folder: &Path, script: &str| {
         shell(
@@ -111,8 +114,13 @@ fn the_readme_and_the_walkthrough_work_from_a_fresh_clone() {
 }
 
 #[test]
+#[cfg_attr(
+    not(feature = "slow-tests"),
+    ignore = "slow: scripts/test --all runs it"
+)]
 fn the_archive_works_anywhere_and_needs_only_an_old_glibc() {
-    let [checkout, place] = [(); 2].map(|()| scratch());
+    let checkout = scratch();
+    let place = scratch();
     publish(checkout.path());
     let bin = place.path().join("bin");
     let unpack = format!(

@@ -12,8 +12,8 @@ fn every_construct_begun_survives_any_death() {
                 .env("OMPLENS_MMAP", mmap)
                 .run(&[]);
             assert_eq!(
-                (run.done.status, run.kernels_and_completeness()),
-                (status, (1000, false)),
+                (run.done.status, run.coverage()),
+                (status, Coverage::cut(1000)),
                 "{how}"
             );
             let jq = Command::new("jq")
@@ -26,10 +26,7 @@ fn every_construct_begun_survives_any_death() {
     let run = program(22, "hazards.c", &[])
         .args(["exits_at_once"])
         .run(&[]);
-    assert_eq!(
-        (run.done.status, run.kernels_and_completeness()),
-        (3, (5, false))
-    );
+    assert_eq!((run.done.status, run.coverage()), (3, Coverage::cut(5)));
 }
 
 #[test]
@@ -64,7 +61,7 @@ fn says_what_was_dropped(run: &Run, cause: &str) {
     assert_contains(string(&run.records("dropped")[0]["reason"]), cause);
     let kept = run.records("begin").len() + run.records("done").len();
     assert!(kept > 100 && number(&run.records("end")[0]["dropped"]) as usize >= 10_000 - kept);
-    assert!(!run.kernels_and_completeness().1);
+    assert!(!run.coverage().complete);
     assert_contains(&run.omplens(&["report"]).stdout, "recording stopped early");
 }
 
@@ -150,8 +147,8 @@ fn writing_goes_on_where_a_shared_mapping_is_refused() {
     let refusing = gcc("librefuse.so", &source("refuse.c", code), &["-shared"]);
     let run = storm(5000).preload(refusing).preloaded().succeeded();
     assert_eq!(
-        (run.done.stderr.as_str(), run.kernels_and_completeness()),
-        ("", (5000, true))
+        (run.done.stderr.as_str(), run.coverage()),
+        ("", Coverage::whole(5000))
     );
 }
 
@@ -161,5 +158,5 @@ fn a_mistyped_setting_is_named() {
         &storm(5000).env("OMPLENS_MAX_SIZE", "plenty"),
         "OMPLENS_MAX_SIZE=\"plenty\" is ignored",
     );
-    assert_eq!(run.kernels_and_completeness(), (5000, true));
+    assert_eq!(run.coverage(), Coverage::whole(5000));
 }

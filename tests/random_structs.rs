@@ -55,7 +55,8 @@ fn sample(random: &mut Rng, index: u64) -> Sample {
     let mut body = if packed { "char lead; int odd;" } else { "" }.to_owned();
     let count = random.usize(4..9);
     for member in 0..count {
-        let (plain, wide) = (&TYPES[..6], &TYPES[11..18]);
+        let plain = &TYPES[..6];
+        let wide = &TYPES[11..18];
         let pool = random.choice([plain, plain, wide, &TYPES]).unwrap();
         let kind = random.choice(pool).unwrap();
         body += &match random.u8(..12) {
@@ -157,10 +158,8 @@ fn errors(llvm: u32, level: &str, samples: &[Sample]) -> Vec<serde_json::Value> 
         .map(|it| format!("{} {}", string(&it["function"]), string(&it["subject"])))
         .collect();
     let seen: BTreeSet<String> = run.done.stdout.lines().map(String::from).collect();
-    let (missed, invented): (Vec<_>, Vec<_>) = (
-        seen.difference(&reported).collect(),
-        reported.difference(&seen).collect(),
-    );
+    let missed: Vec<_> = seen.difference(&reported).collect();
+    let invented: Vec<_> = reported.difference(&seen).collect();
     assert_eq!(
         (missed, invented),
         (vec![], vec![]),
@@ -175,7 +174,8 @@ fn findings_agree_with_kernels_and_their_fixes_work() {
     for llvm in [16, 22] {
         let mut found = 0;
         for seed in 0..sample_size(4) {
-            let (mut random, level) = (Rng::with_seed(seed), ["-O0", "-O2"][seed as usize % 2]);
+            let mut random = Rng::with_seed(seed);
+            let level = ["-O0", "-O2"][seed as usize % 2];
             let mut samples: Vec<Sample> = (0..STRUCTS_A_PROGRAM)
                 .map(|index| sample(&mut random, index))
                 .collect();

@@ -60,7 +60,8 @@ fn the_committed_schema_is_the_generated_one() {
 
 #[test]
 fn the_frozen_trace_follows_the_schema_and_opens_whole() {
-    let (trace, validator) = (frozen(), jsonschema::validator_for(&schema()).unwrap());
+    let trace = frozen();
+    let validator = jsonschema::validator_for(&schema()).unwrap();
     for line in trace.lines() {
         assert!(
             validator.is_valid(&serde_json::from_str(line).unwrap()),
@@ -77,7 +78,7 @@ fn the_frozen_trace_follows_the_schema_and_opens_whole() {
             .iter()
             .any(|it| it["rule"] == rule && it["subject"] == subject)
     };
-    assert_eq!(kernels_and_completeness(&report), (5, true));
+    assert_eq!(Coverage::of(&report), Coverage::whole(5));
     assert!(found("misaligned", "c.flux") && found("bad-device", "device 9"));
     assert_contains(
         string(&report["findings"][0]["source"]),
@@ -87,7 +88,8 @@ fn the_frozen_trace_follows_the_schema_and_opens_whole() {
 
 #[test]
 fn carried_traces_read_like_the_original() {
-    let (trace, original) = (frozen(), report(frozen()));
+    let trace = frozen();
+    let original = report(frozen());
     let through = |program: &str, arguments: &[&str]| {
         piped(Command::new(program).args(arguments), trace.as_bytes())
     };
@@ -136,19 +138,16 @@ fn concatenated_traces_are_several_processes_even_after_a_cut() {
     let trace = frozen();
     let twice = report(trace.repeat(2));
     assert_eq!(
-        (
-            kernels_and_completeness(&twice),
-            number(&twice["summary"]["processes"])
-        ),
-        ((10, true), 2)
+        (Coverage::of(&twice), number(&twice["summary"]["processes"])),
+        (Coverage::whole(10), 2)
     );
     assert_eq!(
         list(&twice["findings"]).len(),
         list(&report(&trace)["findings"]).len()
     );
     assert_eq!(
-        kernels_and_completeness(&report(format!("{}{trace}", &trace[..trace.len() - 7]))),
-        (10, false)
+        Coverage::of(&report(format!("{}{trace}", &trace[..trace.len() - 7]))),
+        Coverage::cut(10)
     );
 }
 
@@ -160,14 +159,14 @@ fn a_damaged_line_is_named_and_the_rest_is_used() {
         .position(|line| line.starts_with("{\"done\""))
         .unwrap();
     let damaged = report(trace.replacen("{\"done\"", "{\"do", 1));
-    assert_eq!(kernels_and_completeness(&damaged), (5, false));
+    assert_eq!(Coverage::of(&damaged), Coverage::cut(5));
     assert_contains(
         &damaged["notices"].to_string(),
         &format!("t.jsonl:{line}: skipped"),
     );
     assert_eq!(damaged["findings"][0]["subject"], "c.flux");
     let packed = piped(&mut Command::new("gzip"), trace.repeat(8).as_bytes());
-    assert!(!kernels_and_completeness(&report(&packed[..packed.len() - 20])).1);
+    assert!(!Coverage::of(&report(&packed[..packed.len() - 20])).complete);
 }
 
 #[test]
@@ -229,10 +228,9 @@ fn corrupt(value: &mut Value, random: &mut Rng) {
             };
         }
     };
-    random
-        .choice(inner)
-        .into_iter()
-        .for_each(|inner| corrupt(inner, random));
+    if let Some(inner) = random.choice(inner) {
+        corrupt(inner, random);
+    }
 }
 
 #[test]
@@ -243,11 +241,13 @@ fn no_trace_makes_the_inspector_panic() {
         .collect();
     for seed in 0..sample_size(12) {
         // Each mutant is one more process in the same file.
-        let (mut random, mut mutants) = (Rng::with_seed(seed), String::new());
+        let mut random = Rng::with_seed(seed);
+        let mut mutants = String::new();
         for _ in 0..40 {
             let mut body = records[1..].to_vec();
             for _ in 0..random.usize(1..30) {
-                let (one, other) = (random.usize(..body.len()), random.usize(..body.len()));
+                let one = random.usize(..body.len());
+                let other = random.usize(..body.len());
                 match random.u8(..12) {
                     0 => body.swap(one, other),
                     1 => body[one] = body[other].clone(),

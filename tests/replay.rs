@@ -2,74 +2,93 @@
 
 use crate::support::*;
 use fastrand::Rng;
+use serde_json::Value;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 const DIRECTIVES: usize = 120;
 
-/// List items that go together, and the host range that must not be partly mapped.
-const ITEMS: [(&str, &str); 22] = [
-    ("a", "a, 64"),
-    ("a[4:8]", "a + 4, 32"),
-    ("a[6:2]", "a + 6, 8"),
-    ("a[0:4]", "a, 16"),
-    ("a[5:0]", "a, 0"),
-    ("p[0:16]", "pointee, 64"),
-    ("p[2:4]", "pointee + 2, 16"),
-    ("grid", "grid, 96"),
-    ("grid[1:2]", "grid[1], 48"),
-    ("cell", "&cell, 32"),
-    ("cell.count, cell.mass", "(char *)&cell, 16"),
-    ("cell.mass, cell.items[0:8]", "&cell.mass, 16"),
-    ("cell.items[0:8]", "&cell.items, 8"),
-    ("other.count, other.tail", "&other.count, 28"),
-    ("other.mass", "&other.mass, 8"),
-    ("list", "&list, 16"),
-    ("lists", "lists, 48"),
-    ("lists[1:1]", "lists + 1, 16"),
-    ("pair", "&pair.first, 8"),
-    ("pairs", "pairs, 36"),
-    ("global", "global, 16"),
-    ("placed[2:4]", "placed + 2, 16"),
+#[derive(Clone, Copy)]
+struct Group {
+    /// List items that go together.
+    items: &'static str,
+    /// The start and size of the host range that must not be partly mapped.
+    range: &'static str,
+}
+
+impl Group {
+    const fn new(items: &'static str, range: &'static str) -> Self {
+        Self { items, range }
+    }
+
+    fn variable(self) -> &'static str {
+        self.items.split(['.', '[']).next().unwrap()
+    }
+
+    fn start(self) -> &'static str {
+        self.range.split(',').next().unwrap()
+    }
+}
+
+const GROUPS: [Group; 22] = [
+    Group::new("a", "a, 64"),
+    Group::new("a[4:8]", "a + 4, 32"),
+    Group::new("a[6:2]", "a + 6, 8"),
+    Group::new("a[0:4]", "a, 16"),
+    Group::new("a[5:0]", "a, 0"),
+    Group::new("p[0:16]", "pointee, 64"),
+    Group::new("p[2:4]", "pointee + 2, 16"),
+    Group::new("grid", "grid, 96"),
+    Group::new("grid[1:2]", "grid[1], 48"),
+    Group::new("cell", "&cell, 32"),
+    Group::new("cell.count, cell.mass", "(char *)&cell, 16"),
+    Group::new("cell.mass, cell.items[0:8]", "&cell.mass, 16"),
+    Group::new("cell.items[0:8]", "&cell.items, 8"),
+    Group::new("other.count, other.tail", "&other.count, 28"),
+    Group::new("other.mass", "&other.mass, 8"),
+    Group::new("list", "&list, 16"),
+    Group::new("lists", "lists, 48"),
+    Group::new("lists[1:1]", "lists + 1, 16"),
+    Group::new("pair", "&pair.first, 8"),
+    Group::new("pairs", "pairs, 36"),
+    Group::new("global", "global, 16"),
+    Group::new("placed[2:4]", "placed + 2, 16"),
 ];
 
+fn maps(random: &mut Rng, groups: &[Group], modifiers: &[&str], kinds: &[&str]) -> String {
+    let mut clauses = Vec::new();
+    for group in groups {
+        let modifier = random.choice(modifiers).unwrap();
+        let kind = random.choice(kinds).unwrap();
+        clauses.push(format!("map({modifier}{kind}: {})", group.items));
+    }
+    clauses.join(" ")
+}
+
 fn directive(random: &mut Rng) -> String {
-    let mut chosen = random.choose_multiple(ITEMS, 2);
-    let variable = |item: &str| item.split(['.', '[']).next().unwrap().to_owned();
-    chosen.truncate(
-        if variable(chosen[0].0) == variable(chosen[1].0) || random.bool() {
-            1
-        } else {
-            2
-        },
-    );
-    let guard = chosen
+    let mut chosen = random.choose_multiple(GROUPS, 2);
+    if chosen[0].variable() == chosen[1].variable() || random.bool() {
+        chosen.truncate(1);
+    }
+    let guards: Vec<String> = chosen
         .iter()
-        .map(|(_, range)| format!("is_uniform({range}, device)"))
-        .collect::<Vec<_>>()
-        .join(" && ");
-    let mut maps = |modifiers: &[&str], kinds: &[&str]| {
-        let clause = |(item, _): &(&str, &str)| {
-            format!(
-                "map({}{}: {item})",
-                random.choice(modifiers).unwrap(),
-                random.choice(kinds).unwrap()
-            )
-        };
-        chosen.iter().map(clause).collect::<Vec<_>>().join(" ")
-    };
-    let (plain, any) = (
-        ["", "", "", "always, ", "close, "],
-        ["to", "from", "tofrom", "alloc"],
+        .map(|group| format!("is_uniform({}, device)", group.range))
+        .collect();
+    let guard = guards.join(" && ");
+    let plain = ["", "", "", "always, ", "close, "];
+    let any = ["to", "from", "tofrom", "alloc"];
+    let enter = maps(random, &chosen, &plain, &["to", "alloc"]);
+    let exit = maps(
+        random,
+        &chosen,
+        &plain,
+        &["from", "from", "release", "delete"],
     );
-    let [enter, exit, launch, held] = [
-        maps(&plain, &["to", "alloc"]),
-        maps(&plain, &["from", "from", "release", "delete"]),
-        maps(&plain, &any),
-        maps(&["", "ompx_hold, "], &any),
-    ];
+    let launch = maps(random, &chosen, &plain, &any);
+    let held = maps(random, &chosen, &["", "ompx_hold, "], &any);
     let pragma = |text: &str| format!("_Pragma(\"omp target {text} device(device)\")");
     let wait = "_Pragma(\"omp taskwait\")";
-    let (first, range) = chosen[0];
+    let first = chosen[0].items;
     let direction = random.choice(["to", "from"]).unwrap();
     match random.u8(..24) {
         0..=3 => format!(
@@ -107,7 +126,7 @@ fn directive(random: &mut Rng) -> String {
         )),
         21 => format!(
             "if (omp_target_is_present({}, device) || rand() % 20 == 0) {{ {} {{}} }}",
-            range.split(',').next().unwrap(),
+            chosen[0].start(),
             pragma(&format!("map(present, alloc: {first})"))
         ),
         22 => "if (!omp_target_is_present(placed + 2, device)) omp_target_associate_ptr(placed, \
@@ -120,119 +139,138 @@ fn directive(random: &mut Rng) -> String {
     }
 }
 
-/// For each directive's line: creations, removals, and copies and bytes in each direction.
-type Totals = BTreeMap<u64, [u64; 6]>;
-
-/// Also gives the line that was last begun.
-fn logged(log: &str) -> (Totals, u64) {
-    let (mut totals, mut line, mut data) = (Totals::new(), 0, 0..0);
-    for text in log.lines() {
-        let field = |name| info_field(text, name).unwrap();
-        let mut add = |counts: [u64; 6]| {
-            totals
-                .entry(line)
-                .or_default()
-                .iter_mut()
-                .zip(counts)
-                .for_each(|(sum, count)| *sum += count)
-        };
-        match text {
-            _ if text.starts_with("DATA") => data = field("begin")..field("end"),
-            _ if text.starts_with("LINE") => line = text[5..].parse().unwrap(),
-            _ if text.contains("Creating new map entry") && text.contains("DynRefCount=INF") => {}
-            _ if text.contains("Creating new map entry") => add([1, 0, 0, 0, 0, 0]),
-            _ if text.contains("Removing map entry") => add([0, 1, 0, 0, 0, 0]),
-            // The runtime sets an attached pointer by a copy from a buffer of its own.
-            _ if !text.contains("Copying data")
-                || !data.contains(&field("HstPtr"))
-                || field("Size") == 0 => {}
-            _ if text.contains("from host to device") => add([0, 0, 1, field("Size"), 0, 0]),
-            _ => add([0, 0, 0, 0, 1, field("Size")]),
-        }
-    }
-    (totals, line)
+#[derive(Debug, Default, PartialEq)]
+struct Totals {
+    allocations: u64,
+    removals: u64,
+    copies_to_device: u64,
+    bytes_to_device: u64,
+    copies_from_device: u64,
+    bytes_from_device: u64,
 }
 
-fn replayed(report: &serde_json::Value) -> Totals {
-    const KEYS: [&str; 6] = [
-        "allocations",
-        "removals",
-        "copies_to_device",
-        "bytes_to_device",
-        "copies_from_device",
-        "bytes_from_device",
-    ];
-    let mut totals = Totals::new();
-    for transfer in list(&report["transfers"]) {
-        let sums = totals.entry(number(&transfer["line"])).or_default();
-        sums.iter_mut()
-            .zip(KEYS)
-            .for_each(|(sum, key)| *sum += number(&transfer[key]));
+type ByLine = BTreeMap<u64, Totals>;
+
+/// What the runtime says that it did.
+#[derive(Default)]
+struct Log {
+    totals: ByLine,
+    /// The directive that was last begun.
+    line: u64,
+    /// The host addresses of the program's own data.
+    data: Range<u64>,
+}
+
+impl Log {
+    fn parse(text: &str) -> Self {
+        let mut log = Self::default();
+        for line in text.lines() {
+            log.read(line);
+        }
+        log
     }
-    totals
+
+    fn read(&mut self, text: &str) {
+        let field = |name| info_field(text, name).unwrap();
+        if text.starts_with("DATA") {
+            self.data = field("begin")..field("end");
+        } else if let Some(line) = text.strip_prefix("LINE ") {
+            self.line = line.parse().unwrap();
+        } else if text.contains("Creating new map entry") && !text.contains("DynRefCount=INF") {
+            self.current().allocations += 1;
+        } else if text.contains("Removing map entry") {
+            self.current().removals += 1;
+        } else if text.contains("Copying data") {
+            let size = field("Size");
+            // The runtime sets an attached pointer by a copy from a buffer of its own.
+            if size == 0 || !self.data.contains(&field("HstPtr")) {
+                return;
+            }
+            let totals = self.current();
+            if text.contains("from host to device") {
+                totals.copies_to_device += 1;
+                totals.bytes_to_device += size;
+            } else {
+                totals.copies_from_device += 1;
+                totals.bytes_from_device += size;
+            }
+        }
+    }
+
+    fn current(&mut self) -> &mut Totals {
+        self.totals.entry(self.line).or_default()
+    }
+}
+
+fn replayed(report: &Value) -> ByLine {
+    let mut by_line = ByLine::new();
+    for transfer in list(&report["transfers"]) {
+        let totals = by_line.entry(number(&transfer["line"])).or_default();
+        totals.allocations += number(&transfer["allocations"]);
+        totals.removals += number(&transfer["removals"]);
+        totals.copies_to_device += number(&transfer["copies_to_device"]);
+        totals.bytes_to_device += number(&transfer["bytes_to_device"]);
+        totals.copies_from_device += number(&transfer["copies_from_device"]);
+        totals.bytes_from_device += number(&transfer["bytes_from_device"]);
+    }
+    by_line
+}
+
+fn explains_abort(report: &Value, line: u64) -> bool {
+    list(&report["findings"]).iter().any(|finding| {
+        finding["line"] == line && ["extension", "not-present"].contains(&string(&finding["rule"]))
+    })
+}
+
+fn differences(logged: &ByLine, replayed: &ByLine, directives: &[String]) -> String {
+    let mut text = String::new();
+    for (line, directive) in (1..).zip(directives) {
+        let logged = logged.get(&line);
+        let replayed = replayed.get(&line);
+        if logged != replayed {
+            text += &format!("{directive}\n  logged {logged:?}\n  replayed {replayed:?}\n");
+        }
+    }
+    text
 }
 
 fn check(llvm: u32) {
-    let (mut constructs, mut aborts) = (0, 0);
+    let mut constructs = 0;
+    let mut aborts = 0;
     for seed in 0..sample_size(3) {
         let mut random = Rng::with_seed(seed);
         let lines: Vec<String> = (0..DIRECTIVES)
             .map(|index| format!("case {index}: MARK; {} break;", directive(&mut random)))
             .collect();
         let steps = format!("-DSTEPS=\"{}\"", text(source("steps.h", &lines.join("\n"))));
-        let program = program(
-            llvm,
-            "random_constructs.c",
-            &[
-                &steps,
-                &format!("-DCOUNT={DIRECTIVES}"),
-                if seed % 3 == 2 { "-DSHARED" } else { "-O0" },
-            ],
-        );
+        let count = format!("-DCOUNT={DIRECTIVES}");
+        let memory = if seed % 3 == 2 { "-DSHARED" } else { "-O0" };
+        let program = program(llvm, "random_constructs.c", &[&steps, &count, memory]);
         for order in 0..12 {
             let logging = program.clone().args([order]).env("LIBOMPTARGET_INFO", 40);
             let run = logging.preloaded();
             let report = run.report();
-            let ((mut expected, last), mut actual) = (logged(&run.done.stderr), replayed(&report));
+            let mut log = Log::parse(&run.done.stderr);
+            let mut replayed = replayed(&report);
             let context = format!("LLVM {llvm}, {steps}, order {order}");
             if run.done.status != 0 {
-                let explains = |it: &serde_json::Value| {
-                    it["line"] == last
-                        && ["extension", "not-present"].contains(&string(&it["rule"]))
-                };
                 // LLVM 14's own logging can crash.
                 let crashes_by_itself =
                     || !run.done.stderr.contains("fatal error") && logging.bare().status != 0;
                 assert!(
-                    list(&report["findings"]).iter().any(explains) || crashes_by_itself(),
+                    explains_abort(&report, log.line) || crashes_by_itself(),
                     "{context}: {}: {}",
                     run.done.status,
-                    lines[last as usize - 1]
+                    lines[log.line as usize - 1]
                 );
-                [&mut expected, &mut actual]
-                    .into_iter()
-                    .for_each(|totals| _ = totals.remove(&last));
+                log.totals.remove(&log.line);
+                replayed.remove(&log.line);
                 aborts += 1;
             }
-            let differing = expected
-                .keys()
-                .chain(actual.keys())
-                .filter(|line| expected.get(line) != actual.get(line));
-            let differing: BTreeMap<_, _> = differing
-                .map(|line| {
-                    (
-                        &lines[*line as usize - 1],
-                        (expected.get(line), actual.get(line)),
-                    )
-                })
-                .collect();
             assert!(
-                differing.is_empty(),
-                "{context}: logged and replayed:\n{}",
-                differing
-                    .iter()
-                    .map(|it| format!("{it:?}\n"))
-                    .collect::<String>()
+                log.totals == replayed,
+                "{context}:\n{}",
+                differences(&log.totals, &replayed, &lines)
             );
             constructs += number(&report["summary"]["constructs"]);
         }

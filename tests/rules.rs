@@ -111,9 +111,9 @@ fn aborts_are_explained() {
         ),
     ] {
         let report = case(llvm, name).run(&[]).done.stderr;
-        phrases
-            .iter()
-            .for_each(|phrase| assert_contains(&report, phrase));
+        for phrase in phrases {
+            assert_contains(&report, phrase);
+        }
     }
 }
 
@@ -145,10 +145,8 @@ fn waste_is_ranked_by_bytes_and_transfers_are_summed() {
         costs.len() > 3 && costs.is_sorted_by(|a, b| a >= b),
         "{costs:?}"
     );
-    let (largest, transfer) = (
-        &run.findings("repeated-allocation")[0],
-        &report["transfers"][0],
-    );
+    let largest = &run.findings("repeated-allocation")[0];
+    let transfer = &report["transfers"][0];
     assert_eq!(
         (string(&largest["subject"]), number(&largest["bytes"])),
         ("c.data", 99 * 128)
@@ -182,8 +180,8 @@ fn deep_mode_survives_ranges_that_cannot_be_read() {
             snippet(llvm, "unreadable.c", code)
                 .run(&["--deep"])
                 .succeeded()
-                .kernels_and_completeness(),
-            (1, true)
+                .coverage(),
+            Coverage::whole(1)
         );
     }
 }
@@ -240,7 +238,8 @@ fn deep_mode_works_through_the_cuda_plugin() {
 
 #[test]
 fn findings_are_silenced_by_rule_file_or_subject() {
-    let (run, folder) = (case(22, "mis_byte_arena.c").run(&[]), scratch());
+    let run = case(22, "mis_byte_arena.c").run(&[]);
+    let folder = scratch();
     let inner = folder.path().join("build");
     fs::create_dir(&inner).unwrap();
     let report = |flags: &[&str]| {

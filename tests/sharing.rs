@@ -74,10 +74,8 @@ fn the_html_report_has_everything_and_keeps_text_as_text() {
 fn the_html_report_stays_small_for_a_million_constructs() {
     let run = storm(1).run(&[]);
     let trace = run.trace();
-    let (begin, (body, _)) = (
-        &run.records("begin")[0],
-        trace.rsplit_once("{\"end\"").unwrap(),
-    );
+    let begin = &run.records("begin")[0];
+    let (body, _) = trace.rsplit_once("{\"end\"").unwrap();
     let construct = |index: u64| {
         let at = 10_000_000 + index * 9000;
         format!(
@@ -125,7 +123,8 @@ fn sarif_schema() -> Value {
 
 #[test]
 fn sarif_is_valid_with_relative_paths() {
-    let (folder, checkout) = (scratch(), scratch());
+    let folder = scratch();
+    let checkout = scratch();
     let validator = jsonschema::options()
         .should_validate_formats(true)
         .build(&sarif_schema())
@@ -211,10 +210,8 @@ fn the_timeline_has_a_track_for_each_rank_thread_and_device() {
     let mut slices: Vec<&Value> = events.iter().filter(|event| event["ph"] == "X").collect();
     assert_eq!(slices.len(), 2 * 2 * 40);
     // Perfetto drops slices that overlap on one track.
-    let (track, time) = (
-        |it: &Value| (number(&it["pid"]), number(&it["tid"])),
-        |it: &Value, key: &str| it[key].as_f64().unwrap(),
-    );
+    let track = |it: &Value| (number(&it["pid"]), number(&it["tid"]));
+    let time = |it: &Value, key: &str| it[key].as_f64().unwrap();
     slices.sort_by_key(|slice| track(slice));
     assert!(
         slices

@@ -10,6 +10,8 @@ mod launch;
 #[allow(unsafe_code)]
 mod os;
 mod output;
+#[cfg(test)]
+mod tests;
 mod text;
 
 pub use cli::main;

@@ -1,7 +1,8 @@
 //! `libomplens.so`: hooks that record a program's offloading and answer `omp_target_is_accessible`.
 //!
-//! It lives in someone else's process. Whatever takes a lock runs inside [`guard::own`], and no lock
-//! is held across a forwarded call. The modules that may use `unsafe` are marked where they are declared.
+//! It lives in someone else's process. Whatever takes a lock runs inside [`guard::own`], and no
+//! lock is held across a forwarded call. The modules that may use `unsafe` are marked where they
+//! are declared.
 
 #[allow(unsafe_code)]
 #[macro_use]

@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 static WATCHING: AtomicBool = AtomicBool::new(false);
 
-/// Every lock of ours, held across `fork` so that the child finds none in use. Other libraries'
-/// fork handlers run meanwhile, and find our hooks passive.
+/// Every lock of ours, held across `fork` so that the child finds none in use. Any fork
+/// handler that runs meanwhile finds our hooks passive.
 struct Fork {
     _locks: Vec<Box<dyn Any>>,
     _inside: Inside,
@@ -21,7 +21,7 @@ thread_local! {
     static FORK: Cell<Option<ManuallyDrop<Fork>>> = const { Cell::new(None) };
 }
 
-/// Called by the first hook, so that a process that reaches none gets no handlers.
+/// Called by the first hook, so that the handlers do nothing in a process that reaches none.
 pub fn watch_process() {
     if WATCHING.load(Relaxed) || WATCHING.swap(true, Relaxed) {
         return;
@@ -31,8 +31,6 @@ pub fn watch_process() {
             "internal fault; calls are only forwarded from here on: {panic}"
         ));
     }));
-    // SAFETY: the handlers are functions of a library that is never unloaded.
-    unsafe { libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(in_child)) };
 }
 
 /// Whether this thread is running the handlers around a `fork`.
@@ -56,6 +54,9 @@ fn take_every_lock() -> Vec<Box<dyn Any>> {
 }
 
 extern "C" fn before_fork() {
+    if !WATCHING.load(Relaxed) {
+        return;
+    }
     let Some(inside) = Inside::enter() else {
         return;
     };
@@ -74,6 +75,9 @@ extern "C" fn after_fork() {
 }
 
 extern "C" fn in_child() {
+    if !WATCHING.load(Relaxed) {
+        return;
+    }
     after_fork();
     own(|| {
         deep::forked();
@@ -83,6 +87,9 @@ extern "C" fn in_child() {
 }
 
 extern "C" fn at_load() {
+    // Registered first, our handlers run innermost, so no other one runs while we hold the locks.
+    // SAFETY: the handlers are functions of a library that is never unloaded.
+    unsafe { libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(in_child)) };
     linker::probes::clear_at_start();
 }
 

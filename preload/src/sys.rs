@@ -31,7 +31,8 @@ impl Drop for KeptErrno {
     }
 }
 
-/// Defers thread cancellation, which would otherwise unwind from our file calls, until it is dropped.
+/// Defers thread cancellation, which would otherwise unwind from our file calls, until it is
+/// dropped.
 pub struct Uncancellable {
     state_before: c_int,
 }

@@ -162,7 +162,8 @@ impl Model {
         }
     }
 
-    /// The mapping that a list item finds: the first that it overlaps, or the one that it points into.
+    /// The mapping that a list item finds: the first that it overlaps, or the one that it points
+    /// into.
     pub fn reached_by(&self, device: i64, span: Span) -> Option<&Mapping> {
         if span.is_empty() {
             self.find(device, span.begin)

@@ -1,5 +1,6 @@
 //! Building programs, running them under omplens, and reading the results.
 
+mod leftovers;
 mod toolchain;
 
 pub use toolchain::*;
@@ -28,6 +29,7 @@ pub fn text(path: impl AsRef<Path>) -> String {
     path.as_ref().to_str().unwrap().into()
 }
 
+#[derive(Debug, PartialEq)]
 pub struct Done {
     /// As a shell gives it.
     pub status: i32,
@@ -297,16 +299,39 @@ impl Run {
             .collect()
     }
 
-    pub fn kernels_and_completeness(&self) -> (u64, bool) {
-        kernels_and_completeness(&self.report())
+    pub fn coverage(&self) -> Coverage {
+        Coverage::of(&self.report())
     }
 }
 
-pub fn kernels_and_completeness(report: &Value) -> (u64, bool) {
-    (
-        number(&report["summary"]["kernels"]),
-        report["summary"]["complete"] == true,
-    )
+/// How much of a run its report has seen.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Coverage {
+    pub kernels: u64,
+    pub complete: bool,
+}
+
+impl Coverage {
+    pub fn of(report: &Value) -> Self {
+        Self {
+            kernels: number(&report["summary"]["kernels"]),
+            complete: report["summary"]["complete"] == true,
+        }
+    }
+
+    pub fn whole(kernels: u64) -> Self {
+        Self {
+            kernels,
+            complete: true,
+        }
+    }
+
+    pub fn cut(kernels: u64) -> Self {
+        Self {
+            kernels,
+            complete: false,
+        }
+    }
 }
 
 #[track_caller]

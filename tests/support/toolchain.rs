@@ -1,10 +1,20 @@
 //! The compilers and runtimes that `scripts/test` installs. What they build is cached by content.
 
 use super::{Finish, Program, fixture, scratch, text};
+use object::elf;
+use std::mem::offset_of;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub const VERSIONS: [u32; 5] = [14, 15, 16, 19, 22];
+
+type ElfHeader = elf::FileHeader64<object::LittleEndian>;
+
+const ELF_64_START: &[u8] = b"\x7fELF\x02\x01\x01";
+const CUDA_OS_ABI: u8 = 51;
+const CUDA_ABI_VERSION: u8 = 7;
+const CUDA_MACHINE: u16 = 190;
+const SM_90_FLAGS: u32 = 0x55a;
 
 pub fn tool(relative: &str) -> PathBuf {
     let variable = |name| std::env::var_os(name).map(PathBuf::from);
@@ -23,6 +33,7 @@ pub fn tool(relative: &str) -> PathBuf {
 
 /// The folder with a version's libomptarget and libomp.
 pub fn runtime(llvm: u32) -> PathBuf {
+    super::leftovers::remove_at_exit();
     tool(&format!("llvm-{llvm}/usr/lib/llvm-{llvm}/lib"))
 }
 
@@ -35,8 +46,9 @@ fn cache_folder(key: &[u8]) -> PathBuf {
 
 /// Tests run at the same time, so a file appears whole or not at all.
 fn cached(name: &str, key: &[u8], make: impl FnOnce(&Path)) -> PathBuf {
-    let (path, scratch) = (cache_folder(key).join(name), scratch());
+    let path = cache_folder(key).join(name);
     if !path.exists() {
+        let scratch = scratch();
         make(&scratch.path().join(name));
         let _ = std::fs::hard_link(scratch.path().join(name), &path);
     }
@@ -53,18 +65,13 @@ pub fn source(name: &str, content: &str) -> PathBuf {
 /// Runs a compiler with `-o`, unless it has been run on the same inputs.
 pub fn build(name: &str, compiler: &mut Command) -> PathBuf {
     let headers = ["programs/expect.h", "cuda/driver.h"].map(fixture);
-    let inputs = compiler
-        .get_args()
-        .map(PathBuf::from)
-        .chain(headers)
-        .filter_map(|file| std::fs::read(file).ok());
-    let key = [format!("{compiler:?}").into_bytes()]
-        .into_iter()
-        .chain(inputs)
-        .flatten()
-        .collect::<Vec<_>>();
+    let arguments = compiler.get_args().map(PathBuf::from);
+    let mut key = format!("{compiler:?}").into_bytes();
+    for file in arguments.chain(headers) {
+        key.extend(std::fs::read(file).unwrap_or_default());
+    }
     cached(name, &key, |path| {
-        drop(compiler.arg("-o").arg(path).finish().succeeded())
+        compiler.arg("-o").arg(path).finish().succeeded();
     })
 }
 
@@ -80,17 +87,14 @@ pub fn gcc(name: &str, source: &Path, flags: &[&str]) -> PathBuf {
 
 /// The compiler for a source file, set up for a version's runtime but with no offload target yet.
 pub fn openmp_compiler(llvm: u32, source: &Path) -> Command {
-    let (lib, language) = (runtime(llvm), source.extension().unwrap().to_str().unwrap());
-    let mut command = Command::new(format!(
-        "{}-{llvm}",
-        if language == "f90" {
-            "flang"
-        } else if language == "cpp" {
-            "clang++"
-        } else {
-            "clang"
-        }
-    ));
+    let lib = runtime(llvm);
+    let language = source.extension().unwrap().to_str().unwrap();
+    let driver = match language {
+        "f90" => "flang",
+        "cpp" => "clang++",
+        _ => "clang",
+    };
+    let mut command = Command::new(format!("{driver}-{llvm}"));
     if language == "f90" {
         let shim = gcc("shim.o", &fixture("programs/flang_host_shim.c"), &["-c"]);
         command.args([
@@ -197,16 +201,18 @@ impl Program {
         self.libraries(driver().parent().unwrap())
     }
 
-    /// Labels the embedded image as sm_90, so that the real CUDA plugin takes it to the stand-in driver.
+    /// Labels the embedded image as sm_90, so that the real CUDA plugin takes it to the stand-in
+    /// driver.
     pub fn on_cuda(mut self) -> Self {
         self.path = patched(&self.path, "sm90", |bytes| {
-            let image = 4 + bytes[4..]
-                .windows(7)
-                .position(|window| window == b"\x7fELF\x02\x01\x01")
-                .unwrap();
-            bytes[image + 7..][..2].copy_from_slice(&[51, 7]);
-            bytes[image + 18..][..2].copy_from_slice(&190u16.to_le_bytes());
-            bytes[image + 48..][..4].copy_from_slice(&0x55au32.to_le_bytes());
+            let image = 1 + memchr::memmem::find(&bytes[1..], ELF_64_START).unwrap();
+            let header = &mut bytes[image..];
+            header[offset_of!(elf::Ident, os_abi)] = CUDA_OS_ABI;
+            header[offset_of!(elf::Ident, abi_version)] = CUDA_ABI_VERSION;
+            header[offset_of!(ElfHeader, e_machine)..][..2]
+                .copy_from_slice(&CUDA_MACHINE.to_le_bytes());
+            header[offset_of!(ElfHeader, e_flags)..][..4]
+                .copy_from_slice(&SM_90_FLAGS.to_le_bytes());
         });
         self.with_driver()
     }

@@ -26,7 +26,8 @@ pub struct Totals {
     pub bytes_to_device: u64,
     pub copies_from_device: u64,
     pub bytes_from_device: u64,
-    /// Its share, by bytes, of the directive's measured time; for a launch, that includes the kernel.
+    /// Its share, by bytes, of the directive's measured time; for a launch, that includes the
+    /// kernel.
     pub nanoseconds: u64,
 }
 

@@ -3,7 +3,7 @@
 mod access;
 mod binary;
 mod doctor;
-mod explain;
+pub mod explain;
 mod export;
 mod layout;
 mod options;

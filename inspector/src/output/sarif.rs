@@ -123,7 +123,8 @@ fn relative(path: &Path, place: &Place, root: &Path) -> PathBuf {
     if let Ok(inside) = whole.strip_prefix(root) {
         return inside.into();
     }
-    // For a file that was compiled in another checkout, the longest end of its path that exists here.
+    // For a file that was compiled in another checkout, the longest end of its path that exists
+    // here.
     for start in 0..parts.len() {
         let tail = PathBuf::from_iter(&parts[start..]);
         if root.join(&tail).is_file() {

@@ -50,7 +50,8 @@ pub fn wrapper_for_symbol(name: &[u8], real: u64) -> Option<u64> {
     hook.wrapper_for(real)
 }
 
-/// Replaces what the real `cuGetProcAddress` found. It has already chosen by version and stream flag.
+/// Replaces what the real `cuGetProcAddress` found. It has already chosen by version and stream
+/// flag.
 ///
 /// # Safety
 /// That call must just have succeeded, with `found` as its output.
@@ -94,7 +95,8 @@ macro_rules! driver_hooks {
                 }
 
                 extern "C-unwind" fn wrapper<const INDEX: usize>($($arg: $ty),*) -> i32 {
-                    // SAFETY: this wrapper was handed out in place of that function, whose prototype it has.
+                    // SAFETY: this wrapper was handed out in place of that function, whose
+                    // prototype it has.
                     let real = unsafe { $crate::hook::function(REALS[INDEX].load(SeqCst)) };
                     body(real, $($arg),*)
                 }

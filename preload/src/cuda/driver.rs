@@ -1,4 +1,5 @@
-//! Our own questions to the CUDA driver. None of them initialises it: before `cuInit` they all fail.
+//! Our own questions to the CUDA driver. None of them initialises it: before `cuInit` they all
+//! fail.
 
 use crate::arch::Caller;
 use crate::tracker::{Block, SUCCESS, TRACKER};
@@ -11,7 +12,8 @@ use omplens_core::span::Span;
 macro_rules! call {
     ($name:literal $(, $value:expr => $ty:ty)* $(,)?) => {
         linker::definition(Caller::NONE, $name).is_some_and(|address| {
-            // SAFETY: the types are those of the function's prototype, and its outputs are live locals.
+            // SAFETY: the types are those of the function's prototype, and its outputs are live
+            // locals.
             let function: extern "C" fn($($ty),*) -> i32 = unsafe { hook::function(address) };
             function($($value),*) == SUCCESS
         })

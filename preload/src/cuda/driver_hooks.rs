@@ -1,6 +1,7 @@
 //! The driver functions that change what a kernel can reach.
 //!
-//! Unsuffixed `cuMemAlloc`, `cuMemAllocPitch` and `cuMemFree` take 32-bit addresses and are left alone.
+//! Unsuffixed `cuMemAlloc`, `cuMemAllocPitch` and `cuMemFree` take 32-bit addresses and are left
+//! alone.
 
 use super::allocations::DEFAULT_FLAGS;
 use super::doors::wrap_found;

@@ -1,4 +1,5 @@
-//! Follows a construct's copies: keeps each shadow in step, and hashes the bytes for the waste rules.
+//! Follows a construct's copies: keeps each shadow in step, and hashes the bytes for the waste
+//! rules.
 
 use super::compare;
 use super::mirror::Mirror;

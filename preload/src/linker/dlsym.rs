@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 type Dlsym = extern "C" fn(*mut c_void, Text) -> u64;
 
-/// glibc resolves `RTLD_NEXT` and `RTLD_DEFAULT` from the return address, so this must jump, not call.
+/// glibc resolves `RTLD_NEXT` and `RTLD_DEFAULT` from the return address, so this must jump, not
+/// call.
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 extern "C" fn dlsym() {

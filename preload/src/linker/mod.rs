@@ -24,7 +24,8 @@ use std::sync::MutexGuard;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// Also held while the loader's lists are walked, since `fork` does not reset the loader's own lock.
+/// Also held while the loader's lists are walked, since `fork` does not reset the loader's own
+/// lock.
 pub static LINKER: Lock<Cache> = Lock::new(Cache {
     generation: 0,
     found: new_map(),

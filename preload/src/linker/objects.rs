@@ -82,7 +82,8 @@ pub fn count() -> u64 {
 
 /// Returns once no other thread is in the middle of loading a library.
 pub fn wait_for_loader() {
-    // SAFETY: the output is a live, zeroed struct. The call is made only for the lock that it takes.
+    // SAFETY: the output is a live, zeroed struct. The call is made only for the lock that it
+    // takes.
     unsafe { libc::dladdr((&raw const _DYNAMIC).cast(), &mut std::mem::zeroed()) };
 }
 

@@ -69,7 +69,8 @@ fn is_defined(symbol: &Symbol) -> bool {
 
 impl<'a> Tables<'a> {
     /// # Safety
-    /// `dynamic` must be 0, or the dynamic section of an object with this bias that is mapped for `'a`.
+    /// `dynamic` must be 0, or the dynamic section of an object with this bias that is mapped for
+    /// `'a`.
     pub(super) unsafe fn new(bias: u64, dynamic: u64) -> Self {
         Self {
             bias,

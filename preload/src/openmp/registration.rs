@@ -143,7 +143,8 @@ struct Waiting {
 }
 
 /// Optimised constructors jump to `__tgt_register_requires`, which then seems to be called by the
-/// loader. That runs constructors from the last module to the first, dependencies before their users.
+/// loader. That runs constructors from the last module to the first, dependencies before their
+/// users.
 pub fn initialising_module(caller: Caller) -> Caller {
     let waiting = own(waiting_modules).unwrap_or_default();
     if waiting.iter().any(|it| it.span.contains(caller.address())) {

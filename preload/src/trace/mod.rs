@@ -155,7 +155,8 @@ impl Recorder {
         });
     }
 
-    /// In a forked child: leaves the parent's file alone, and starts another when there is a record.
+    /// In a forked child: leaves the parent's file alone, and starts another when there is a
+    /// record.
     fn forked(&mut self) {
         *self = Self {
             forked_from: Some(std::os::unix::process::parent_id()),

@@ -155,7 +155,8 @@ impl Sink {
         if identity(&file)? != self.identity {
             return Err(io::Error::other("the file was replaced"));
         }
-        // `try_clone` picks a number above 2: a program with no stdout must not print into the trace.
+        // `try_clone` picks a number above 2: a program with no stdout must not print into the
+        // trace.
         file.try_clone()
     }
 

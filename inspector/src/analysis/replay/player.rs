@@ -192,7 +192,8 @@ fn weigh(process: &mut Process, step: &mut Step, evidence: &Evidence) {
     }
 }
 
-/// Every allocator aligns to 16 at least, so an address tells that much about its offset in a block.
+/// Every allocator aligns to 16 at least, so an address tells that much about its offset in a
+/// block.
 fn is_misplaced(change: &Change, placed: &[u64]) -> bool {
     let begin = change.clause.entry().begin;
     let observed = placed.get(change.clause.index).copied().unwrap_or(0);

@@ -98,7 +98,8 @@ impl Binary {
             .clone()
     }
 
-    /// The type under all aliases, from the unit that defines it: C++ compilers describe a class once.
+    /// The type under all aliases, from the unit that defines it: C++ compilers describe a class
+    /// once.
     pub fn completed(&mut self, die: &Die) -> Die {
         let die = die.unaliased();
         if die.has(gimli::DW_AT_declaration)

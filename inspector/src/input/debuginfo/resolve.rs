@@ -86,7 +86,8 @@ impl Search<'_> {
         self.through(binary, &candidate)
     }
 
-    /// A mapper's variable has no entry, so all that is left is to find a struct with such a member.
+    /// A mapper's variable has no entry, so all that is left is to find a struct with such a
+    /// member.
     fn by_member(&self, binary: &mut Binary) -> Vec<Object> {
         let mut found = Vec::new();
         for (position, applied) in self.item.steps.iter().enumerate() {

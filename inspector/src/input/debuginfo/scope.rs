@@ -32,7 +32,8 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    /// Whether it is the parameter through which a kernel or an outlined region receives the real variable.
+    /// Whether it is the parameter through which a kernel or an outlined region receives the real
+    /// variable.
     pub fn is_stand_in(&self) -> bool {
         let function = self
             .function

@@ -159,7 +159,8 @@ impl Types {
         Some(Form::of(&whole))
     }
 
-    /// What is left of an array after `subscripts` subscripts. Its size is 0 if a bound is not constant.
+    /// What is left of an array after `subscripts` subscripts. Its size is 0 if a bound is not
+    /// constant.
     pub fn rows(&mut self, array: &Die, subscripts: usize) -> Option<Arc<Type>> {
         let element = self.get(&array.follow(DW_AT_type)?);
         let mut row = element.clone();
@@ -182,7 +183,8 @@ impl Types {
             .iter()
             .filter_map(|child| Some((self.member(die, child)?, child)))
             .collect();
-        // DWARF does not say that a struct is packed, but most packed layouts are otherwise impossible.
+        // DWARF does not say that a struct is packed, but most packed layouts are otherwise
+        // impossible.
         let is_possible = |member: &Member, alignment: NonZeroU64| {
             member.offset % alignment == 0 && size % alignment == 0
         };

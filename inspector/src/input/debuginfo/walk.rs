@@ -24,13 +24,15 @@ pub struct Walk {
     die: Die,
     /// The subscripts that have been applied to `die`, which may be an array of several dimensions.
     subscripts: usize,
-    /// From the start of the array that was subscripted to the current value, if that is a constant.
+    /// From the start of the array that was subscripted to the current value, if that is a
+    /// constant.
     into_array: Option<u64>,
     /// Where the member that the previous step selected is declared.
     pub member_line: Option<u64>,
     /// The previous step followed a pointer.
     through_pointer: bool,
-    /// An array here may run past its declared end: it ends a struct, or is a Fortran dummy argument.
+    /// An array here may run past its declared end: it ends a struct, or is a Fortran dummy
+    /// argument.
     may_run_on: bool,
     /// The value lies in a variable of the declared size, and not behind a pointer.
     is_in_variable: bool,

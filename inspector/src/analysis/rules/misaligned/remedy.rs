@@ -105,7 +105,8 @@ fn earlier_member(
     demand: Demand,
     behaviour: &Behaviour,
 ) -> Option<Fix> {
-    // Clang orders inherited and nested members wrongly, so only plain ones may be joined by another.
+    // Clang orders inherited and nested members wrongly, so only plain ones may be joined by
+    // another.
     if !creator.parts().iter().all(|it| is_plain(it, container)) {
         return None;
     }
