@@ -18,7 +18,7 @@ pub struct Options {
     /// The folder for the traces [default: a new one for each run]
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
-    /// Also compare bytes and follow the heap, for the rules that need it
+    /// Also compare bytes and follow the heap; writes a pattern into fresh device memory
     #[arg(long)]
     deep: bool,
     /// Exit with N if an error was found
