@@ -1,8 +1,10 @@
 //! Builds libomplens.so for the binary to carry, because `cargo install` installs no library.
 
-use std::env;
+use object::elf::{DF_1_INITFIRST, DT_FLAGS_1, Dyn64};
+use object::{LittleEndian, Object, ObjectSection};
 use std::path::PathBuf;
 use std::process::Command;
+use std::{env, fs};
 
 fn main() {
     let variable = |name| env::var_os(name).unwrap_or_else(|| panic!("cargo sets {name}"));
@@ -29,15 +31,36 @@ fn main() {
         .expect("cannot run cargo");
     assert!(status.success(), "cannot build libomplens.so");
 
-    let library = output.join(target).join("preload/libomplens.so");
+    let mut bytes =
+        fs::read(output.join(target).join("preload/libomplens.so")).expect("it was just built");
+    initialise_first(&mut bytes);
+    let library = output.join("libomplens.so");
+    fs::write(&library, bytes).expect("cannot write libomplens.so");
     println!(
         "cargo::rustc-env=OMPLENS_EMBEDDED_LIBRARY={}",
         library.display()
     );
-    for input in ["preload", "src", "Cargo.toml", "Cargo.lock"] {
+    for input in ["preload", "rewriter", "src", "Cargo.toml", "Cargo.lock"] {
         println!(
             "cargo::rerun-if-changed={}",
             workspace.join(input).display()
         );
     }
+}
+
+/// Does what `-z initfirst` does, for a linker that lacks it.
+fn initialise_first(library: &mut [u8]) {
+    let file = object::File::parse(&*library).expect("it is an ELF file");
+    let dynamic = file
+        .section_by_name(".dynamic")
+        .and_then(|it| it.file_range());
+    let (start, size) = dynamic.expect("a library has a dynamic section");
+    let section = &mut library[start as usize..][..size as usize];
+    let entries: &mut [Dyn64<LittleEndian>] =
+        object::pod::slice_from_all_bytes_mut(section).expect("it consists of entries");
+    let flags = entries
+        .iter_mut()
+        .find(|it| it.d_tag.get(LittleEndian) == DT_FLAGS_1);
+    let flags = &mut flags.expect("`-z nodelete` makes this entry").d_val;
+    flags.set(LittleEndian, flags.get(LittleEndian) | DF_1_INITFIRST.0);
 }

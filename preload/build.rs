@@ -4,5 +4,9 @@ fn main() {
     // Other libraries keep pointers to its wrappers.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
     // Weak references to its hooks must be cleared before another constructor tests one.
-    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,initfirst");
+    // Zig's linker lacks the option, so the inspector's build script sets the flag in its copy.
+    let linker = std::env::var("RUSTC_LINKER").unwrap_or_default();
+    if !linker.contains("zigcc") {
+        println!("cargo::rustc-cdylib-link-arg=-Wl,-z,initfirst");
+    }
 }

@@ -8,6 +8,7 @@ pub mod container;
 pub mod launcher;
 pub mod llvm;
 pub mod map;
+pub mod marks;
 pub mod model;
 pub mod offload_entry;
 pub mod padding;

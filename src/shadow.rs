@@ -8,7 +8,7 @@ use std::ops::Range;
 
 /// Read as floats, doubles or integers, these bytes are finite numbers that keep their top 16 bits
 /// when a small number is added.
-const PATTERN: [u8; 8] = 0x432a_8c37_4b2a_8c37_u64.to_le_bytes();
+pub const PATTERN: [u8; 8] = 0x432a_8c37_4b2a_8c37_u64.to_le_bytes();
 /// Those top 16 bits.
 const STABLE_BYTES: usize = 2;
 /// Runs are reported up to this many from the start, and as many of the longest.
@@ -210,19 +210,46 @@ impl Shadow {
     /// The bytes from `begin`, with one of these marks, that `changed` altered since their last
     /// copy and `other` does not have.
     pub fn newer(&self, begin: u64, changed: &[u8], other: &[u8], marks: &[Mark]) -> Found {
-        self.find(begin, changed, |byte| {
+        let mut found = Found::default();
+        self.visit_newer(begin, changed, other, marks, &mut |run| found.add(run));
+        found
+    }
+
+    /// Gives every run of those bytes.
+    pub fn visit_newer(
+        &self,
+        begin: u64,
+        changed: &[u8],
+        other: &[u8],
+        marks: &[Mark],
+        visit: &mut dyn FnMut(Span),
+    ) {
+        let is_newer = |byte: Byte| {
             let now = changed[byte.index];
             now != byte.remembered
                 && marks.contains(&byte.mark)
                 && other.get(byte.index) != Some(&now)
-        })
+        };
+        self.visit_runs(begin, changed, is_newer, visit);
+    }
+
+    /// Gives every run that the host has changed and the device has not.
+    pub fn visit_unsent(&self, host: &[u8], device: &[u8], visit: &mut dyn FnMut(Span)) {
+        let is_unsent = |byte: Byte| {
+            byte.mark == Mark::Copied
+                && host[byte.index] != byte.remembered
+                && device.get(byte.index) == Some(&byte.remembered)
+        };
+        self.visit_runs(self.begin, host, is_unsent, visit);
     }
 
     /// The device's bytes from `begin` that still hold the pattern.
     pub fn unwritten(&self, begin: u64, device: &[u8]) -> Found {
-        self.find(begin, device, |byte| {
-            byte.mark == Mark::Filled && device[byte.index] == byte.remembered
-        })
+        let is_unwritten =
+            |byte: Byte| byte.mark == Mark::Filled && device[byte.index] == byte.remembered;
+        let mut found = Found::default();
+        self.visit_runs(begin, device, is_unwritten, &mut |run| found.add(run));
+        found
     }
 
     /// Whether, as numbers of this width, the bytes look like the pattern plus something small.
@@ -270,8 +297,14 @@ impl Shadow {
         })
     }
 
-    fn find(&self, begin: u64, bytes: &[u8], condition: impl Fn(Byte) -> bool) -> Found {
-        let mut found = Found::default();
+    /// Some of the runs may be empty.
+    fn visit_runs(
+        &self,
+        begin: u64,
+        bytes: &[u8],
+        condition: impl Fn(Byte) -> bool,
+        visit: &mut dyn FnMut(Span),
+    ) {
         let mut run = Span::default();
         for (index, shadowed) in self.range_of(begin, bytes).enumerate() {
             let byte = Byte {
@@ -284,13 +317,12 @@ impl Shadow {
             }
             let address = begin + index as u64;
             if run.end != address {
-                found.add(run);
+                visit(run);
                 run = Span::sized(address, 0);
             }
             run.end += 1;
         }
-        found.add(run);
-        found
+        visit(run);
     }
 }
 

@@ -10,9 +10,12 @@ mod arch;
 #[allow(unsafe_code)]
 #[macro_use]
 mod hook;
+#[allow(unsafe_code)]
+mod crash;
 mod cuda;
 mod deep;
 mod guard;
+mod images;
 #[allow(unsafe_code)]
 mod lifecycle;
 mod linker;
@@ -23,6 +26,7 @@ mod openmp;
 #[allow(unsafe_code)]
 mod passed;
 mod query;
+mod sanitize;
 mod settings;
 #[allow(unsafe_code)]
 mod sys;

@@ -1,7 +1,7 @@
 //! Loading, fork, unloading and exit.
 
 use crate::guard::{self, Inside, own};
-use crate::{deep, linker, openmp, trace, tracker};
+use crate::{deep, images, linker, openmp, sanitize, trace, tracker};
 use std::any::Any;
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_void};
@@ -44,10 +44,13 @@ pub fn is_forking() -> bool {
 /// In the order in which they nest everywhere else.
 fn take_every_lock() -> Vec<Box<dyn Any>> {
     vec![
+        Box::new(images::IMAGES.lock()),
         Box::new(deep::MIRROR.lock()),
         Box::new(deep::heap::LARGE_BLOCKS.lock()),
         Box::new(openmp::STATE.lock()),
         Box::new(tracker::TRACKER.lock()),
+        Box::new(sanitize::STATE.lock()),
+        Box::new(sanitize::FATES.lock()),
         Box::new(trace::RECORDER.lock()),
         Box::new(linker::LINKER.lock()),
     ]
@@ -81,6 +84,7 @@ extern "C" fn in_child() {
     after_fork();
     own(|| {
         deep::forked();
+        sanitize::forked();
         tracker::TRACKER.lock().forked();
         trace::forked();
     });

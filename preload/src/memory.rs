@@ -113,7 +113,7 @@ pub fn buffer(length: u64) -> Option<Vec<u8>> {
 }
 
 /// Asks the kernel, because trying `malloc` would change how it serves the program.
-fn has_room(bytes: u64) -> bool {
+pub fn has_room(bytes: u64) -> bool {
     let Some(pages) = map_zeros(bytes as usize) else {
         return false;
     };
@@ -124,10 +124,27 @@ fn has_room(bytes: u64) -> bool {
 
 /// Fresh pages, which cost nothing until they are touched.
 pub fn map_zeros(size: usize) -> Option<NonNull<u8>> {
+    map_zeros_near(0, size)
+}
+
+/// The same at an address, unless something is there already.
+pub fn map_zeros_at(address: u64, size: usize) -> bool {
+    let Some(pages) = map_zeros_near(address, size) else {
+        return false;
+    };
+    let is_there = pages.as_ptr() as u64 == address;
+    if !is_there {
+        // SAFETY: nothing else knows of these pages.
+        unsafe { unmap(pages, size) };
+    }
+    is_there
+}
+
+fn map_zeros_near(hint: u64, size: usize) -> Option<NonNull<u8>> {
     let rights = libc::PROT_READ | libc::PROT_WRITE;
     let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
     // SAFETY: the kernel picks an unused address.
-    let pages = unsafe { libc::mmap(ptr::null_mut(), size, rights, kind, -1, 0) };
+    let pages = unsafe { libc::mmap(hint as *mut libc::c_void, size, rights, kind, -1, 0) };
     if pages == libc::MAP_FAILED {
         return None;
     }

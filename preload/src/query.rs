@@ -5,7 +5,7 @@ use crate::cuda::{self, driver};
 use crate::openmp::{self, Device, ForeignRuntime, Runtime};
 use crate::trace::{self, Asked};
 use crate::tracker::{Block, TRACKER};
-use crate::{guard, sys};
+use crate::{guard, sanitize, sys};
 use omplens_core::access::{self, AddressSpace, Gpu, Memory, Owner, Reason};
 use omplens_core::regions::Region;
 use omplens_core::span::Span;
@@ -127,6 +127,15 @@ impl Process {
 
     /// The device copy of a mapping, for which no hook may have seen an allocation.
     fn mapped_copy(&self, address: u64) -> Option<Region<Memory>> {
+        if let Some(block) = sanitize::block_at(address) {
+            let owner = Owner::OpenMp {
+                device: block.device,
+            };
+            return Some(Region {
+                span: block.span,
+                value: Memory::Device { owner, context: 0 },
+            });
+        }
         Some(Region {
             span: openmp::device_copy_at(self.runtime?, self.device, address)?,
             value: Memory::Device {

@@ -21,6 +21,8 @@ pub struct Settings {
     pub run: Option<String>,
     /// Never without a trace.
     pub deep: bool,
+    /// Never without `deep`.
+    pub sanitize: bool,
     pub observe: Observe,
     pub size_cap: u64,
     pub may_map: bool,
@@ -36,11 +38,13 @@ fn read() -> Settings {
     let folder = folder();
     let run = setting("OMPLENS_RUN", "a name without `/`", run_name);
     let deep = setting("OMPLENS_DEEP", "0 or 1", switch);
+    let sanitize = setting("OMPLENS_SANITIZE", "0 or 1", switch).unwrap_or(false);
     let observe = setting("OMPLENS_OBSERVE", "off, sampled or all", observe);
     let size_cap = setting("OMPLENS_MAX_SIZE", "a size such as 500M or 4G", size);
     let may_map = setting("OMPLENS_MMAP", "0 or 1", switch);
     Settings {
-        deep: deep.unwrap_or(false) && folder.is_some(),
+        deep: (sanitize || deep.unwrap_or(false)) && folder.is_some(),
+        sanitize: sanitize && folder.is_some(),
         folder,
         run,
         observe: observe.unwrap_or(Observe::Sampled),

@@ -5,8 +5,9 @@ use nix::errno::Errno;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use omplens_core::span::Span;
+use once_cell::race::OnceBox;
 use std::cell::Cell;
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::io::{self, BufRead, BufReader};
 
 unsafe extern "C" {
@@ -15,8 +16,14 @@ unsafe extern "C" {
         step: extern "C" fn(*mut c_void, *mut c_void) -> c_int,
         data: *mut c_void,
     ) -> c_int;
-    fn _Unwind_GetIP(context: *mut c_void) -> usize;
+    fn _Unwind_GetIPInfo(context: *mut c_void, is_exact: *mut c_int) -> usize;
 }
+
+/// From where Linux starts to load programs, to where user space ends.
+pub const USER_ADDRESSES: Span = Span {
+    begin: 4 << 20,
+    end: 1 << 48,
+};
 
 /// Puts errno back when it is dropped.
 pub struct KeptErrno(c_int);
@@ -81,34 +88,59 @@ pub fn write_to_stderr(text: &str) {
 
 /// The return addresses on this thread's stack, innermost first.
 pub fn backtrace() -> Vec<u64> {
-    const DEPTH: usize = 24;
-    extern "C" fn step(context: *mut c_void, frames: *mut c_void) -> c_int {
-        // SAFETY: `frames` is the vector below.
-        let frames = unsafe { &mut *frames.cast::<Vec<u64>>() };
-        // SAFETY: the unwinder passes a live context.
-        let address = unsafe { _Unwind_GetIP(context) };
-        frames.push(address as u64);
-        c_int::from(frames.len() == DEPTH)
-    }
+    const DEPTH: usize = 48;
     let mut frames = Vec::with_capacity(DEPTH);
-    // SAFETY: `step` is called only during this call, while `frames` is alive.
-    unsafe { _Unwind_Backtrace(step, (&raw mut frames).cast()) };
+    walk_stack(&mut |address| {
+        frames.push(address);
+        frames.len() < DEPTH
+    });
     frames
+}
+
+/// Gives each of them until `visit` says false. An instruction that was interrupted is given as if
+/// it were a call.
+pub fn walk_stack(mut visit: &mut dyn FnMut(u64) -> bool) {
+    type Visit<'a> = &'a mut dyn FnMut(u64) -> bool;
+    extern "C" fn step(context: *mut c_void, visit: *mut c_void) -> c_int {
+        // SAFETY: it is the closure above.
+        let visit = unsafe { &mut *visit.cast::<Visit>() };
+        let mut is_exact = 0;
+        // SAFETY: the unwinder passes a live context.
+        let address = unsafe { _Unwind_GetIPInfo(context, &mut is_exact) };
+        c_int::from(!visit(address as u64 + u64::from(is_exact != 0)))
+    }
+    // SAFETY: `step` is called only during this call, while `visit` is alive.
+    unsafe { _Unwind_Backtrace(step, (&raw mut visit).cast()) };
 }
 
 /// The part of this thread's stack that its callers are using.
 pub fn live_stack() -> Span {
-    thread_local! {
-        static BOUNDS: Cell<Option<Span>> = const { Cell::new(None) };
-    }
-    let bounds = BOUNDS.get().unwrap_or_else(stack_bounds);
-    BOUNDS.set(Some(bounds));
-    let here = &raw const bounds as u64;
-    if bounds.contains(here) {
-        Span::between(here, bounds.end)
+    let stack = whole_stack();
+    let here = &raw const stack as u64;
+    if stack.contains(here) {
+        Span::between(here, stack.end)
     } else {
         Span::default()
     }
+}
+
+/// Without the C library's thread-local variables, which lie at the top of a thread's stack.
+pub fn whole_stack() -> Span {
+    const BEFORE_ERRNO: u64 = 256;
+    thread_local! {
+        static BOUNDS: Cell<Option<Span>> = const { Cell::new(None) };
+    }
+    if let Some(known) = BOUNDS.get() {
+        return known;
+    }
+    let mut bounds = stack_bounds();
+    // SAFETY: the call has no precondition.
+    let errno = unsafe { libc::__errno_location() } as u64;
+    if bounds.contains(errno) {
+        bounds.end = errno - BEFORE_ERRNO;
+    }
+    BOUNDS.set(Some(bounds));
+    bounds
 }
 
 fn stack_bounds() -> Span {
@@ -158,6 +190,20 @@ fn read_into(begin: u64, bytes: &mut [u8]) -> bool {
 pub fn page_size() -> u64 {
     // SAFETY: the call has no precondition.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }
+}
+
+pub fn physical_memory() -> u64 {
+    static SIZE: OnceBox<u64> = OnceBox::new();
+    // SAFETY: the call has no precondition.
+    let pages = || unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) as u64 };
+    *SIZE.get_or_init(|| Box::new(pages().saturating_mul(page_size())))
+}
+
+pub fn set_variable(name: &CStr, value: &CStr) {
+    // SAFETY: both are C strings. glibc frees no old value, so a reader elsewhere comes to no harm
+    // unless the list itself moves, and modules register before a program has other threads or
+    // when the variable is there already.
+    unsafe { libc::setenv(name.as_ptr(), value.as_ptr(), 1) };
 }
 
 /// Whether every page of `span` is mapped and readable. No page is touched.

@@ -148,6 +148,7 @@ impl Tracker {
                 call: call.into(),
                 stack,
                 variable,
+                device: region.value.memory.host_plugin_device(),
             });
         });
     }

@@ -99,6 +99,19 @@ pub enum Memory {
     Freed,
 }
 
+impl Memory {
+    /// The host-plugin device whose own memory it is.
+    pub fn host_plugin_device(self) -> Option<i32> {
+        match self {
+            Self::Device {
+                owner: Owner::OpenMp { device },
+                ..
+            } => Some(device),
+            _ => None,
+        }
+    }
+}
+
 /// Why a query got its answer.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]

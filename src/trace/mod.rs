@@ -21,11 +21,13 @@ macro_rules! format_types {
 
 mod constructs;
 mod evidence;
+mod kernels;
 mod process;
 mod regions;
 
 pub use constructs::*;
 pub use evidence::*;
+pub use kernels::*;
 pub use process::*;
 pub use regions::*;
 
@@ -71,6 +73,7 @@ records! {
     Header, Module, Runtime, Untraced, Requires, Global, Unload, Devices, Device,
     Name, Site, List, Begin, Mapper, Padding, Placed, Entered, Done, Association, Memcpy,
     Region, Release, Query, Block, Freed, Difference, Pointer, Hashes, Notice, Dropped, End,
+    Checked, Access, Usage, Argument, Crash,
 }
 
 // By hand, because the derived form rejects unknown kinds and extra keys.

@@ -1,6 +1,8 @@
 //! The process and what it has loaded.
 
+use crate::is_default;
 use crate::requires::Requirements;
+use crate::span::Span;
 use serde::{Deserialize, Serialize};
 
 format_types! {
@@ -20,6 +22,9 @@ format_types! {
         /// Microseconds since 1970. Every `at` counts nanoseconds from here.
         pub started: u64,
         pub deep: bool,
+        /// `--sanitize` was asked for. `checked` records say where it works.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub sanitize: bool,
     }
 
     /// An executable or shared library.
@@ -31,6 +36,9 @@ format_types! {
         pub modified: Option<i64>,
         /// What the loader added to the file's addresses.
         pub bias: u64,
+        /// For a device image: where it is embedded, in the addresses of the file at `path`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub image: Option<Span>,
     }
 
     /// A return address, as the module's file numbers it.

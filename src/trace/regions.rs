@@ -19,6 +19,9 @@ format_types! {
         /// The name of a CUDA global.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub variable: Option<String>,
+        /// The host-plugin device whose own memory it is.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub device: Option<i32>,
     }
 
     #[derive(Copy, Eq, Hash)]

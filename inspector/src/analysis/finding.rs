@@ -119,6 +119,12 @@ impl Finding {
         }
     }
 
+    /// Whether it points at the same line, itself or by a related place.
+    pub fn mentions(&self, place: &Place) -> bool {
+        let line = place.to_string();
+        self.place.to_string() == line || self.related.iter().any(|it| it.place.to_string() == line)
+    }
+
     pub fn identity(&self) -> Identity {
         Identity {
             rule: self.rule,

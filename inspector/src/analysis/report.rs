@@ -2,7 +2,7 @@
 
 use super::finding::{self, Finding, Severity};
 use super::replay::{Analysed, Analysis, Event, Process, Summary, Traces};
-use super::rules::{self, Checks};
+use super::rules::{self, Checks, Needs};
 use super::silence::Silence;
 use super::transfers::{self, Transfer, Transfers};
 use super::untyped::Untyped;
@@ -26,6 +26,8 @@ pub struct Report {
 pub struct Totals {
     pub processes: usize,
     pub kernels: u64,
+    /// Those whose accesses `--sanitize` checked.
+    pub checked_kernels: u64,
     pub constructs: u64,
     pub complete: bool,
     pub deep: bool,
@@ -70,7 +72,7 @@ impl Report {
         let summary = Totals::of(&processes, silenced);
         let unserved = rules::ALL
             .iter()
-            .filter(|rule| rule.needs_deep && !summary.deep);
+            .filter(|rule| rule.needs == Needs::Deep && !summary.deep);
         let report = Self {
             needs_deep: unserved.map(|rule| rule.name).collect(),
             summary,
@@ -102,6 +104,10 @@ impl Totals {
             silenced,
             processes: processes.len(),
             kernels: processes.iter().map(|process| process.kernels).sum(),
+            checked_kernels: processes
+                .iter()
+                .map(|process| process.checked_kernels)
+                .sum(),
             constructs: processes.iter().map(|process| process.constructs).sum(),
             complete: processes.iter().all(|process| process.complete),
             deep: processes.iter().all(|process| process.deep),

@@ -26,7 +26,7 @@ pub fn pages() -> Vec<Page> {
     let pages = rules::ALL.iter().map(|rule| Page {
         name: rule.name,
         text: rule.manual,
-        needs_deep: rule.needs_deep,
+        option: rule.needs.option(),
     });
     pages.collect()
 }

@@ -12,6 +12,7 @@ use std::process::ExitCode;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   omplens run -- ./app input.dat
+  omplens run --sanitize -- ./app
   omplens run --error-exitcode 3 -- ctest
   mpirun -n 4 omplens run -o traces -- ./app")]
 pub struct Options {
@@ -21,6 +22,9 @@ pub struct Options {
     /// Also compare bytes and follow the heap; writes a pattern into fresh device memory
     #[arg(long)]
     deep: bool,
+    /// Also check every access that a kernel makes on the host plugin; implies --deep
+    #[arg(long)]
+    sanitize: bool,
     /// Exit with N if an error was found
     #[arg(long, value_name = "N")]
     error_exitcode: Option<u8>,
@@ -43,6 +47,7 @@ impl Options {
             arguments: &self.command[1..],
             folder: self.output.as_deref(),
             deep: self.deep,
+            sanitize: self.sanitize,
             notes: if self.notes {
                 Notes::Full
             } else {

@@ -4,7 +4,8 @@ use crate::os::map_file;
 use anyhow::{Context, Result, anyhow, ensure};
 use object::elf::{self, Dyn64, DynamicTag};
 use object::read::StringTable;
-use object::{LittleEndian, Object, ObjectSection};
+use object::{LittleEndian, Object, ObjectSection, ObjectSegment};
+use omplens_core::span::Span;
 use std::path::{Path, PathBuf};
 
 pub struct Elf {
@@ -20,7 +21,17 @@ pub struct Section {
 
 impl Elf {
     pub fn open(path: &Path) -> Result<Self> {
-        let bytes = map_file(path)?;
+        Self::parse(path, map_file(path)?)
+    }
+
+    /// The device image that is embedded at these addresses.
+    pub fn embedded(&self, image: Span) -> Option<Self> {
+        let mut segments = self.file.segments();
+        let bytes = segments.find_map(|it| it.data_range(image.begin, image.len()).ok()?)?;
+        Self::parse(&self.path, bytes).ok()
+    }
+
+    fn parse(path: &Path, bytes: &'static [u8]) -> Result<Self> {
         ensure!(
             bytes.starts_with(&elf::ELFMAG),
             "not an ELF executable or shared library"

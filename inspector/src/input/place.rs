@@ -41,6 +41,15 @@ pub fn file_name(path: &str) -> &str {
 }
 
 impl Place {
+    /// Whether it is a line of the program, and not of the C++ or Fortran library.
+    pub fn is_users(&self) -> bool {
+        let file = self.file.as_deref().unwrap_or_default();
+        let is_library = ["/include/c++/", "/lib/clang/", "flang-rt/"]
+            .iter()
+            .any(|it| file.contains(it));
+        self.line.is_some() && !is_library
+    }
+
     /// The file's path on the machine that compiled it.
     pub fn path(&self) -> Option<PathBuf> {
         let directory = Path::new(self.directory.as_deref().unwrap_or_default());

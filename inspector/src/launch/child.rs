@@ -9,7 +9,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 
 /// A shell adds this to the signal that ended a program.
-const SIGNALLED: i32 = 128;
+pub const SIGNALLED: i32 = 128;
 
 /// Gives the exit status as a shell would.
 pub fn run(mut command: Command) -> io::Result<u8> {

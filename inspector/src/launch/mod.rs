@@ -1,6 +1,7 @@
 //! Runs a program under the preload, and reports on what it left.
 
 mod child;
+mod death;
 mod job;
 pub mod library;
 mod obstacles;
@@ -29,6 +30,7 @@ pub struct Request<'a> {
     /// For the traces; a new one if `None`.
     pub folder: Option<&'a Path>,
     pub deep: bool,
+    pub sanitize: bool,
     pub notes: Notes,
     pub search: &'a [PathBuf],
     pub silence: Silence,
@@ -52,7 +54,7 @@ pub fn run(request: Request) -> Result<Ending> {
         }
     };
     // From here on, no trouble of ours may hide the program's status.
-    let found_error = run.report().unwrap_or_else(|error| {
+    let found_error = run.report(status).unwrap_or_else(|error| {
         complain(&format!("{error:#}"));
         false
     });
@@ -107,11 +109,14 @@ impl<'a> Run<'a> {
         if self.request.deep {
             command.env("OMPLENS_DEEP", "1");
         }
+        if self.request.sanitize {
+            command.env("OMPLENS_SANITIZE", "1");
+        }
         Ok(command)
     }
 
     /// Says whether there was an error.
-    fn report(&self) -> Result<bool> {
+    fn report(&self, status: u8) -> Result<bool> {
         let ending = format!(".{}.jsonl", self.id);
         let mut files = files::traces_in(&self.folder).unwrap_or_default();
         files.retain(|file| file.to_string_lossy().ends_with(&ending));
@@ -122,6 +127,11 @@ impl<'a> Run<'a> {
             return Ok(false);
         }
 
+        if let Err(error) = death::record(&files, i32::from(status) - child::SIGNALLED) {
+            complain(&format!(
+                "cannot add the program's end to its trace: {error:#}"
+            ));
+        }
         let traces = Traces::new(files, self.request.search);
         // Collecting regions too makes the saved answers serve `omplens access`.
         let (mut report, _) =

@@ -6,7 +6,8 @@ pub struct Page {
     pub name: &'static str,
     /// Markdown: a heading, an empty line, a one-line summary, and the rest.
     pub text: &'static str,
-    pub needs_deep: bool,
+    /// The option that it needs, if any.
+    pub option: &'static str,
 }
 
 impl Page {
@@ -18,8 +19,7 @@ impl Page {
 pub fn index(pages: &[Page]) -> String {
     let mut table = Table::new(&[Align::Left; 3]);
     for page in pages {
-        let mode = if page.needs_deep { "--deep" } else { "" };
-        table.row(&[page.name, mode, page.summary()]);
+        table.row(&[page.name, page.option, page.summary()]);
     }
     table.lines("").join("\n") + "\n"
 }

@@ -50,6 +50,9 @@ pub fn notices(report: &Report) -> Vec<String> {
         let rules = report.needs_deep.join(", ");
         notices.push(format!("--deep would also check {rules}"));
     }
+    if report.processes.iter().any(|it| it.could_check_kernels) {
+        notices.push("--sanitize would also check what the kernels read and write".into());
+    }
     notices
 }
 

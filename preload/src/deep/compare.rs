@@ -1,7 +1,7 @@
 //! Compares both sides of a mapping with its shadow, and writes what differs.
 
 use super::mirror::Mirror;
-use crate::{sys, trace};
+use crate::{sanitize, settings, sys, trace};
 use omplens_core::map::{Entry, Flags};
 use omplens_core::model::Mapping;
 use omplens_core::shadow::{Found, Mark, Shadow};
@@ -36,6 +36,10 @@ pub fn on_entry(mirror: &Mirror, entry: &Entry, mapping: &Mapping) {
         return;
     };
     let span = shadow.span().intersection(mapping.reach_of(entry.span()));
+    let is_sanitized = settings::get().sanitize;
+    if is_sanitized {
+        sanitize::freshen(mapping, span);
+    }
     let Some(host) = sys::read_memory(span) else {
         return;
     };
@@ -54,6 +58,11 @@ pub fn on_entry(mirror: &Mirror, entry: &Entry, mapping: &Mapping) {
         span,
     };
     let newer = shadow.newer(span.begin, &host, &device, &[Mark::Copied]);
+    if is_sanitized && newer.bytes > 0 {
+        sanitize::mark_stale(mapping, |mark| {
+            shadow.visit_newer(span.begin, &host, &device, &[Mark::Copied], mark)
+        });
+    }
     comparison.report(DifferenceKind::HostNewer, newer);
     if may_be_unwritten {
         let unwritten = shadow.unwritten(span.begin, &device);
@@ -79,6 +88,14 @@ pub fn copied_out(shadow: &Shadow, device: i64, copy: Span, host: &[u8]) {
     }
     if shadow.is_derived(shadowed.begin, host, size_of::<u64>()) {
         comparison.report(DifferenceKind::Derived64Copied, Found::whole(shadowed));
+    }
+}
+
+/// For a mapping that outlives its module or the program.
+pub fn at_exit(mirror: &Mirror, mapping: &Mapping) {
+    sanitize::write_usage_at_exit(mapping);
+    if let Some(device) = mirror.snapshot(mapping) {
+        at_end(mirror, Difference::AT_EXIT, mapping, &device);
     }
 }
 

@@ -5,12 +5,11 @@ use super::shadows::{self, Shadows};
 use super::{compare, heap};
 use crate::lock::{self, Lock, Map};
 use crate::openmp::Runtime;
-use crate::{settings, sys};
+use crate::{sanitize, settings, sys};
 use omplens_core::model::{Global, Mapping, Model};
 use omplens_core::requires::Requirements;
 use omplens_core::shadow::Attachments;
 use omplens_core::span::Span;
-use omplens_core::trace::Difference;
 
 /// Held during our own copies, so that no other thread's construct starts on memory being filled.
 pub static MIRROR: Lock<Option<Mirror>> = Lock::new(None);
@@ -32,6 +31,8 @@ pub struct Mirror {
     pub shadows: Shadows,
     /// What each `declare target` variable held when it was registered, by its address.
     initial_bytes: Map<u64, Vec<u8>>,
+    /// The `declare target` variables whose device copies `--sanitize` has yet to be told of.
+    unplaced: Vec<Mapping>,
 }
 
 impl Mirror {
@@ -42,6 +43,7 @@ impl Mirror {
             claims: Claims::default(),
             shadows: Shadows::default(),
             initial_bytes: Map::default(),
+            unplaced: Vec::new(),
         }
     }
 
@@ -51,7 +53,29 @@ impl Mirror {
         }
     }
 
+    /// Tells `--sanitize` where a mapping's device copy is.
+    pub fn place(&self, mapping: &Mapping) {
+        let device = mapping.device as i32;
+        if let Some(address) = self.runtime.device_address(device, mapping.span.begin) {
+            sanitize::mapped(mapping, address);
+        }
+    }
+
+    /// Some runtimes load an image only for its first kernel.
+    pub fn place_globals(&mut self, device: i64) {
+        let due: Vec<Mapping> = self
+            .unplaced
+            .extract_if(.., |it| it.device == device)
+            .collect();
+        for global in &due {
+            self.place(global);
+        }
+    }
+
     fn shadow_global(&mut self, global: &Mapping) {
+        if settings::get().sanitize {
+            self.unplaced.push(*global);
+        }
         if let Some(initial) = self.initial_bytes.get(&global.span.begin)
             && let Some(shadow) = self.shadows.start(global)
         {
@@ -94,18 +118,37 @@ pub fn last_module_unloading(runtime: &'static Runtime) {
             return;
         }
         for mapping in mirror.model.live() {
-            if !mapping.is_permanent()
-                && let Some(device) = mirror.snapshot(mapping)
-            {
-                compare::at_end(mirror, Difference::AT_EXIT, mapping, &device);
+            if !mapping.is_permanent() {
+                compare::at_exit(mirror, mapping);
             }
         }
     });
 }
 
+/// A kernel is about to use a `declare target` variable, whose device copy is at `copy`.
+pub fn compare_variable(mapping: &Mapping, copy: Span) {
+    let mirror = MIRROR.lock();
+    let Some(shadow) = mirror.as_ref().and_then(|it| it.shadows.get(mapping.id)) else {
+        return;
+    };
+    let span = shadow.span();
+    sanitize::freshen(mapping, span);
+    if let Some(host) = sys::read_memory(span)
+        && !shadow.matches(span.begin, &host)
+        && let Some(device) = sys::read_memory(copy.first(span.len()))
+    {
+        sanitize::mark_unsent(mapping, |mark| shadow.visit_unsent(&host, &device, mark));
+    }
+}
+
 pub fn module_unloaded(runtime: &'static Runtime, module: u32) {
     with(runtime, |mirror| {
         for mapping in mirror.model.unload(module) {
+            mirror.unplaced.retain(|it| it.id != mapping.id);
+            if sanitize::has_results(&mapping) {
+                compare::at_exit(mirror, &mapping);
+            }
+            sanitize::global_unloaded(&mapping);
             mirror.shadows.end(mapping.id);
             mirror.initial_bytes.remove(&mapping.span.begin);
         }

@@ -14,7 +14,7 @@ mod shadows;
 mod watch;
 
 pub use mirror::{
-    MIRROR, associated, escaped, forked, global_registered, last_module_unloading, module_unloaded,
-    required,
+    MIRROR, associated, compare_variable, escaped, forked, global_registered,
+    last_module_unloading, module_unloaded, required,
 };
 pub use watch::{Construct, Watch};

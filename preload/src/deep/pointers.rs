@@ -16,11 +16,6 @@ use omplens_core::trace::Pointer;
 const SEARCHED: u64 = 4096;
 const MOST_MAPPINGS: usize = 64;
 const MOST_POINTERS: usize = 32;
-/// From where Linux starts to load programs, to where user space ends.
-const ADDRESSES: Span = Span {
-    begin: 4 << 20,
-    end: 1 << 48,
-};
 /// A stack object's size is unknown, and its neighbours change for other reasons.
 const WATCHED_ON_STACK: u64 = 4;
 
@@ -72,10 +67,16 @@ pub fn find(mirror: &Mirror, construct: &Construct, maps: &[Map]) -> Vec<Suspect
             trace::write(pointer);
             continue;
         }
+        // `--sanitize` will see whether the kernel follows it.
+        if construct.is_checked && is_host_address(pointer.value) {
+            continue;
+        }
         let answer = query::ask(construct.caller, pointer.value, 1, construct.device);
         if !answer.reason.is_accessible() {
             trace::write(pointer.clone());
-            suspects.extend(Suspect::new(pointer));
+            if !construct.is_checked {
+                suspects.extend(Suspect::new(pointer));
+            }
         }
     }
     suspects
@@ -148,7 +149,7 @@ impl Search<'_> {
             return;
         };
         for word in shadow.words(reached.span.first(SEARCHED)) {
-            if !ADDRESSES.contains(word.value) {
+            if !sys::USER_ADDRESSES.contains(word.value) {
                 continue;
             }
             if word.mark == Mark::Attached {

@@ -21,6 +21,8 @@ pub struct Construct {
     pub kind: Kind,
     pub nowait: bool,
     pub caller: Caller,
+    /// `--sanitize` works on its device.
+    pub is_checked: bool,
 }
 
 pub struct Watch {
@@ -86,6 +88,9 @@ impl Watch {
     pub fn before_kernel(&mut self, maps: &[Map]) {
         mirror::with(self.construct.runtime, |mirror| {
             self.play_beginning(mirror, maps);
+            if self.construct.is_checked {
+                mirror.place_globals(self.device());
+            }
             let thread = trace::thread();
             trace::write(Entered { thread });
             if !self.yields_evidence(mirror) {
@@ -207,6 +212,11 @@ impl Watch {
         let kind = self.construct.kind;
         mirror.model.begin(kind, self.device(), maps, &mut outcome);
         self.has_begun = true;
+        if self.construct.is_checked {
+            for created in outcome.with(Action::Created) {
+                mirror.place(&created.mapping);
+            }
+        }
         if self.yields_evidence(mirror) {
             for entry in &self.globals {
                 if let Some(global) = mirror.model.reached_by(self.device(), entry.span()) {

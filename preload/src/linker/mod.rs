@@ -116,6 +116,32 @@ pub fn callers() -> Vec<u64> {
     frames
 }
 
+/// The objects that the process has loaded so far.
+pub fn loads() -> u64 {
+    find_object(|object| Some(object.loads)).unwrap_or(0)
+}
+
+pub struct Settled<T> {
+    pub loads: u64,
+    pub found: Vec<T>,
+}
+
+/// What `inspect` finds in the objects, at a moment when none is still being relocated.
+pub fn settled_objects<T>(inspect: impl Fn(&Object) -> Option<T>) -> Settled<T> {
+    loop {
+        let before = loads();
+        objects::wait_for_loader();
+        let mut found = Vec::new();
+        for_each_object(|object| found.extend(inspect(object)));
+        if loads() == before {
+            return Settled {
+                loads: before,
+                found,
+            };
+        }
+    }
+}
+
 /// Remembers which objects have been visited, so that each is visited about once.
 pub struct Newcomers {
     seen_loads: AtomicU64,
@@ -131,7 +157,7 @@ impl Newcomers {
     /// Visits at least the objects that were loaded since the last call, and are still there.
     pub fn visit(&self, mut visit: impl FnMut(&Object)) {
         let seen_loads = self.seen_loads.load(Relaxed);
-        let loads = find_object(|object| Some(object.loads)).unwrap_or(seen_loads);
+        let loads = loads();
         if loads == seen_loads {
             return;
         }

@@ -148,11 +148,26 @@ impl<'a> Object<'a> {
         is_ours(&self.tables())
     }
 
+    /// As it was opened.
+    pub fn name(&self) -> &'a Path {
+        Path::new(OsStr::from_bytes(self.name.to_bytes()))
+    }
+
+    /// Whether the host plugin has loaded it.
+    pub fn is_device_image(&self) -> bool {
+        self.name.to_bytes().starts_with(b"/tmp/tmpfile")
+    }
+
+    pub fn first_segment(&self) -> Span {
+        let first = self.segments(libc::PT_LOAD).next();
+        first.map_or(Span::default(), |segment| self.span_of(segment))
+    }
+
     pub fn path(&self) -> PathBuf {
         let name = if self.is_executable() {
             Path::new("/proc/self/exe")
         } else {
-            Path::new(OsStr::from_bytes(self.name.to_bytes()))
+            self.name()
         };
         name.canonicalize().unwrap_or_else(|_| name.into())
     }

@@ -2,7 +2,7 @@
 
 use super::{Runtime, STATE};
 use crate::cuda::driver;
-use crate::{deep, trace};
+use crate::{deep, sanitize, settings, trace};
 use omplens_core::access::{Gpu, Owner};
 use omplens_core::span::Span;
 use omplens_core::trace::{self as records, DeviceKind, Devices};
@@ -119,6 +119,9 @@ pub struct Revealed {
 
 pub fn reveal(device: i32, host: u64, device_address: u64) {
     deep::escaped(device, host);
+    if settings::get().sanitize {
+        sanitize::escaped(device_address);
+    }
     if device_address == 0 || device_address == host {
         return;
     }

@@ -5,7 +5,7 @@ use super::{Runtime, STATE};
 use crate::arch::{self, Caller};
 use crate::guard::own;
 use crate::passed::Passed;
-use crate::{deep, linker, trace};
+use crate::{deep, images, linker, sanitize, trace};
 use object::NativeEndian;
 use object::elf::{self, FileHeader64};
 use omplens_core::container;
@@ -78,11 +78,21 @@ pub fn register(passed: Passed<Descriptor>) {
         });
     }
 
+    for image in descriptor.images() {
+        add_image(address, image);
+    }
+}
+
+fn add_image(descriptor: u64, image: &[u8]) {
+    let image = container::parse(image).map_or(image, |container| container.image);
+    let kind = device_kind(image);
+    if kind == DeviceKind::HostPlugin {
+        images::registered(descriptor, image);
+        sanitize::before_registration();
+    }
     let mut state = STATE.lock();
-    for kind in descriptor.images().map(device_kind) {
-        if !state.images.contains(&kind) {
-            state.images.push(kind);
-        }
+    if !state.images.contains(&kind) {
+        state.images.push(kind);
     }
 }
 
@@ -103,6 +113,7 @@ pub fn registered() {
 }
 
 pub fn unregister(descriptor: u64) {
+    images::unregistered(descriptor);
     let mut state = STATE.lock();
     state.registered.retain(|known| *known != descriptor);
     let is_last = state.registered.is_empty();
@@ -121,7 +132,6 @@ pub fn unregister(descriptor: u64) {
 }
 
 fn device_kind(image: &[u8]) -> DeviceKind {
-    let image = container::parse(image).map_or(image, |container| container.image);
     let header = object::pod::from_bytes::<FileHeader64<NativeEndian>>(image);
     match header {
         Ok((header, _)) if header.e_ident.magic == elf::ELFMAG => {

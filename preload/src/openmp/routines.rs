@@ -6,7 +6,7 @@ use crate::cuda::driver;
 use crate::guard::own;
 use crate::hook::Hooked;
 use crate::tracker::{self, Attribution, Block, Remains, SUCCESS};
-use crate::{deep, trace};
+use crate::{deep, sanitize, settings, trace};
 use omplens_core::access::{Attachment, Memory, Owner};
 use omplens_core::span::Span;
 use omplens_core::trace::{Association, Memcpy};
@@ -29,10 +29,28 @@ pub fn allocate<Real>(
         Allocation::OnDevice => Attribution::Caller(caller.address()),
         Allocation::Pinned | Allocation::Managed => Attribution::WholeStack,
     };
-    tracker::allocate(call.name, attribution, call.forward, |address| {
+    let mut served = None;
+    if matches!(allocation, Allocation::OnDevice)
+        && own(|| is_checked(caller, device)) == Some(true)
+    {
+        served = Some(device);
+    }
+    let forward = || sanitize::serving(served, call.forward);
+    tracker::allocate(call.name, attribution, forward, |address| {
         let block = describe(caller, allocation, address, device)?;
         Some(block.at(Span::sized(address, size)))
     })
+}
+
+fn is_checked(caller: Caller, number: i32) -> bool {
+    if !settings::get().sanitize {
+        return false;
+    }
+    let Some(runtime) = Runtime::serving(caller) else {
+        return false;
+    };
+    let device = devices::device(runtime, number);
+    device.offloads() && sanitize::checks(number, device.is_host_plugin())
 }
 
 fn describe(caller: Caller, allocation: Allocation, address: u64, number: i32) -> Option<Block> {

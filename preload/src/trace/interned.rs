@@ -1,7 +1,7 @@
 //! Modules, names, sites and map lists, each written once and then referred to by id.
 
 use super::Recorder;
-use crate::linker;
+use crate::linker::{self, Object};
 use crate::lock::{self, Map};
 use crate::passed::Text;
 use omplens_core::map::Entry;
@@ -44,6 +44,18 @@ struct ModuleKey {
     path: String,
     build_id: Option<String>,
     bias: u64,
+    image: Option<Span>,
+}
+
+impl ModuleKey {
+    fn of(object: &Object) -> Self {
+        Self {
+            path: object.path().to_string_lossy().into_owned(),
+            build_id: object.build_id(),
+            bias: object.bias(),
+            image: None,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -117,15 +129,21 @@ impl Recorder {
             .collect()
     }
 
+    /// The id of a device image that is embedded at `bytes`, and loaded with `bias`.
+    pub fn image(&mut self, bytes: Span, bias: u64) -> Option<u32> {
+        let host = linker::with_object_at(bytes.begin, ModuleKey::of)?;
+        Some(self.module_id(ModuleKey {
+            image: Some(Span::sized(bytes.begin - host.bias, bytes.len())),
+            bias,
+            ..host
+        }))
+    }
+
     fn add_module(&mut self, address: u64) -> Option<LoadedModule> {
         let mut span = Span::default();
         let key = linker::with_object_at(address, |object| {
             span = object.span();
-            ModuleKey {
-                path: object.path().to_string_lossy().into_owned(),
-                build_id: object.build_id(),
-                bias: object.bias(),
-            }
+            ModuleKey::of(object)
         })?;
         let module = LoadedModule {
             span,
@@ -148,6 +166,7 @@ impl Recorder {
             path: key.path,
             build_id: key.build_id,
             bias: key.bias,
+            image: key.image,
         });
         id
     }

@@ -64,6 +64,21 @@ pub fn finish() {
     }
 }
 
+/// For a signal handler: it neither waits nor opens a file.
+pub fn write_dying(record: impl Into<Record>) {
+    if let Some(mut recorder) = RECORDER.try_lock()
+        && let Some(Recorder {
+            sink: Some(sink),
+            line,
+            dropped: 0,
+            exited: false,
+            ..
+        }) = recorder.as_mut()
+    {
+        let _ = sink.append_last_words(line.of(&record.into()));
+    }
+}
+
 /// Says why the trace stops, if that is possible without waiting.
 pub fn abandon(reason: &str) {
     if let Some(mut recorder) = RECORDER.try_lock()
@@ -198,6 +213,7 @@ impl Recorder {
             forked_from: self.forked_from,
             started: started.unwrap_or_default().as_micros() as u64,
             deep: settings::get().deep,
+            sanitize: settings::get().sanitize,
         }));
         for record in self.lasting.clone() {
             self.append(&record);

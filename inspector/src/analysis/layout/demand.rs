@@ -65,7 +65,7 @@ impl Demand {
 
 /// What a device's allocator guarantees of a block's start.
 pub fn allocator_alignment(process: &Process, device: i64) -> u64 {
-    if process.is_host_plugin(device) {
+    if process.is_host_plugin(device) && !process.is_checked(device) {
         HOST_BLOCK_ALIGNMENT
     } else {
         GPU_BLOCK_ALIGNMENT

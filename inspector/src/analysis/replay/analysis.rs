@@ -3,7 +3,7 @@
 use super::process::Process;
 use super::step::{Mapping, Step};
 use super::summary::Summary;
-use omplens_core::trace::{Difference, Record};
+use omplens_core::trace::{Difference, Record, Usage};
 
 pub enum Event<'a> {
     Step(&'a Step),
@@ -13,6 +13,7 @@ pub enum Event<'a> {
     DifferenceAtExit {
         mapping: &'a Mapping,
         difference: &'a Difference,
+        usage: Option<&'a Usage>,
     },
     /// The trace of this process has no more to say.
     Finished,

@@ -2,8 +2,9 @@
 
 use super::clause::{Clauses, Site};
 use super::items::Items;
+use crate::input::debuginfo::model::Type;
 use crate::input::debuginfo::{Address, DebugInfo};
-use crate::input::names;
+use crate::input::names::{self, ItemName};
 use crate::input::place::Place;
 use omplens_core::map::{self, Entry};
 use omplens_core::trace::{self, Code, Construct, Module};
@@ -94,6 +95,27 @@ impl<'a> Catalog<'a> {
             .iter()
             .filter_map(|code| self.address(*code))
             .flat_map(|at| self.debug_info.frames(&at))
+    }
+
+    /// The same for a kernel's stack, with the text of each line.
+    pub fn frames_with_source(&self, stack: &[Code]) -> Vec<Place> {
+        let mut places = Vec::new();
+        for at in stack.iter().filter_map(|code| self.address(*code)) {
+            for place in self.debug_info.frames(&at) {
+                places.push(self.debug_info.with_source(&at, place));
+            }
+        }
+        places
+    }
+
+    /// The type of what a text would mean in a directive.
+    pub fn type_of(&self, site: &Site, text: &str) -> Option<Arc<Type>> {
+        let name = ItemName {
+            expression: Some(text.into()),
+            ..ItemName::default()
+        };
+        let objects = self.debug_info.objects(site.address.as_ref()?, &name);
+        Some(objects.first()?.r#type.clone())
     }
 
     pub fn module(&self, id: u32) -> Option<&Module> {

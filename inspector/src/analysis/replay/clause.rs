@@ -116,6 +116,11 @@ impl Clause {
         self.item().expression.as_deref().unwrap_or(self.label())
     }
 
+    /// Its label without the modules and namespaces in front.
+    pub fn own_name(&self) -> &str {
+        self.label().rsplit("::").next().unwrap_or_default()
+    }
+
     pub fn object(&self) -> Option<&Object> {
         self.item().object.as_deref()
     }

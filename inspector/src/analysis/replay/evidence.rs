@@ -3,7 +3,9 @@
 use super::step::Change;
 use omplens_core::model::Action;
 use omplens_core::span::Span;
-use omplens_core::trace::{Difference, DifferenceKind, HashedCopy, Hashes, Pointer};
+use omplens_core::trace::{
+    Access, Argument, Difference, DifferenceKind, HashedCopy, Hashes, Pointer, Usage,
+};
 use rustc_hash::FxHashMap;
 
 /// What the library saw of a construct while it ran.
@@ -14,6 +16,9 @@ pub struct Evidence {
     pub differences: Vec<Difference>,
     pub pointers: Vec<Pointer>,
     pub hashes: Hashes,
+    pub accesses: Vec<Access>,
+    pub arguments: Vec<Argument>,
+    pub usages: Vec<Usage>,
 }
 
 /// Gives the number of differences that belong to no change.
@@ -78,6 +83,17 @@ fn is_about(difference: &Difference, change: &Change) -> bool {
             change.action == Action::CopiedOut && change.span == difference.span
         }
         DifferenceKind::Other => false,
+    }
+}
+
+pub fn attach_usages(changes: &mut [Change], usages: &[Usage]) {
+    if usages.is_empty() {
+        return;
+    }
+    let by_start: FxHashMap<u64, &Usage> = usages.iter().map(|it| (it.begin, it)).collect();
+    for change in changes.iter_mut().filter(|it| it.action == Action::Removed) {
+        let usage = by_start.get(&change.mapping.span.begin);
+        change.usage = usage.map(|usage| Box::new((*usage).clone()));
     }
 }
 

@@ -15,6 +15,7 @@ mod process;
 mod reader;
 mod step;
 mod summary;
+mod touch;
 mod traces;
 
 pub use analysis::{Analysed, Analysis, Event};
@@ -23,4 +24,5 @@ pub use history::Past;
 pub use process::Process;
 pub use step::{Change, HostPointer, Mapping, Step};
 pub use summary::Summary;
+pub use touch::{KernelSource, Touch};
 pub use traces::Traces;

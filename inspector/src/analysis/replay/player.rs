@@ -9,6 +9,7 @@ use super::clause::{Clauses, Site};
 use super::evidence::{self, Evidence};
 use super::process::Process;
 use super::step::{Change, HostPointer, Step};
+use super::touch::Touch;
 use omplens_core::model::{Action, Outcome};
 use omplens_core::padding::HOST_BLOCK_ALIGNMENT;
 use omplens_core::trace::{Begin, Pointer};
@@ -52,6 +53,9 @@ impl Player {
             missed: Vec::new(),
             fatal: None,
             pointers: Vec::new(),
+            touches: Vec::new(),
+            arguments: Vec::new(),
+            placed: Vec::new(),
             work: 0.0,
         };
         if !process.offloads_to(device) {
@@ -89,6 +93,11 @@ impl Player {
         for pointer in &pending.evidence.pointers {
             step.pointers.push(locate(process, step.device, pointer));
         }
+        for access in pending.evidence.accesses.drain(..) {
+            step.touches
+                .push(Touch::new(process, &pending.site, step.device, access));
+        }
+        step.arguments = std::mem::take(&mut pending.evidence.arguments);
         if !process.offloads_to(step.device) {
             return step;
         }
@@ -97,6 +106,7 @@ impl Player {
             self.leave(process, &pending, &mut step);
         }
         weigh(process, &mut step, &pending.evidence);
+        step.placed = pending.evidence.placed;
         process.history.add(&step);
         step
     }
@@ -145,6 +155,7 @@ impl Player {
                 count: effect.count,
                 differences: Vec::new(),
                 hash: None,
+                usage: None,
             });
         }
         for removal in self.outcome.with(Action::Removed) {
@@ -165,6 +176,7 @@ fn locate(process: &Process, device: i64, pointer: &Pointer) -> HostPointer {
 /// Gives the step its evidence, and says where the evidence and the model disagree.
 fn weigh(process: &mut Process, step: &mut Step, evidence: &Evidence) {
     evidence::attach_hashes(&mut step.changes, &evidence.hashes);
+    evidence::attach_usages(&mut step.changes, &evidence.usages);
     let unclaimed = evidence::attach_differences(&mut step.changes, &evidence.differences);
     // The evidence is that of the runtime that ran.
     if process.is_simulated() {

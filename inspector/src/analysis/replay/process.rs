@@ -11,10 +11,19 @@ use omplens_core::map::{self, Entry, Flags};
 use omplens_core::model::{self, Model, PerMapping};
 use omplens_core::regions::RegionMap;
 use omplens_core::span::Span;
-use omplens_core::trace::{self, Association, Device, DeviceKind, Header, Record, RegionKind};
+use omplens_core::trace::{
+    self, Association, Code, Device, DeviceKind, Header, Record, RegionKind,
+};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::rc::Rc;
+
+#[derive(Clone, Copy)]
+pub struct SpecialMemory {
+    pub kind: RegionKind,
+    /// The host-plugin device whose own memory it is.
+    pub device: Option<i32>,
+}
 
 pub struct Process<'a> {
     pub header: Header,
@@ -23,7 +32,7 @@ pub struct Process<'a> {
     /// The version that the program ran on; `model` may stand for another.
     pub llvm: Option<Llvm>,
     pub device_count: i32,
-    pub regions: RegionMap<RegionKind>,
+    pub regions: RegionMap<SpecialMemory>,
     /// The heap blocks that constructs have used, in deep mode.
     pub heap: RegionMap<()>,
     pub history: History,
@@ -34,6 +43,11 @@ pub struct Process<'a> {
     pub exited: bool,
     /// What limits the replay.
     pub(super) notices: BTreeSet<String>,
+    /// At the end of the trace.
+    pub(super) threads_in_flight: Vec<u32>,
+    checked_devices: Vec<i64>,
+    /// The call that last allocated each block of a checked device, by its address.
+    allocations: FxHashMap<u64, Option<Code>>,
     simulated: Option<Llvm>,
     mappings: PerMapping<Rc<Mapping>>,
     launches: FxHashMap<i64, u64>,
@@ -59,6 +73,9 @@ impl<'a> Process<'a> {
             now: 0,
             exited: false,
             notices: BTreeSet::new(),
+            threads_in_flight: Vec::new(),
+            checked_devices: Vec::new(),
+            allocations: FxHashMap::default(),
             simulated,
             mappings: PerMapping::default(),
             launches: FxHashMap::default(),
@@ -107,6 +124,20 @@ impl<'a> Process<'a> {
     pub fn is_host_plugin(&self, number: i64) -> bool {
         self.device(number)
             .is_some_and(|device| device.kind == DeviceKind::HostPlugin)
+    }
+
+    /// Whether `--sanitize` places its blocks and checks its kernels.
+    pub fn is_checked(&self, device: i64) -> bool {
+        self.checked_devices.contains(&device)
+    }
+
+    /// The call of `omp_target_alloc` that made a block, even if it has been freed since.
+    pub fn allocation(&self, begin: u64) -> Option<Rc<Site>> {
+        Some(self.catalog.call_site(*self.allocations.get(&begin)?))
+    }
+
+    pub fn was_in_flight(&self, thread: u32) -> bool {
+        self.threads_in_flight.contains(&thread)
     }
 
     pub fn offloads_to(&self, device: i64) -> bool {
@@ -169,6 +200,7 @@ impl<'a> Process<'a> {
             Record::Device(device) => {
                 self.devices.insert(device.number.into(), *device);
             }
+            Record::Checked(checked) => self.checked_devices.push(checked.device.into()),
             Record::Global(global) => self.add_global(global),
             Record::Unload(unload) => {
                 for global in self.model.unload(unload.module) {
@@ -177,8 +209,19 @@ impl<'a> Process<'a> {
             }
             Record::Association(association) => self.associate(association),
             Record::Region(region) => {
+                let memory = SpecialMemory {
+                    kind: region.kind,
+                    device: region.device,
+                };
                 self.regions
-                    .insert(Span::sized(region.begin, region.size), region.kind);
+                    .insert(Span::sized(region.begin, region.size), memory);
+                if region
+                    .device
+                    .is_some_and(|device| self.is_checked(device.into()))
+                {
+                    self.allocations
+                        .insert(region.begin, region.stack.first().copied());
+                }
                 self.region_starts.insert(region.id, region.begin);
                 self.now = self.now.max(region.at);
             }

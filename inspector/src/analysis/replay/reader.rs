@@ -8,7 +8,7 @@ use super::process::Process;
 use super::summary::{InFlight, Summary};
 use omplens_core::llvm::Llvm;
 use omplens_core::map::Flags;
-use omplens_core::trace::{Begin, Construct, Difference, List, Mapper, Record};
+use omplens_core::trace::{Begin, Construct, Difference, List, Mapper, Record, Usage};
 use std::path::Path;
 
 const DAMAGED_LINES_NAMED: u64 = 5;
@@ -22,6 +22,8 @@ pub struct Reader<'a, A> {
     pending: Vec<Pending>,
     damaged_lines: u64,
     lost_records: bool,
+    /// The latest, which precedes the comparison of the same mapping.
+    usage_at_exit: Option<Usage>,
 }
 
 impl<'a, A: Analysis> Reader<'a, A> {
@@ -34,6 +36,7 @@ impl<'a, A: Analysis> Reader<'a, A> {
             pending: Vec::new(),
             damaged_lines: 0,
             lost_records: false,
+            usage_at_exit: None,
         }
     }
 
@@ -71,6 +74,14 @@ impl<'a, A: Analysis> Reader<'a, A> {
                 self.witness(pointer.thread, |it| it.pointers.push(pointer))
             }
             Record::Hashes(hashes) => self.witness(hashes.thread, |it| it.hashes = hashes),
+            Record::Access(access) => self.witness(access.thread, |it| it.accesses.push(access)),
+            Record::Argument(argument) => {
+                self.witness(argument.thread, |it| it.arguments.push(argument))
+            }
+            Record::Usage(usage) if usage.thread == Difference::AT_EXIT => {
+                self.usage_at_exit = Some(usage)
+            }
+            Record::Usage(usage) => self.witness(usage.thread, |it| it.usages.push(usage)),
             record => {
                 self.note_losses(&record);
                 self.process.apply(&record);
@@ -81,6 +92,7 @@ impl<'a, A: Analysis> Reader<'a, A> {
     }
 
     pub fn finish(mut self) -> Analysed<A::Output> {
+        self.process.threads_in_flight = self.pending.iter().map(|it| it.begin.thread).collect();
         for pending in std::mem::take(&mut self.pending) {
             self.summary.in_flight.push(InFlight {
                 directive: pending.site.directive(),
@@ -130,6 +142,11 @@ impl<'a, A: Analysis> Reader<'a, A> {
         self.summary.constructs += 1;
         if site.as_ref().is_some_and(|it| it.kind == Construct::Launch) {
             self.summary.kernels += 1;
+            if self.process.is_checked(begin.device) {
+                self.summary.checked_kernels += 1;
+            } else if self.process.is_host_plugin(begin.device) {
+                self.summary.could_check_kernels = !self.process.header.sanitize;
+            }
         }
         let (Some(site), Some(list)) = (site, list) else {
             self.process.history_is_whole = false;
@@ -206,9 +223,13 @@ impl<'a, A: Analysis> Reader<'a, A> {
 
     fn compare_at_exit(&mut self, difference: &Difference) {
         if let Some(mapping) = self.process.find(difference.device, difference.span.begin) {
+            let is_its_own = |usage: &&Usage| {
+                usage.begin == mapping.span.begin && i64::from(usage.device) == mapping.device
+            };
             let event = Event::DifferenceAtExit {
                 mapping,
                 difference,
+                usage: self.usage_at_exit.as_ref().filter(is_its_own),
             };
             self.analysis.observe(&self.process, &event);
         }

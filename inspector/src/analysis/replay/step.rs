@@ -1,9 +1,10 @@
 //! What one construct did.
 
 use super::clause::{Clause, Clauses, Site};
+use super::touch::Touch;
 use omplens_core::model::{self, Action};
 use omplens_core::span::Span;
-use omplens_core::trace::{Construct, Difference, DifferenceKind, Pointer};
+use omplens_core::trace::{Argument, Construct, Difference, DifferenceKind, Pointer, Usage};
 use std::ops::Deref;
 use std::rc::Rc;
 
@@ -35,6 +36,8 @@ pub struct Change {
     pub differences: Vec<Difference>,
     /// The hash of a copy's bytes, in deep mode.
     pub hash: Option<u64>,
+    /// For a removal: what kernels did with the mapping, if they were checked.
+    pub usage: Option<Box<Usage>>,
 }
 
 impl Change {
@@ -77,6 +80,10 @@ pub struct Step {
     /// The entry at which the model aborts.
     pub fatal: Option<Clause>,
     pub pointers: Vec<HostPointer>,
+    pub touches: Vec<Touch>,
+    pub arguments: Vec<Argument>,
+    /// The observed device address of each entry, or 0; empty if it was not observed.
+    pub placed: Vec<u64>,
     /// The bytes that it allocated or copied.
     pub(super) work: f64,
 }
@@ -94,6 +101,11 @@ impl Step {
 
     pub fn site(&self) -> &Site {
         &self.clauses.site
+    }
+
+    /// For an index from the trace.
+    pub fn clause(&self, index: usize) -> Option<Clause> {
+        (index < self.clauses.maps.len()).then(|| self.clauses.get(index))
     }
 
     pub fn is_launch(&self) -> bool {

@@ -14,6 +14,11 @@ pub struct Summary {
     pub llvm: Option<u32>,
     pub deep: bool,
     pub kernels: u64,
+    /// Those whose accesses `--sanitize` checked.
+    pub checked_kernels: u64,
+    /// Some ran where `--sanitize` works, and it was not asked for.
+    #[serde(skip)]
+    pub could_check_kernels: bool,
     pub constructs: u64,
     pub complete: bool,
     /// It reached its exit handlers.

@@ -1,7 +1,7 @@
 //! A construct or query names a device that does not exist.
 
 use super::findings::{Findings, Reported, Subject};
-use super::rule::{Check, Rule};
+use super::rule::{Check, Needs, Rule};
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::replay::{Event, Process, Site, Step};
 use crate::text::counted;
@@ -11,7 +11,7 @@ use omplens_core::trace::Record;
 pub static RULE: Rule = Rule {
     name: "bad-device",
     manual: include_str!("manual/bad-device.md"),
-    needs_deep: false,
+    needs: Needs::Calls,
     needs_history: false,
     new: || Box::new(BadDevice),
 };

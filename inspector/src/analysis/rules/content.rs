@@ -33,7 +33,7 @@ pub fn content_at(mapping: &Mapping, clause: Option<&Clause>, address: u64) -> C
     in_clause(&mapping.origin, address).unwrap_or(Content::Unknown)
 }
 
-fn in_clause(clause: &Clause, address: u64) -> Option<Content> {
+pub fn in_clause(clause: &Clause, address: u64) -> Option<Content> {
     clause.parts().iter().find_map(|it| in_part(it, address))
 }
 
@@ -55,7 +55,7 @@ fn in_part(part: &Clause, address: u64) -> Option<Content> {
 }
 
 /// `address` lies `offset` bytes into a value of this type.
-fn descend(r#type: &Type, path: String, offset: u64, address: u64) -> Content {
+pub fn descend(r#type: &Type, path: String, offset: u64, address: u64) -> Content {
     match &r#type.shape {
         Shape::Scalar | Shape::Pointer => Content::Leaf(Leaf {
             path,
@@ -109,4 +109,16 @@ pub fn first_datum(
         }
     }
     None
+}
+
+/// `items[3].data` becomes `items[].data`, so that one finding stands for a whole array.
+pub fn without_indices(path: &str) -> String {
+    let mut pieces = Vec::new();
+    for piece in path.split('[') {
+        match piece.split_once(']') {
+            Some((index, _)) if index.parse::<u64>().is_ok() => pieces.push(&piece[index.len()..]),
+            _ => pieces.push(piece),
+        }
+    }
+    pieces.join("[")
 }

@@ -1,7 +1,8 @@
 //! Host memory was freed or left scope while it was mapped.
 
 use super::findings::Findings;
-use super::rule::{Check, Rule};
+use super::kernel;
+use super::rule::{Check, Needs, Rule};
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::replay::{Change, Clause, Event, Mapping, Process, Step};
 use crate::input::debuginfo::expression;
@@ -12,7 +13,7 @@ use omplens_core::trace::{DifferenceKind, Freed, Record};
 pub static RULE: Rule = Rule {
     name: "dangling",
     manual: include_str!("manual/dangling.md"),
-    needs_deep: true,
+    needs: Needs::Deep,
     needs_history: true,
     new: || Box::<Dangling>::default(),
 };
@@ -20,6 +21,7 @@ pub static RULE: Rule = Rule {
 #[derive(Default)]
 struct Dangling {
     mappings: PerMapping<State>,
+    blocks: kernel::freed::Freed,
 }
 
 #[derive(Default)]
@@ -34,6 +36,7 @@ impl Check for Dangling {
     fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
         match event {
             Event::Step(step) => {
+                self.blocks.check(process, step, findings);
                 for change in &step.changes {
                     self.changed(process, step, change, findings);
                 }
@@ -55,7 +58,7 @@ impl Dangling {
         for mapping in process.overlapping_on_any_device(freed.span) {
             // An old runtime's padding can reach into a neighbouring block.
             if freed.span.contains(mapping.origin.entry().begin) {
-                let own = process.catalog.frames(stack).find(is_own_code);
+                let own = process.catalog.frames(stack).find(Place::is_users);
                 self.mappings.at(mapping.id).freed_at = Some(own.unwrap_or_default());
             }
         }
@@ -120,11 +123,6 @@ impl Dangling {
             describe(origin, state.freed_at.as_ref()).note(note)
         });
     }
-}
-
-fn is_own_code(frame: &Place) -> bool {
-    let file = frame.file.as_deref().unwrap_or_default();
-    frame.line.is_some() && !file.contains("/include/c++/")
 }
 
 fn reuses_bytes(change: &Change) -> bool {

@@ -1,7 +1,7 @@
 //! The same bytes are sent to the same place again.
 
 use super::findings::Findings;
-use super::rule::{Check, Rule};
+use super::rule::{Check, Needs, Rule};
 use super::waste::{Cost, Recent};
 use crate::analysis::finding::Finding;
 use crate::analysis::replay::{Clause, Event, Process};
@@ -11,7 +11,7 @@ use omplens_core::trace::Construct;
 pub static RULE: Rule = Rule {
     name: "duplicate-transfer",
     manual: include_str!("manual/duplicate-transfer.md"),
-    needs_deep: true,
+    needs: Needs::Deep,
     needs_history: false,
     new: || Box::<DuplicateTransfer>::default(),
 };

@@ -1,7 +1,7 @@
 //! A map partly overlaps an existing mapping.
 
 use super::findings::Findings;
-use super::rule::{Check, Rule};
+use super::rule::{Check, Needs, Rule};
 use super::wording::{count_history, range, with_origin};
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::replay::{Change, Clause, Event, Process, Step};
@@ -13,7 +13,7 @@ use std::rc::Rc;
 pub static RULE: Rule = Rule {
     name: "extension",
     manual: include_str!("manual/extension.md"),
-    needs_deep: false,
+    needs: Needs::Calls,
     needs_history: true,
     new: || Box::<Extension>::default(),
 };

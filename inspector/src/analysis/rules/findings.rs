@@ -24,7 +24,7 @@ impl Clause {
 }
 
 /// Names a finding that has been reported, so that a rule can add to it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Eq, Hash, PartialEq)]
 pub struct Reported(usize);
 
 #[derive(Eq, Hash, PartialEq)]
@@ -38,6 +38,8 @@ pub struct Findings {
     rule: &'static str,
     /// The rule rests on the table's history, and part of that is missing.
     pub is_in_doubt: bool,
+    /// For a finding about an access: when the latest launch that was counted began.
+    pub latest_launch: FxHashMap<Reported, u64>,
     known: FxHashMap<Key, Reported>,
     found: Vec<Finding>,
 }
@@ -47,6 +49,7 @@ impl Findings {
         Self {
             rule,
             is_in_doubt: false,
+            latest_launch: FxHashMap::default(),
             known: FxHashMap::default(),
             found: Vec::new(),
         }

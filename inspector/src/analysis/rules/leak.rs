@@ -1,7 +1,7 @@
 //! A mapping outlives the program.
 
 use super::findings::Findings;
-use super::rule::{Check, Rule};
+use super::rule::{Check, Needs, Rule};
 use super::wording::count_history;
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::replay::{Event, Mapping, Process};
@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub static RULE: Rule = Rule {
     name: "leak",
     manual: include_str!("manual/leak.md"),
-    needs_deep: false,
+    needs: Needs::Calls,
     needs_history: true,
     new: || Box::<Leak>::default(),
 };

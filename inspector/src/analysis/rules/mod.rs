@@ -1,11 +1,14 @@
 //! The rules. Each is one file with its manual page, and turns events into findings.
 
+mod address_mixup;
 mod bad_device;
 mod content;
 mod dangling;
 mod duplicate_transfer;
 mod extension;
 mod findings;
+mod kernel;
+mod kernel_crash;
 mod leak;
 mod misaligned;
 mod needless_copy;
@@ -19,12 +22,14 @@ mod stale_on_device;
 mod stale_on_host;
 mod unattached_pointer;
 mod uninitialized_copy;
+mod uninitialized_read;
+mod unread_input;
 mod unused_allocation;
 mod unused_transfer;
 mod waste;
 mod wording;
 
-pub use rule::Rule;
+pub use rule::{Needs, Rule};
 
 use super::finding::Finding;
 use super::replay::{Analysis, Event, Process};
@@ -44,6 +49,9 @@ pub static ALL: &[&Rule] = &[
     &stale_on_device::RULE,
     &stale_on_host::RULE,
     &uninitialized_copy::RULE,
+    &uninitialized_read::RULE,
+    &address_mixup::RULE,
+    &kernel_crash::RULE,
     &dangling::RULE,
     &leak::RULE,
     &requires_mismatch::RULE,
@@ -99,9 +107,11 @@ impl Analysis for Checks {
     }
 
     fn output(self) -> Vec<Finding> {
-        self.0
-            .into_iter()
-            .flat_map(|applied| applied.findings.into_list())
-            .collect()
+        let mut findings = Vec::new();
+        for applied in self.0 {
+            findings.extend(applied.findings.into_list());
+        }
+        kernel_crash::drop_explained(&mut findings);
+        findings
     }
 }

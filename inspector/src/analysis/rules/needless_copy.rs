@@ -1,7 +1,7 @@
 //! Memory that the device could already access is copied.
 
 use super::findings::Findings;
-use super::rule::{Check, Rule};
+use super::rule::{Check, Needs, Rule};
 use super::waste::Cost;
 use crate::analysis::finding::Finding;
 use crate::analysis::replay::{Clause, Event, Process};
@@ -10,7 +10,7 @@ use omplens_core::trace::RegionKind;
 pub static RULE: Rule = Rule {
     name: "needless-copy",
     manual: include_str!("manual/needless-copy.md"),
-    needs_deep: false,
+    needs: Needs::Calls,
     needs_history: false,
     new: || Box::<NeedlessCopy>::default(),
 };
@@ -24,10 +24,10 @@ impl Check for NeedlessCopy {
         for copy in step.copies() {
             if let Some(region) = process.regions.get(copy.span.begin)
                 && region.span.covers(copy.span)
-                && let Some(caveat) = caveat(region.value)
+                && let Some(caveat) = caveat(region.value.kind)
             {
                 Cost::of(step, copy).report(findings, &copy.clause, step.device, || {
-                    describe(&copy.clause, region.value, caveat)
+                    describe(&copy.clause, region.value.kind, caveat)
                 });
             }
         }

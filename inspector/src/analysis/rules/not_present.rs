@@ -1,7 +1,7 @@
 //! A `present` map finds nothing.
 
 use super::findings::Findings;
-use super::rule::{Check, Rule};
+use super::rule::{Check, Needs, Rule};
 use super::wording::{count_history, range};
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::replay::{Clause, Event, Past, Process};
@@ -12,7 +12,7 @@ use omplens_core::span::Span;
 pub static RULE: Rule = Rule {
     name: "not-present",
     manual: include_str!("manual/not-present.md"),
-    needs_deep: false,
+    needs: Needs::Calls,
     needs_history: true,
     new: || Box::<NotPresent>::default(),
 };

@@ -1,7 +1,8 @@
 //! A section leaves its object or heap block, or has a negative size.
 
 use super::findings::Findings;
-use super::rule::{Check, Rule};
+use super::kernel;
+use super::rule::{Check, Needs, Rule};
 use super::wording::range;
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::replay::{Clause, Event, Process, Step};
@@ -14,7 +15,7 @@ use omplens_core::trace::Construct;
 pub static RULE: Rule = Rule {
     name: "out-of-bounds",
     manual: include_str!("manual/out-of-bounds.md"),
-    needs_deep: false,
+    needs: Needs::Calls,
     needs_history: false,
     new: || Box::<OutOfBounds>::default(),
 };
@@ -31,6 +32,7 @@ struct Bounds {
 impl Check for OutOfBounds {
     fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
         let Event::Step(step) = event else { return };
+        kernel::overrun::check(process, step, findings);
         for clause in step.clauses.iter() {
             let entry = clause.entry();
             if !entry.is_mapped() || !entry.dimensions.is_empty() {

@@ -1,7 +1,7 @@
 //! The same host range is allocated and freed repeatedly.
 
 use super::findings::Findings;
-use super::rule::{Check, Rule};
+use super::rule::{Check, Needs, Rule};
 use super::waste::{Cost, Recent};
 use crate::analysis::finding::Finding;
 use crate::analysis::replay::{Clause, Event, Process};
@@ -10,7 +10,7 @@ use omplens_core::model::Action;
 pub static RULE: Rule = Rule {
     name: "repeated-allocation",
     manual: include_str!("manual/repeated-allocation.md"),
-    needs_deep: false,
+    needs: Needs::Calls,
     needs_history: false,
     new: || Box::<RepeatedAllocation>::default(),
 };

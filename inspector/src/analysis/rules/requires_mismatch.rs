@@ -1,7 +1,7 @@
 //! Modules disagree on `requires`, or a device cannot meet it.
 
 use super::findings::{Findings, Subject};
-use super::rule::{Check, Rule};
+use super::rule::{Check, Needs, Rule};
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::replay::{Event, Process, Step};
 use crate::input::place::file_name;
@@ -11,7 +11,7 @@ use omplens_core::trace::{Record, Requires};
 pub static RULE: Rule = Rule {
     name: "requires-mismatch",
     manual: include_str!("manual/requires-mismatch.md"),
-    needs_deep: false,
+    needs: Needs::Calls,
     needs_history: false,
     new: || Box::<RequiresMismatch>::default(),
 };

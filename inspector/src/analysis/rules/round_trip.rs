@@ -1,7 +1,7 @@
 //! Bytes are copied back unchanged.
 
 use super::findings::Findings;
-use super::rule::{Check, Rule};
+use super::rule::{Check, Needs, Rule};
 use super::waste::{Cost, Recent};
 use crate::analysis::finding::Finding;
 use crate::analysis::replay::{Change, Event, Process};
@@ -10,7 +10,7 @@ use omplens_core::model::Action;
 pub static RULE: Rule = Rule {
     name: "round-trip",
     manual: include_str!("manual/round-trip.md"),
-    needs_deep: true,
+    needs: Needs::Deep,
     needs_history: false,
     new: || Box::<RoundTrip>::default(),
 };

@@ -1,21 +1,22 @@
 //! The host changed bytes that were never copied to the device.
 
 use super::content::{Leaf, first_datum};
-use super::findings::Findings;
-use super::rule::{Check, Rule};
+use super::findings::{Findings, Reported, Subject};
+use super::kernel;
+use super::rule::{Check, Needs, Rule};
 use super::wording::{count_history, share, with_origin};
 use crate::analysis::finding::{Finding, Severity};
-use crate::analysis::replay::{Change, Clause, Event, Mapping, Process, Step};
+use crate::analysis::replay::{Change, Clause, Event, Mapping, Process, Step, Touch};
 use omplens_core::llvm::Llvm;
 use omplens_core::map::Flags;
-use omplens_core::model::{Action, PerMapping};
+use omplens_core::model::{Action, PerMapping, Tenure};
 use omplens_core::span::Span;
-use omplens_core::trace::{Difference, DifferenceKind};
+use omplens_core::trace::{Difference, DifferenceKind, Fault};
 
 pub static RULE: Rule = Rule {
     name: "stale-on-device",
     manual: include_str!("manual/stale-on-device.md"),
-    needs_deep: true,
+    needs: Needs::Deep,
     needs_history: true,
     new: || Box::<StaleOnDevice>::default(),
 };
@@ -53,15 +54,28 @@ impl Check for StaleOnDevice {
         if !process.header.deep {
             return;
         }
+        let is_checked = process.is_checked(step.device);
+        for touch in step.touches_with(Fault::Stale) {
+            if let Some(mapping) = &touch.mapping {
+                self.mappings
+                    .at(mapping.id)
+                    .check_read(process, step, touch, mapping, findings);
+            }
+        }
         for change in &step.changes {
             let state = self.mappings.at(change.mapping.id);
             match change.action {
                 Action::CopiedIn => state.skipped = None,
+                // What a checked kernel does not read is no fault.
+                Action::Found if step.is_launch() && is_checked => {}
                 Action::Found if step.is_launch() => {
-                    state.check_kernel(process, step, change, findings)
+                    // A plain `from` says that the kernel does not read it.
+                    if change.clause.has(Flags::TO) || !change.clause.has(Flags::FROM) {
+                        state.check_kernel(process, step, change, findings);
+                    }
                 }
                 Action::Found => state.note_skipped_copy(process, step, change),
-                Action::Removed => state.check_end(change, findings),
+                Action::Removed if !is_checked => state.check_end(change, findings),
                 _ => {}
             }
             if step.is_launch() && change.clause.has(Flags::TARGET_PARAM) {
@@ -74,12 +88,43 @@ impl Check for StaleOnDevice {
 impl State {
     fn note_skipped_copy(&mut self, process: &Process, step: &Step, change: &Change) {
         if asks_for_a_copy(&change.clause)
-            && let Some(stale) = Stale::of(step, change)
+            && let Some(stale) = Stale::of(process, step, change)
         {
             self.skipped = Some(Box::new(SkippedCopy {
                 clause: change.clause.clone(),
                 finding: copied_nothing(process, change, &stale),
             }));
+        }
+    }
+
+    fn check_read(
+        &mut self,
+        process: &Process,
+        step: &Step,
+        touch: &Touch,
+        mapping: &Mapping,
+        findings: &mut Findings,
+    ) {
+        if mapping.tenure == Tenure::Global {
+            let subject = step.about(&mapping.origin.item().label);
+            // One missing update is one bug, whichever kernels suffer.
+            let subject = Subject {
+                site: mapping.origin.site(),
+                ..subject
+            };
+            findings.report_touch(Severity::Warning, subject, step, touch, || {
+                unsent_variable(touch, mapping)
+            });
+            return;
+        }
+        let mut found = step
+            .with(Action::Found)
+            .filter(|it| it.mapping.id == mapping.id);
+        let reported = found
+            .find_map(|change| self.check_kernel(process, step, change, findings))
+            .or_else(|| self.report_skipped(step, mapping.span, findings));
+        if let Some(reported) = reported {
+            findings[reported].relate_touch(touch);
         }
     }
 
@@ -89,33 +134,44 @@ impl State {
         step: &Step,
         change: &Change,
         findings: &mut Findings,
-    ) {
+    ) -> Option<Reported> {
         let clause = &change.clause;
-        // A plain `from` says that the kernel does not read it.
-        if clause.has(Flags::FROM) && !clause.has(Flags::TO) {
-            return;
-        }
-        let stale = Stale::of(step, change);
-        let is_reached =
-            |it: &mut Box<SkippedCopy>| it.clause.entry().span().overlaps(change.reach());
+        let stale = Stale::of(process, step, change);
         if asks_for_a_copy(clause)
             && let Some(stale) = &stale
         {
             self.was_reported = true;
-            findings.report(Severity::Warning, clause.on(step.device), || {
-                copied_nothing(process, change, stale)
-            });
-        } else if let Some(skipped) = self.skipped.take_if(is_reached) {
-            self.was_reported = true;
-            let SkippedCopy { clause, finding } = *skipped;
+            return Some(
+                findings.report(Severity::Warning, clause.on(step.device), || {
+                    copied_nothing(process, change, stale)
+                }),
+            );
+        }
+        if let Some(reported) = self.report_skipped(step, change.reach(), findings) {
+            return Some(reported);
+        }
+        let stale = stale?;
+        Some(findings.report(Severity::Note, clause.on(step.device), || {
+            not_updated(change, &stale)
+        }))
+    }
+
+    fn report_skipped(
+        &mut self,
+        step: &Step,
+        reach: Span,
+        findings: &mut Findings,
+    ) -> Option<Reported> {
+        let skipped = self
+            .skipped
+            .take_if(|it| it.clause.entry().span().overlaps(reach))?;
+        self.was_reported = true;
+        let SkippedCopy { clause, finding } = *skipped;
+        Some(
             findings.report(Severity::Warning, clause.on(step.device), || {
                 finding.also(step.site(), "used by this kernel")
-            });
-        } else if let Some(stale) = &stale {
-            findings.report(Severity::Note, clause.on(step.device), || {
-                not_updated(change, stale)
-            });
-        }
+            }),
+        )
     }
 
     fn check_end(&self, change: &Change, findings: &mut Findings) {
@@ -136,8 +192,13 @@ fn asks_for_a_copy(clause: &Clause) -> bool {
 }
 
 impl<'a> Stale<'a> {
-    fn of(step: &Step, change: &'a Change) -> Option<Self> {
+    fn of(process: &Process, step: &Step, change: &'a Change) -> Option<Self> {
+        let is_checked = process.is_checked(step.device);
         change.differences.iter().find_map(|difference| {
+            // `uninitialized-read` tells whether a checked kernel uses those.
+            if is_checked && difference.kind == DifferenceKind::Unwritten {
+                return None;
+            }
             let counts = |run: Span, leaf: Option<&Leaf>| {
                 is_missed(difference, leaf)
                     && !step.with(Action::CopiedIn).any(|it| it.span.overlaps(run))
@@ -184,6 +245,21 @@ fn never_sent(origin: &Clause) -> Finding {
             origin.text()
         ),
     )
+}
+
+fn unsent_variable(touch: &Touch, mapping: &Mapping) -> Finding {
+    let name = mapping.origin.label();
+    Finding::new(
+        format!(
+            "{} `{name}`, which the host has changed and never sent",
+            kernel::action(touch)
+        ),
+        format!(
+            "add `target update to({})` after the host's change",
+            mapping.origin.own_name()
+        ),
+    )
+    .note("it is a `declare target` variable, which no map copies")
 }
 
 fn not_updated(change: &Change, stale: &Stale) -> Finding {

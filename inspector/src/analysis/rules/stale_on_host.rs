@@ -2,18 +2,18 @@
 
 use super::content::Leaf;
 use super::findings::Findings;
-use super::rule::{Check, Rule};
+use super::rule::{Check, Needs, Rule};
 use super::wording::share;
 use crate::analysis::finding::{Finding, Severity};
-use crate::analysis::replay::{Change, Clause, Event, Mapping, Process, Step};
+use crate::analysis::replay::{Change, Clause, Event, KernelSource, Mapping, Process, Step};
 use omplens_core::map::Flags;
 use omplens_core::model::{Action, PerMapping};
-use omplens_core::trace::{Construct, Difference, DifferenceKind};
+use omplens_core::trace::{Construct, Difference, DifferenceKind, Usage, Writer};
 
 pub static RULE: Rule = Rule {
     name: "stale-on-host",
     manual: include_str!("manual/stale-on-host.md"),
-    needs_deep: true,
+    needs: Needs::Deep,
     needs_history: true,
     new: || Box::<StaleOnHost>::default(),
 };
@@ -36,6 +36,8 @@ struct Loss<'a> {
     /// Absent for a mapping that outlives the program.
     remover: Option<&'a Clause>,
     difference: &'a Difference,
+    /// What the kernels did, if nothing else can have used the mapping.
+    usage: Option<&'a Usage>,
 }
 
 impl Check for StaleOnHost {
@@ -45,19 +47,23 @@ impl Check for StaleOnHost {
                 for change in &step.changes {
                     self.mappings
                         .at(change.mapping.id)
-                        .follow(step, change, findings);
+                        .follow(process, step, change, findings);
                 }
             }
             Event::DifferenceAtExit {
                 mapping,
                 difference,
+                usage,
             } if difference.kind == DifferenceKind::DeviceNewer => {
                 let loss = Loss {
                     mapping,
                     remover: None,
                     difference,
+                    usage: usage.filter(|it| !it.lent),
                 };
-                self.mappings.at(mapping.id).report(&loss, findings);
+                self.mappings
+                    .at(mapping.id)
+                    .report(process, &loss, findings);
             }
             _ => {}
         }
@@ -65,7 +71,7 @@ impl Check for StaleOnHost {
 }
 
 impl State {
-    fn follow(&mut self, step: &Step, change: &Change, findings: &mut Findings) {
+    fn follow(&mut self, process: &Process, step: &Step, change: &Change, findings: &mut Findings) {
         let clause = &change.clause;
         match change.action {
             Action::Found if step.is_launch() => self.kernel = Some(clause.clone()),
@@ -79,15 +85,16 @@ impl State {
                         mapping: &change.mapping,
                         remover: Some(clause),
                         difference,
+                        usage: change.usage.as_deref().filter(|it| !it.lent),
                     };
-                    self.report(&loss, findings);
+                    self.report(process, &loss, findings);
                 }
             }
             _ => {}
         }
     }
 
-    fn report(&self, loss: &Loss, findings: &mut Findings) {
+    fn report(&self, process: &Process, loss: &Loss, findings: &mut Findings) {
         let Some(datum) = loss.first_datum() else {
             return;
         };
@@ -97,14 +104,16 @@ impl State {
         // result was wanted.
         let is_wanted =
             skipped.is_some_and(|it| it.site().kind == Construct::Exit && !it.has(Flags::TO));
-        let severity = if is_wanted {
-            Severity::Warning
-        } else {
-            Severity::Note
+        let severity = match loss.usage {
+            _ if is_wanted => Severity::Warning,
+            Some(usage) if loss.is_scratch(usage) => return,
+            Some(usage) if loss.is_result(usage) => Severity::Warning,
+            _ => Severity::Note,
         };
-        findings.report(severity, blamed.on(loss.mapping.device), || {
+        let reported = findings.report(severity, blamed.on(loss.mapping.device), || {
             let finding = match skipped {
                 Some(clause) => copied_nothing(clause),
+                None if loss.mapping.is_permanent() => never_fetched(&blamed),
                 None => never_copied(&blamed),
             };
             let changed = share(loss.difference.bytes, loss.difference.span);
@@ -113,6 +122,9 @@ impl State {
             ));
             self.with_other_directives(finding, loss, &blamed)
         });
+        if let Some(writer) = loss.usage.and_then(|usage| usage.writer) {
+            add_writer(&mut findings[reported], process, loss.mapping, writer);
+        }
     }
 
     fn with_other_directives(&self, mut finding: Finding, loss: &Loss, blamed: &Clause) -> Finding {
@@ -139,6 +151,19 @@ impl Loss<'_> {
         super::content::first_datum(self.mapping, None, &self.difference.runs, is_data)
     }
 
+    fn held_input(&self) -> bool {
+        self.mapping.is_permanent() || self.mapping.origin.map_type().starts_with("to")
+    }
+
+    /// Kernels read what they wrote. An input that they also leave changed may be a lost sum.
+    fn is_scratch(&self, usage: &Usage) -> bool {
+        usage.reread && (usage.writer.is_none() || !self.held_input())
+    }
+
+    fn is_result(&self, usage: &Usage) -> bool {
+        self.held_input() && usage.writer.is_some() && !usage.reread && !usage.returned_results
+    }
+
     fn touches(&self, clause: &Clause) -> bool {
         let span = clause.entry().span();
         self.difference.runs.iter().any(|run| span.overlaps(*run))
@@ -150,6 +175,36 @@ impl Loss<'_> {
         let changed = ending.parts().into_iter().find(|part| self.touches(part));
         changed.unwrap_or_else(|| ending.clone())
     }
+}
+
+fn add_writer(finding: &mut Finding, process: &Process, mapping: &Mapping, writer: Writer) {
+    let Some(launch) = process.catalog.site(writer.site) else {
+        return;
+    };
+    let source = KernelSource::new(process, launch, &[writer.code]);
+    // No directive maps a `declare target` variable.
+    if mapping.is_permanent() {
+        finding.point_at(&source);
+    } else {
+        finding.relate(&source.place, "a kernel writes it here");
+    }
+    if !finding.mentions(&launch.place) {
+        finding.relate(&launch.place, "the kernel");
+    }
+}
+
+fn never_fetched(variable: &Clause) -> Finding {
+    Finding::new(
+        format!(
+            "the device changed `{}`, and the change never reached the host",
+            variable.label()
+        ),
+        format!(
+            "add `target update from({})` after the kernel",
+            variable.own_name()
+        ),
+    )
+    .note("it is a `declare target` variable, which no map copies")
 }
 
 fn copied_nothing(clause: &Clause) -> Finding {

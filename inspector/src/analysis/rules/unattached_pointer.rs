@@ -1,8 +1,9 @@
 //! A kernel receives a pointer that it cannot use, or a stale attached one.
 
-use super::content::{Content, content_at};
+use super::content::{Content, content_at, without_indices};
 use super::findings::{Findings, Subject};
-use super::rule::{Check, Rule};
+use super::kernel;
+use super::rule::{Check, Needs, Rule};
 use super::wording::with_origin;
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::replay::{Event, HostPointer, Process, Step};
@@ -12,7 +13,7 @@ use std::rc::Rc;
 pub static RULE: Rule = Rule {
     name: "unattached-pointer",
     manual: include_str!("manual/unattached-pointer.md"),
-    needs_deep: true,
+    needs: Needs::Deep,
     needs_history: true,
     new: || Box::<UnattachedPointer>::default(),
 };
@@ -31,6 +32,7 @@ enum Use {
 impl Check for UnattachedPointer {
     fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
         let Event::Step(step) = event else { return };
+        kernel::host_memory::check(process, step, findings);
         for pointer in &step.pointers {
             if is_superseded(step, &pointer.seen) {
                 continue;
@@ -101,13 +103,7 @@ fn argument_name(step: &Step, value: u64) -> Option<Rc<str>> {
         let entry = clause.entry();
         entry.begin == value && (entry.size == 0 || entry.is_lambda_capture())
     })?;
-    if clause.entry().is_lambda_capture()
-        && let Some(parent) = clause.map().parent
-    {
-        let lambda = step.clauses.get(parent);
-        return Some(format!("{}.{}", lambda.label(), clause.label()).into());
-    }
-    Some(clause.item().label.clone())
+    Some(kernel::argument_name(&clause).into())
 }
 
 /// The path of the word at `address`. `None` if it is not a pointer by its type.
@@ -124,18 +120,6 @@ fn stored_name(step: &Step, pointer: &HostPointer, address: u64) -> Option<Rc<st
         }
         _ => None,
     }
-}
-
-/// `items[3].data` becomes `items[].data`, so that one finding stands for a whole array.
-fn without_indices(path: &str) -> String {
-    let mut pieces = Vec::new();
-    for piece in path.split('[') {
-        match piece.split_once(']') {
-            Some((index, _)) if index.parse::<u64>().is_ok() => pieces.push(&piece[index.len()..]),
-            _ => pieces.push(piece),
-        }
-    }
-    pieces.join("[")
 }
 
 fn describe(pointer: &HostPointer, name: &str) -> Finding {

@@ -2,7 +2,7 @@
 
 use super::content::{Content, Leaf, content_at, first_datum};
 use super::findings::Findings;
-use super::rule::{Check, Rule};
+use super::rule::{Check, Needs, Rule};
 use super::wording::share;
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::replay::{Change, Event, Process};
@@ -13,7 +13,7 @@ use omplens_core::trace::{Difference, DifferenceKind};
 pub static RULE: Rule = Rule {
     name: "uninitialized-copy",
     manual: include_str!("manual/uninitialized-copy.md"),
-    needs_deep: true,
+    needs: Needs::Deep,
     needs_history: true,
     new: || Box::<UninitializedCopy>::default(),
 };
@@ -31,12 +31,15 @@ const BYTES_SAMPLED: usize = 64;
 struct UninitializedCopy;
 
 impl Check for UninitializedCopy {
-    fn check(&mut self, _: &Process, event: &Event, findings: &mut Findings) {
+    fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
         let Event::Step(step) = event else { return };
+        // There `uninitialized-read` reports a sum, and need not guess from its value.
+        let is_checked = process.is_checked(step.device);
         for copy in step.with(Action::CopiedOut) {
             for difference in &copy.differences {
                 match difference.kind {
                     DifferenceKind::UnwrittenCopied => check_unwritten(copy, difference, findings),
+                    _ if is_checked => {}
                     DifferenceKind::Derived32Copied => check_sum(copy, size_of::<u32>(), findings),
                     DifferenceKind::Derived64Copied => check_sum(copy, size_of::<u64>(), findings),
                     _ => {}

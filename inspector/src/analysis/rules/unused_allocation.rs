@@ -1,7 +1,7 @@
 //! No kernel runs while a mapping exists.
 
 use super::findings::Findings;
-use super::rule::{Check, Rule};
+use super::rule::{Check, Needs, Rule};
 use super::waste::Cost;
 use crate::analysis::finding::Finding;
 use crate::analysis::replay::{Clause, Event, Process};
@@ -11,7 +11,7 @@ use omplens_core::model::{Action, PerMapping};
 pub static RULE: Rule = Rule {
     name: "unused-allocation",
     manual: include_str!("manual/unused-allocation.md"),
-    needs_deep: false,
+    needs: Needs::Calls,
     needs_history: true,
     new: || Box::<UnusedAllocation>::default(),
 };

@@ -1,7 +1,8 @@
 //! A copy to the device is overwritten or dropped before any kernel runs.
 
 use super::findings::Findings;
-use super::rule::{Check, Rule};
+use super::rule::{Check, Needs, Rule};
+use super::unread_input::UnreadInput;
 use super::waste::Cost;
 use crate::analysis::finding::Finding;
 use crate::analysis::replay::{Change, Clause, Event, Process, Step};
@@ -12,7 +13,7 @@ use omplens_core::span::Span;
 pub static RULE: Rule = Rule {
     name: "unused-transfer",
     manual: include_str!("manual/unused-transfer.md"),
-    needs_deep: false,
+    needs: Needs::Calls,
     needs_history: true,
     new: || Box::<UnusedTransfer>::default(),
 };
@@ -23,6 +24,7 @@ const MOST_WAITING: usize = 64;
 #[derive(Default)]
 struct UnusedTransfer {
     mappings: PerMapping<State>,
+    unread: UnreadInput,
 }
 
 #[derive(Default)]
@@ -41,7 +43,8 @@ struct Waiting {
 }
 
 impl Check for UnusedTransfer {
-    fn check(&mut self, _: &Process, event: &Event, findings: &mut Findings) {
+    fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
+        self.unread.check(process, event, findings);
         let Event::Step(step) = event else { return };
         for change in &step.changes {
             let state = self.mappings.at(change.mapping.id);

@@ -8,7 +8,7 @@ use omplens_core::span::Span;
 use rustc_hash::FxHashMap;
 
 /// Bytes, and their share of the measured time of the construct that moved or allocated them.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Cost {
     bytes: u64,
     nanoseconds: u64,
@@ -29,12 +29,36 @@ impl Cost {
         device: i64,
         describe: impl FnOnce() -> Finding,
     ) {
+        self.report_all(findings, clause, device, 1, describe);
+    }
+
+    /// For the cost of several occurrences together.
+    pub fn report_all(
+        self,
+        findings: &mut Findings,
+        clause: &Clause,
+        device: i64,
+        count: u64,
+        describe: impl FnOnce() -> Finding,
+    ) {
         if is_descriptor(clause) {
             return;
         }
         let reported = findings.report(Severity::Note, clause.on(device), describe);
+        findings[reported].count += count.saturating_sub(1);
         add(&mut findings[reported].bytes, self.bytes);
         add(&mut findings[reported].nanoseconds, self.nanoseconds);
+    }
+}
+
+impl std::ops::Add for Cost {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            bytes: self.bytes.saturating_add(other.bytes),
+            nanoseconds: self.nanoseconds.saturating_add(other.nanoseconds),
+        }
     }
 }
 

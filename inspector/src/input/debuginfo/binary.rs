@@ -74,6 +74,30 @@ impl Binary {
         places
     }
 
+    /// The same in a device image. Without a line, a function is named with the offset in it.
+    pub fn kernel_frames(&self, address: u64) -> Vec<Place> {
+        let mut places = self.frames(self.nearest_with_line(address));
+        if places.iter().all(|place| place.line.is_none())
+            && let Some(symbol) = self.functions.containing(address)
+        {
+            let name = demangled(symbol.name());
+            places[0].function = Some(format!("{name}+{:#x}", address - symbol.address()));
+        }
+        places
+    }
+
+    /// Optimisation takes the line from an instruction that it moves. What follows usually uses it.
+    fn nearest_with_line(&self, address: u64) -> u64 {
+        const SEARCHED: u64 = 64;
+        let rows = self
+            .lines
+            .as_ref()
+            .and_then(|it| it.find_location_range(address, address + SEARCHED).ok());
+        let mut rows = rows.into_iter().flatten();
+        let found = rows.find(|(_, _, location)| location.line.is_some_and(|line| line != 0));
+        found.map_or(address, |(start, _, _)| start.max(address))
+    }
+
     fn unit_covering(&self, address: u64) -> Option<&'static Unit> {
         self.sections
             .units()

@@ -170,6 +170,10 @@ impl Die {
         self.entry.attr_value_raw(attribute)?.udata_value()
     }
 
+    pub fn signed(&self, attribute: DwAt) -> Option<i64> {
+        self.entry.attr_value_raw(attribute)?.sdata_value()
+    }
+
     pub fn text(&self, attribute: DwAt) -> Option<&'static str> {
         let text = self
             .unit

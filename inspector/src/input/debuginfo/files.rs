@@ -26,7 +26,12 @@ pub fn of_module(module: &Module, search: &[PathBuf]) -> Result<Elf, String> {
     for path in paths {
         let Ok(elf) = Elf::open(&path) else { continue };
         if is_same_build(&elf, module) {
-            return Ok(elf);
+            let Some(image) = module.image else {
+                return Ok(elf);
+            };
+            return elf
+                .embedded(image)
+                .ok_or(format!("{} has no such device image", module.path));
         }
         problem = "was rebuilt since the run";
     }

@@ -40,9 +40,13 @@ pub struct Address {
 impl Address {
     fn module_key(&self) -> String {
         let module = &self.module;
-        match &module.build_id {
+        let file = match &module.build_id {
             Some(id) => id.clone(),
             None => format!("{}@{}", module.path, module.modified.unwrap_or(0)),
+        };
+        match module.image {
+            Some(image) => format!("{file}/{:#x}", image.begin),
+            None => file,
         }
     }
 
@@ -112,6 +116,7 @@ impl DebugInfo {
         let mut state = self.state();
         if !state.answers.frames.contains_key(&key) {
             let frames = match state.binary(at, &self.search) {
+                Some(binary) if at.module.image.is_some() => binary.kernel_frames(at.call()),
                 Some(binary) => binary.frames(at.call()),
                 None => Vec::new(),
             };
@@ -149,11 +154,15 @@ impl DebugInfo {
     pub fn with_source(&self, at: &Address, mut place: Place) -> Place {
         let key = format!("{} {place}", at.module_key());
         let mut state = self.state();
-        let statement = state
-            .answers
-            .statements
-            .entry(key)
-            .or_insert_with(|| source::statement(&place, &self.search));
+        let statement =
+            state
+                .answers
+                .statements
+                .entry(key)
+                .or_insert_with(|| match at.module.image {
+                    Some(_) => source::line(&place, &self.search),
+                    None => source::statement(&place, &self.search),
+                });
         place.source = statement.clone();
         place
     }

@@ -1,6 +1,7 @@
 //! Types and mapped objects, as the rest of the inspector sees them.
 
 use omplens_core::map::Entry;
+use omplens_core::trace::Axis;
 use serde::{Deserialize, Serialize};
 use std::num::NonZeroU64;
 use std::sync::Arc;
@@ -102,6 +103,9 @@ pub struct Object {
     pub offset_from_base: Option<u64>,
     /// The function whose frame holds it.
     pub local_to: Option<String>,
+    /// The bounds of a Fortran array, if they are constants.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub axes: Vec<Axis>,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]

@@ -11,18 +11,28 @@ const CONTINUATION_MARKS: [char; 2] = ['\\', '&'];
 
 /// The OpenMP or CUDA statement at a place. Anything else means that the file has changed.
 pub fn statement(place: &Place, search: &[PathBuf]) -> Option<String> {
-    let file = place.file.as_ref()?;
-    let line = place.line?;
-    let mut paths = vec![place.path()?];
+    candidates(place, search)
+        .into_iter()
+        .find(|statement| is_ours(statement))
+}
+
+/// A line of a kernel, which can be anything.
+pub fn line(place: &Place, search: &[PathBuf]) -> Option<String> {
+    candidates(place, search).into_iter().next()
+}
+
+/// The text at a place in each file that may be the one.
+fn candidates(place: &Place, search: &[PathBuf]) -> Vec<String> {
+    let (Some(file), Some(line)) = (&place.file, place.line) else {
+        return Vec::new();
+    };
+    let mut paths = Vec::from_iter(place.path());
     for folder in search {
         paths.push(folder.join(file));
         paths.push(folder.join(file_name(file)));
     }
-    paths
-        .iter()
-        .filter(|path| path.is_file())
-        .filter_map(|path| statement_in(path, line))
-        .find(|statement| is_ours(statement))
+    let files = paths.iter().filter(|path| path.is_file());
+    files.filter_map(|path| statement_in(path, line)).collect()
 }
 
 fn statement_in(path: &Path, line: u32) -> Option<String> {

@@ -4,6 +4,7 @@ use super::die::{Die, DieId};
 use super::model::{Member, Role, Shape, Type};
 use gimli::constants::*;
 use omplens_core::POINTER_SIZE;
+use omplens_core::trace::Axis;
 use std::collections::HashMap;
 use std::num::NonZeroU64;
 use std::sync::Arc;
@@ -322,6 +323,27 @@ pub fn dimensions(array: &Die) -> Vec<Option<u64>> {
         .filter(|child| child.tag() == DW_TAG_subrange_type)
         .map(count)
         .collect()
+}
+
+/// `None` unless it is a Fortran array with constant bounds.
+pub fn axes(array: &Die) -> Option<Vec<Axis>> {
+    let children = array.children();
+    let ranges = children
+        .iter()
+        .filter(|child| child.tag() == DW_TAG_subrange_type);
+    let mut axes = Vec::new();
+    for (range, extent) in ranges.zip(dimensions(array)) {
+        let lower = if range.has(DW_AT_lower_bound) {
+            range.signed(DW_AT_lower_bound)?
+        } else {
+            1
+        };
+        axes.push(Axis {
+            lower,
+            extent: extent?,
+        });
+    }
+    Some(axes)
 }
 
 fn bound(count: Option<u64>) -> String {

@@ -50,6 +50,10 @@ impl Walk {
             container: None,
             offset_from_base: Some(0),
             local_to: None,
+            axes: match language {
+                Language::Fortran => types::axes(&die.unaliased()).unwrap_or_default(),
+                Language::C => Vec::new(),
+            },
         };
         Self {
             object,

@@ -102,12 +102,8 @@ impl Block {
     }
 }
 
-pub fn add(span: Span) {
-    // Some allocators put the tiniest blocks closer together than the table can tell.
-    if span.is_empty() || !span.begin.is_multiple_of(GRANULE) {
-        return;
-    }
-    // A block that is still known here was released unseen.
+/// A block that is still known where a new one lies was released unseen.
+pub fn evict(span: Span) {
     let searched = if span.len() < LARGE {
         span
     } else {
@@ -120,6 +116,14 @@ pub fn add(span: Span) {
             own(|| stale.write_lost());
         }
     }
+}
+
+pub fn add(span: Span) {
+    // Some allocators put the tiniest blocks closer together than the table can tell.
+    if span.is_empty() || !span.begin.is_multiple_of(GRANULE) {
+        return;
+    }
+    evict(span);
     let Some(cell) = table::make_cell(span.begin) else {
         return;
     };
@@ -160,6 +164,19 @@ pub fn take(begin: u64) -> Option<Block> {
 
 pub fn block_at(address: u64) -> Option<Span> {
     Some(first_in(Span::sized(address, 1))?.span)
+}
+
+/// The widest part of `bounds` around an address that no block lies in.
+pub fn gap_around(address: u64, bounds: Span) -> Span {
+    let mut gap = bounds;
+    while let Some(block) = first_in(gap) {
+        if block.span.begin > address {
+            gap.end = block.span.begin;
+        } else {
+            gap.begin = block.span.end;
+        }
+    }
+    gap
 }
 
 /// The block that holds a range's first byte, or else one that starts inside it.

@@ -3,7 +3,7 @@
 use super::blocks;
 use crate::guard::own;
 use crate::linker::Object;
-use crate::tracker;
+use crate::{sanitize, tracker};
 use omplens_core::span::Span;
 use std::ffi::{c_int, c_void};
 
@@ -13,24 +13,25 @@ struct Hook {
     replacement: u64,
 }
 
-fn hooks() -> [Hook; 7] {
+/// `RECORDS` says whether the blocks are the host program's.
+fn hooks<const RECORDS: bool>() -> [Hook; 7] {
     macro_rules! hook {
-        ($name:ident) => {
+        ($name:ident $(, $records:ident)?) => {
             Hook {
                 name: stringify!($name),
                 real: libc::$name as *const () as u64,
-                replacement: $name as *const () as u64,
+                replacement: $name$(::<$records>)? as *const () as u64,
             }
         };
     }
     [
         hook!(free),
-        hook!(realloc),
-        hook!(malloc),
-        hook!(calloc),
-        hook!(memalign),
-        hook!(aligned_alloc),
-        hook!(posix_memalign),
+        hook!(realloc, RECORDS),
+        hook!(malloc, RECORDS),
+        hook!(calloc, RECORDS),
+        hook!(memalign, RECORDS),
+        hook!(aligned_alloc, RECORDS),
+        hook!(posix_memalign, RECORDS),
     ]
 }
 
@@ -41,7 +42,7 @@ pub fn real_malloc() -> u64 {
 /// Whether the process gets any of these functions from an object.
 pub fn are_defined_in(object: &Object) -> bool {
     let span = object.span();
-    hooks().iter().any(|hook| span.contains(hook.real))
+    hooks::<true>().iter().any(|hook| span.contains(hook.real))
 }
 
 pub struct Redirected {
@@ -50,7 +51,14 @@ pub struct Redirected {
 }
 
 pub fn redirect(object: &Object) -> Redirected {
-    let hooks = hooks();
+    let soname = object.tables().soname().unwrap_or_default();
+    // Kernels use what the OpenMP runtime allocates, whoever made it do so.
+    let is_for_kernels = object.is_device_image() || soname.starts_with(b"libomp.so");
+    let hooks = if is_for_kernels {
+        hooks::<false>()
+    } else {
+        hooks::<true>()
+    };
     let mut releases = false;
     for import in object.tables().imports() {
         let name = import.name();
@@ -63,14 +71,26 @@ pub fn redirect(object: &Object) -> Redirected {
     Redirected { releases }
 }
 
-fn added(block: *mut c_void, size: usize) -> *mut c_void {
-    if !block.is_null() && !tracker::is_inside_runtime() {
-        blocks::add(Span::sized(block as u64, size as u64));
+fn added<const RECORDS: bool>(block: *mut c_void, size: usize) -> *mut c_void {
+    if block.is_null() {
+        return block;
+    }
+    let span = Span::sized(block as u64, size as u64);
+    if RECORDS && !tracker::is_inside_runtime() && !sanitize::is_in_kernel() {
+        blocks::add(span);
+    } else {
+        blocks::evict(span);
     }
     block
 }
 
-unsafe extern "C" fn free(block: *mut c_void) {
+/// # Safety
+/// As for the function of the C library.
+pub unsafe extern "C" fn free(block: *mut c_void) {
+    if sanitize::is_in_an_arena(block as u64) {
+        own(|| sanitize::release(block as u64));
+        return;
+    }
     if let Some(freed) = blocks::take(block as u64)
         && freed.is_told
     {
@@ -80,7 +100,12 @@ unsafe extern "C" fn free(block: *mut c_void) {
     unsafe { libc::free(block) }
 }
 
-unsafe extern "C" fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
+/// # Safety
+/// As for the function of the C library.
+pub unsafe extern "C" fn realloc<const RECORDS: bool>(
+    block: *mut c_void,
+    size: usize,
+) -> *mut c_void {
     let old = blocks::take(block as u64);
     // SAFETY: the program's own call, passed on.
     let new = unsafe { libc::realloc(block, size) };
@@ -93,36 +118,45 @@ unsafe extern "C" fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
             own(|| old.write_freed());
         }
     }
-    added(new, size)
+    added::<RECORDS>(new, size)
 }
 
-unsafe extern "C" fn malloc(size: usize) -> *mut c_void {
+/// # Safety
+/// As for the function of the C library.
+pub unsafe extern "C" fn malloc<const RECORDS: bool>(size: usize) -> *mut c_void {
     // SAFETY: the program's own call, passed on.
-    added(unsafe { libc::malloc(size) }, size)
+    added::<RECORDS>(unsafe { libc::malloc(size) }, size)
 }
 
-unsafe extern "C" fn calloc(count: usize, size: usize) -> *mut c_void {
+unsafe extern "C" fn calloc<const RECORDS: bool>(count: usize, size: usize) -> *mut c_void {
     // SAFETY: the program's own call, passed on.
     let block = unsafe { libc::calloc(count, size) };
-    added(block, count.saturating_mul(size))
+    added::<RECORDS>(block, count.saturating_mul(size))
 }
 
-unsafe extern "C" fn memalign(alignment: usize, size: usize) -> *mut c_void {
+unsafe extern "C" fn memalign<const RECORDS: bool>(alignment: usize, size: usize) -> *mut c_void {
     // SAFETY: the program's own call, passed on.
-    added(unsafe { libc::memalign(alignment, size) }, size)
+    added::<RECORDS>(unsafe { libc::memalign(alignment, size) }, size)
 }
 
-unsafe extern "C" fn aligned_alloc(alignment: usize, size: usize) -> *mut c_void {
+unsafe extern "C" fn aligned_alloc<const RECORDS: bool>(
+    alignment: usize,
+    size: usize,
+) -> *mut c_void {
     // SAFETY: the program's own call, passed on.
-    added(unsafe { libc::aligned_alloc(alignment, size) }, size)
+    added::<RECORDS>(unsafe { libc::aligned_alloc(alignment, size) }, size)
 }
 
-unsafe extern "C" fn posix_memalign(out: *mut *mut c_void, alignment: usize, size: usize) -> c_int {
+unsafe extern "C" fn posix_memalign<const RECORDS: bool>(
+    out: *mut *mut c_void,
+    alignment: usize,
+    size: usize,
+) -> c_int {
     // SAFETY: the program's own call, passed on.
     let status = unsafe { libc::posix_memalign(out, alignment, size) };
     if status == 0 {
         // SAFETY: after a success, `out` holds the block.
-        added(unsafe { *out }, size);
+        added::<RECORDS>(unsafe { *out }, size);
     }
     status
 }

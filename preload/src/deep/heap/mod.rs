@@ -11,10 +11,11 @@ mod hooks;
 #[allow(unsafe_code)]
 mod table;
 
-pub use blocks::{LARGE_BLOCKS, block_at, forked};
+pub use blocks::{LARGE_BLOCKS, block_at, forked, gap_around};
+pub use hooks::{free, malloc, realloc};
 
 use crate::linker::{self, Newcomers, Object};
-use crate::{settings, trace};
+use crate::{sanitize, settings, trace};
 use blocks::Block;
 use omplens_core::span::Span;
 use omplens_core::trace as records;
@@ -61,6 +62,9 @@ pub fn follow() {
 
 /// What an allocator or this library allocates for itself is not the program's.
 fn is_the_programs(object: &Object) -> bool {
+    if settings::get().sanitize && sanitize::is_runtime(object) {
+        return false;
+    }
     !object.is_ours() && (is_libc(object) || !hooks::are_defined_in(object))
 }
 

@@ -1,12 +1,13 @@
 //! A construct between its `begin` and its `done` record.
 
 use super::mappers::{Mappers, Turn};
-use super::{Call, Replacement, placement};
+use super::{Call, Replacement, arguments, placement};
 use crate::deep::{self, Watch};
 use crate::openmp::abi::{Item, MapperFn, Substitute};
 use crate::openmp::{Runtime, STATE, devices};
+use crate::sanitize::{self, Plan, Running};
 use crate::trace::{self, SiteKey};
-use crate::{memory, settings};
+use crate::{images, memory, settings};
 use omplens_core::map::{self, Entry, Flags, Map};
 use omplens_core::trace::{Begin, Construct, Done, Mapper, Site};
 use std::cell::OnceCell;
@@ -21,7 +22,12 @@ pub struct InFlight {
     acting: Option<Construct>,
     site: u32,
     began: u64,
+    frame: u64,
+    /// It is one of the runs of its site that get a closer look.
+    is_sampled: bool,
     is_observed: bool,
+    /// `--sanitize` works on its device.
+    is_checked: bool,
     shares_memory: bool,
     entries: Vec<Entry>,
     pub mappers: Mappers,
@@ -30,11 +36,12 @@ pub struct InFlight {
     substitute: Option<Substitute>,
     has_reached_kernel: bool,
     watch: Option<Watch>,
+    kernel: Option<Running>,
 }
 
 impl InFlight {
-    /// `None` if the construct is not traced.
-    pub fn begin(call: Call) -> Option<Self> {
+    /// `None` if the construct is not traced. `frame` is an address in the hook's own frame.
+    pub fn begin(call: Call, frame: u64) -> Option<Self> {
         let runtime = Runtime::serving(call.caller)?;
         settings::get().folder.as_ref()?;
         let number = match call.device {
@@ -49,7 +56,10 @@ impl InFlight {
             acting: target.offloads().then_some(call.kind),
             site: 0,
             began: 0,
+            frame,
+            is_sampled: false,
             is_observed: false,
+            is_checked: target.offloads() && sanitize::checks(device, target.is_host_plugin()),
             shares_memory: false,
             entries: Vec::new(),
             mappers: Mappers::new(call.kind),
@@ -57,6 +67,7 @@ impl InFlight {
             substitute: None,
             has_reached_kernel: false,
             watch: None,
+            kernel: None,
             call,
         };
         if !construct.read_list() {
@@ -74,6 +85,7 @@ impl InFlight {
             kind: construct.call.kind,
             nowait: construct.call.nowait,
             caller: construct.call.caller,
+            is_checked: construct.is_checked,
         });
         if let Some(watch) = &mut watch {
             watch.announce(&construct.entries, foreign, construct.maps());
@@ -131,9 +143,8 @@ impl InFlight {
                 entry.name = recorder.name(call.list.name(index));
             }
             self.site = site.id;
-            self.is_observed = placement::is_due(site.runs)
-                && self.enters()
-                && self.entries.iter().any(Entry::is_mapped);
+            self.is_sampled = placement::is_due(site.runs) && self.enters();
+            self.is_observed = self.is_sampled && self.entries.iter().any(Entry::is_mapped);
 
             let list = recorder.list(site.id, &self.entries);
             self.began = recorder.now();
@@ -159,7 +170,8 @@ impl InFlight {
     /// Prepares a list that makes the runtime call us back, if there is any need.
     pub fn substitute(&mut self, traced_mapper: MapperFn, marker: MapperFn) {
         let is_watched = self.watch.is_some() && !self.entries.is_empty();
-        let needs_marker = self.call.kind == Construct::Launch && (self.is_observed || is_watched);
+        let needs_marker = self.call.kind == Construct::Launch
+            && (self.is_sampled || is_watched || self.is_checked);
         if !needs_marker && self.mappers.is_empty() {
             return;
         }
@@ -171,6 +183,10 @@ impl InFlight {
             substitute.append_marker(&self.call.list, marker);
         }
         self.substitute = Some(substitute);
+    }
+
+    pub fn checked_device(&self) -> Option<i32> {
+        self.is_checked.then_some(self.device)
     }
 
     pub fn replacement(&self) -> Option<Replacement> {
@@ -245,12 +261,56 @@ impl InFlight {
 
     pub fn marker_called(&mut self) {
         if self.has_reached_kernel {
+            self.end_kernel();
             self.with_watch(|watch, construct| watch.after_kernel(construct.maps()));
             return;
         }
         self.has_reached_kernel = true;
+        images::look_for_new();
         self.observe();
+        if self.is_sampled {
+            self.check_arguments();
+        }
         self.with_watch(|watch, construct| watch.before_kernel(construct.maps()));
+        if self.is_checked {
+            self.kernel = Some(Running::start(self.plan()));
+        }
+    }
+
+    fn end_kernel(&mut self) {
+        if let Some(kernel) = self.kernel.take() {
+            kernel.finish();
+        }
+    }
+
+    fn plan(&self) -> Plan {
+        let mut entries = Vec::new();
+        for map in self.maps() {
+            let mut entry = map.entry.clone();
+            if arguments::may_be_address(&entry) {
+                entry.begin = self.call.list.base(map.listed_at).unwrap_or(0);
+            }
+            entries.push(entry);
+        }
+        Plan {
+            site: self.site,
+            device: self.device,
+            caller: self.call.caller,
+            shares_memory: self.shares_memory,
+            frame: self.frame,
+            entries,
+        }
+    }
+
+    fn check_arguments(&self) {
+        for (index, map) in self.maps().iter().enumerate() {
+            if arguments::may_be_address(&map.entry)
+                && !self.shares_memory
+                && let Some(value) = self.call.list.base(map.listed_at)
+            {
+                arguments::check(self.runtime, self.call.caller, self.device, index, value);
+            }
+        }
     }
 
     fn observe(&self) {
@@ -260,6 +320,7 @@ impl InFlight {
     }
 
     pub fn finish(mut self) {
+        self.end_kernel();
         if self.call.kind == Construct::Enter {
             self.observe();
         }

@@ -4,6 +4,7 @@
 //! [`traced_mapper`], which learns its components. A launch that is observed gets one more entry
 //! whose mapper, [`marker`], runs when everything is mapped and again before anything is unmapped.
 
+mod arguments;
 mod in_flight;
 mod mappers;
 mod placement;
@@ -12,7 +13,7 @@ use super::abi::{Arrays, Ident, Item, List};
 use crate::arch::Caller;
 use crate::guard::own;
 use crate::passed::{Passed, Text};
-use crate::tracker;
+use crate::{sanitize, tracker};
 use in_flight::InFlight;
 use omplens_core::trace::Construct;
 use std::cell::RefCell;
@@ -49,11 +50,14 @@ fn with_current<T>(work: impl FnOnce(&mut InFlight) -> T) -> Option<T> {
 
 /// Calls `forward` exactly once.
 pub fn record<R>(call: Call, forward: impl FnOnce(Option<Replacement>) -> R) -> R {
-    if own(|| begin(call)) != Some(true) {
+    let frame = &raw const forward as u64;
+    if own(|| begin(call, frame)) != Some(true) {
         return forward(None);
     }
     let replacement = with_current(|construct| construct.replacement()).flatten();
-    let result = tracker::as_outer_call(tracker::RUNTIME, || forward(replacement));
+    let served = with_current(|construct| construct.checked_device()).flatten();
+    let forward = || sanitize::serving(served, || forward(replacement));
+    let result = tracker::as_outer_call(tracker::RUNTIME, forward);
     let finished = IN_FLIGHT.with_borrow_mut(|stack| {
         let finished = stack.pop();
         // A thread that ends must leave no buffer behind.
@@ -67,12 +71,12 @@ pub fn record<R>(call: Call, forward: impl FnOnce(Option<Replacement>) -> R) -> 
 }
 
 /// Whether the call has become this thread's current construct.
-fn begin(call: Call) -> bool {
+fn begin(call: Call, frame: u64) -> bool {
     // Some of the runtime's entry points call others.
     if with_current(|outer| outer.is_reentered_by(&call)) == Some(true) {
         return false;
     }
-    let Some(mut construct) = InFlight::begin(call) else {
+    let Some(mut construct) = InFlight::begin(call, frame) else {
         return false;
     };
     construct.substitute(traced_mapper, marker);

@@ -7,7 +7,7 @@ mod private;
 mod remedy;
 
 use super::findings::{Findings, Reported, Subject};
-use super::rule::{Check, Rule};
+use super::rule::{Check, Needs, Rule};
 use crate::analysis::finding::Severity;
 use crate::analysis::layout::{Demand, allocator_alignment};
 use crate::analysis::replay::{Change, Clause, Event, Mapping, Process, Step};
@@ -18,7 +18,7 @@ use omplens_core::span::Span;
 pub static RULE: Rule = Rule {
     name: "misaligned",
     manual: include_str!("../manual/misaligned.md"),
-    needs_deep: false,
+    needs: Needs::Calls,
     needs_history: false,
     new: || Box::<Misaligned>::default(),
 };

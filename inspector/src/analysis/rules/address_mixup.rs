@@ -1,0 +1,299 @@
+//! An address of one side is given where that of another is expected.
+
+use super::findings::{Findings, Subject};
+use super::kernel;
+use super::rule::{Check, Needs, Rule};
+use super::wording::with_origin;
+use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::replay::{Clause, Event, Mapping, Process, Step, Touch};
+use omplens_core::model::{Action, PerMapping};
+use omplens_core::regions::RegionMap;
+use omplens_core::span::Span;
+use omplens_core::trace::{Argument, Fault, Memcpy, Provenance, Record, RegionKind, Whereabouts};
+use std::rc::Rc;
+
+pub static RULE: Rule = Rule {
+    name: "address-mixup",
+    manual: include_str!("manual/address-mixup.md"),
+    needs: Needs::Calls,
+    needs_history: true,
+    new: || Box::<AddressMixup>::default(),
+};
+
+const DEVICE_CLAUSES: [&str; 2] = ["is_device_ptr", "has_device_addr"];
+
+#[derive(Default)]
+struct AddressMixup {
+    /// The device copies whose addresses were observed.
+    copies: RegionMap<Rc<Mapping>>,
+    copy_starts: PerMapping<u64>,
+}
+
+/// What shows an address to be a device's.
+struct DeviceMemory<'a> {
+    device: Option<i64>,
+    copy_of: Option<&'a Mapping>,
+}
+
+impl Check for AddressMixup {
+    fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
+        match event {
+            Event::Step(step) => {
+                self.follow(process, step, findings);
+                check_arguments(step, findings);
+                check_touches(process, step, findings);
+            }
+            Event::Record(Record::Memcpy(copy)) => self.check_copy(process, copy, findings),
+            _ => {}
+        }
+    }
+}
+
+impl AddressMixup {
+    fn follow(&mut self, process: &Process, step: &Step, findings: &mut Findings) {
+        for change in &step.changes {
+            let mapping = &change.mapping;
+            if change.action == Action::Removed
+                && let Some(start) = self.copy_starts.remove(mapping.id)
+            {
+                self.copies.remove(start);
+            }
+            if change.action == Action::Created
+                && let Some(memory) = self.device_memory(process, change.clause.entry().begin)
+            {
+                findings.report(Severity::Error, change.clause.on(step.device), || {
+                    mapped_device_address(&change.clause, &memory)
+                });
+            }
+        }
+        // What a launch has made is gone by now.
+        if step.is_launch() || step.placed.is_empty() {
+            return;
+        }
+        for change in step.with(Action::Created).chain(step.with(Action::Found)) {
+            let mapping = &change.mapping;
+            let begin = change.clause.entry().begin;
+            if let Some(&address) = step.placed.get(change.clause.index)
+                && address != 0
+                && mapping.span.contains(begin)
+            {
+                let start = address.wrapping_sub(begin - mapping.span.begin);
+                self.copies
+                    .insert(Span::sized(start, mapping.span.len()), mapping.clone());
+                self.copy_starts.insert(mapping.id, start);
+            }
+        }
+    }
+
+    fn device_memory(&self, process: &Process, address: u64) -> Option<DeviceMemory<'_>> {
+        if let Some(copy) = self.copies.get(address)
+            && process.model.count(copy.value.id) > 0
+        {
+            return Some(DeviceMemory {
+                device: Some(copy.value.device),
+                copy_of: Some(&copy.value),
+            });
+        }
+        let region = process.regions.get(address)?;
+        (region.value.kind == RegionKind::Device).then_some(DeviceMemory {
+            device: region.value.device.map(i64::from),
+            copy_of: None,
+        })
+    }
+
+    fn check_copy(&self, process: &Process, copy: &Memcpy, findings: &mut Findings) {
+        let sides = [
+            Side {
+                role: "destination",
+                address: copy.to,
+                device: copy.to_device.into(),
+            },
+            Side {
+                role: "source",
+                address: copy.from,
+                device: copy.from_device.into(),
+            },
+        ];
+        for side in sides {
+            let Some(finding) = self.judge_side(process, &side) else {
+                continue;
+            };
+            let subject = Subject {
+                site: &process.catalog.call_site(copy.code),
+                name: &"omp_target_memcpy".into(),
+                device: None,
+            };
+            findings.report(Severity::Error, subject, || finding);
+        }
+    }
+
+    fn judge_side(&self, process: &Process, side: &Side) -> Option<Finding> {
+        let is_for_a_device = process.offloads_to(side.device);
+        let stated = if is_for_a_device {
+            format!("device {}", side.device)
+        } else {
+            "the host".into()
+        };
+        let describe = |actual: &str, help: &str| {
+            let role = side.role;
+            Finding::new(
+                format!(
+                    "the {role} of `omp_target_memcpy` is said to be on {stated}, but it is \
+                     {actual}"
+                ),
+                help,
+            )
+        };
+        if let Some(memory) = self.device_memory(process, side.address) {
+            if is_for_a_device && memory.device.is_none_or(|it| it == side.device) {
+                return None;
+            }
+            let actual = memory
+                .device
+                .map_or("on a device".into(), |it| format!("on device {it}"));
+            let help = "give each address its own device's number; the destination's comes first";
+            return Some(describe(&actual, help));
+        }
+        let is_reachable =
+            process.model.shares_memory() || process.regions.get(side.address).is_some();
+        if !is_for_a_device || is_reachable {
+            return None;
+        }
+        let origin = &process
+            .overlapping(side.device, Span::sized(side.address, 1))
+            .next()?
+            .origin;
+        let actual = format!("the host's own `{}`", origin.label());
+        let help = "pass the address of its device copy, which `use_device_ptr` gives";
+        Some(with_origin(describe(&actual, help), origin))
+    }
+}
+
+struct Side {
+    role: &'static str,
+    address: u64,
+    device: i64,
+}
+
+fn mapped_device_address(clause: &Clause, memory: &DeviceMemory) -> Finding {
+    let name = clause.label();
+    let finding = Finding::new(
+        format!("`{name}` is a device address, but a map takes it for the host's"),
+        format!(
+            "pass a pointer to it with `is_device_ptr` in place of `map({}: {})`, or map it where \
+             `{name}` still means the host's",
+            clause.map_type(),
+            clause.text()
+        ),
+    );
+    match memory.copy_of {
+        Some(mapping) => {
+            let message = format!("made that device copy, of `{}`", mapping.origin.text());
+            finding.also(mapping.origin.site(), message)
+        }
+        None => finding,
+    }
+}
+
+/// The clause in which a directive says that an item is a device address.
+fn device_clause(clause: &Clause) -> Option<&'static str> {
+    let statement = clause.site().place.source.as_deref()?.to_lowercase();
+    let name = clause.label().to_lowercase();
+    DEVICE_CLAUSES
+        .into_iter()
+        .find(|keyword| lists(&statement, keyword, &name))
+}
+
+fn lists(statement: &str, keyword: &str, name: &str) -> bool {
+    statement.split(keyword).skip(1).any(|rest| {
+        let list = rest.split(')').next().unwrap_or_default();
+        let mut words = list.split(|c: char| !c.is_alphanumeric() && c != '_');
+        words.any(|word| word == name)
+    })
+}
+
+fn mixed_up_argument(step: &Step, argument: &Argument) -> Option<Clause> {
+    let clause = step.clause(argument.entry as usize)?;
+    device_clause(&clause).map(|_| clause)
+}
+
+fn is_reached_through(touch: &Touch, argument: &Argument) -> bool {
+    touch.seen.pointer == Some(Provenance::Argument(argument.entry))
+}
+
+/// Whether an access only follows from an argument that this rule reports.
+pub fn explains(step: &Step, touch: &Touch) -> bool {
+    let mut arguments = step.arguments.iter();
+    arguments.any(|it| is_reached_through(touch, it) && mixed_up_argument(step, it).is_some())
+}
+
+fn check_arguments(step: &Step, findings: &mut Findings) {
+    for argument in &step.arguments {
+        let Some(clause) = mixed_up_argument(step, argument) else {
+            continue;
+        };
+        let reported = findings.report(Severity::Error, clause.on(step.device), || {
+            wrong_argument(&clause, argument, step.device)
+        });
+        for touch in step
+            .touches
+            .iter()
+            .filter(|it| is_reached_through(it, argument))
+        {
+            findings[reported].relate_touch(touch);
+        }
+    }
+}
+
+fn wrong_argument(clause: &Clause, argument: &Argument, device: i64) -> Finding {
+    let name = clause.label();
+    let keyword = device_clause(clause).unwrap_or_default();
+    let (actual, help) = match argument.points_to {
+        Whereabouts::MappedHost => (
+            "the host's address of mapped data",
+            format!("leave `{keyword}({name})` out, and the kernel gets the device's address"),
+        ),
+        Whereabouts::OtherDevice => (
+            "another device's address",
+            "run the kernel on the device that has the memory, or copy it over first".into(),
+        ),
+        _ => (
+            "a host address",
+            format!("map the data in place of `{keyword}({name})`"),
+        ),
+    };
+    let message =
+        format!("`{keyword}({name})` promises an address on device {device}, but it is {actual}");
+    Finding::new(message, help)
+}
+
+fn check_touches(process: &Process, step: &Step, findings: &mut Findings) {
+    for touch in step.touches_with(Fault::OtherDevice) {
+        let Some(block) = touch.seen.block.filter(|_| !explains(step, touch)) else {
+            continue;
+        };
+        let name = kernel::block_name(step, touch);
+        findings.report_touch(Severity::Error, step.about(&name), step, touch, || {
+            let message = format!(
+                "on device {}, {} `{name}`, which is on device {}",
+                step.device,
+                kernel::action(touch),
+                block.device
+            );
+            let help = "run the kernel on the device that has the memory, or copy it over first";
+            kernel::with_maker(Finding::new(message, help), process, touch)
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_clauses_own_list_counts() {
+        let statement = "#pragma omp target is_device_ptr (a, \\\n pb) firstprivate(b)";
+        assert!(lists(statement, "is_device_ptr", "pb"));
+        assert!(!lists(statement, "is_device_ptr", "b"));
+    }
+}

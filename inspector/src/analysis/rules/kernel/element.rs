@@ -1,0 +1,171 @@
+//! Names the elements of a mapped array, also those that lie outside it.
+
+use super::super::content::{self, Content};
+use crate::analysis::replay::{Clause, Touch};
+use crate::input::debuginfo::model::{Shape, Type};
+use omplens_core::span::Span;
+use omplens_core::trace::{ArrayBounds, Axis};
+use std::sync::Arc;
+
+/// How the host's addresses are numbered.
+pub struct Indexing {
+    name: String,
+    /// The address of the element with the lowest subscripts.
+    first: u64,
+    pub element_size: u64,
+    form: Form,
+}
+
+enum Form {
+    C(Arc<Type>),
+    Fortran(Vec<Axis>),
+}
+
+impl Indexing {
+    /// `None` if the block of the access is no array, or its type is unknown.
+    pub fn of(touch: &Touch, name: &str) -> Option<Self> {
+        if let Some(bounds) = touch.seen.array.as_ref().filter(|it| it.element_size > 0) {
+            return Some(Self::described(name, bounds));
+        }
+        Self::declared(name, &touch.mapping.as_ref()?.origin)
+    }
+
+    fn described(name: &str, bounds: &ArrayBounds) -> Self {
+        Self {
+            name: name.into(),
+            first: bounds.first,
+            element_size: bounds.element_size,
+            form: Form::Fortran(bounds.axes.clone()),
+        }
+    }
+
+    fn declared(name: &str, clause: &Clause) -> Option<Self> {
+        let object = clause.object()?;
+        let mut element = match &object.r#type.shape {
+            _ if object.is_section => &object.r#type,
+            Shape::Array(element) => element,
+            _ => return None,
+        };
+        let mut form = Form::C(element.clone());
+        if clause.item().fortran {
+            element = element.element();
+            form = Form::Fortran(object.axes.clone());
+        }
+        let indexing = Self {
+            name: name.into(),
+            first: object.start(clause.entry())?,
+            element_size: element.size,
+            form,
+        };
+        let has_axes = !matches!(&indexing.form, Form::Fortran(axes) if axes.is_empty());
+        (has_axes && indexing.element_size > 0).then_some(indexing)
+    }
+
+    /// `rows[2].data`, or `u(3,9)`.
+    pub fn element(&self, address: u64) -> String {
+        let index = self.index(address);
+        match &self.form {
+            Form::Fortran(axes) => format!("{}({})", self.name, subscripts(axes, index).join(",")),
+            Form::C(element) => {
+                let path = format!("{}[{index}]", self.name);
+                let offset = self.offset(address).rem_euclid(self.element_size as i64);
+                match content::descend(element, path.clone(), offset as u64, address) {
+                    Content::Leaf(leaf) => leaf.path,
+                    Content::Hole | Content::Unknown => path,
+                }
+            }
+        }
+    }
+
+    /// `ramp[0:101]`, or `u(1:8,0:8)`.
+    pub fn section(&self, span: Span) -> String {
+        let first = self.index(span.begin);
+        let Form::Fortran(axes) = &self.form else {
+            return format!("{}[{first}:{}]", self.name, self.count(span));
+        };
+        let last = self.index(span.end.wrapping_sub(1));
+        let mut ranges = Vec::new();
+        for (low, high) in subscripts(axes, first)
+            .into_iter()
+            .zip(subscripts(axes, last))
+        {
+            ranges.push(format!("{low}:{high}"));
+        }
+        format!("{}({})", self.name, ranges.join(","))
+    }
+
+    pub fn count(&self, span: Span) -> u64 {
+        span.len() / self.element_size
+    }
+
+    fn offset(&self, address: u64) -> i64 {
+        address.wrapping_sub(self.first) as i64
+    }
+
+    fn index(&self, address: u64) -> i64 {
+        self.offset(address)
+            .div_euclid((self.element_size as i64).max(1))
+    }
+}
+
+/// Only the last one can leave its bounds.
+fn subscripts(axes: &[Axis], mut index: i64) -> Vec<String> {
+    let mut subscripts = Vec::new();
+    for (position, axis) in axes.iter().enumerate() {
+        let extent = (axis.extent as i64).max(1);
+        let is_last = position + 1 == axes.len();
+        let step = if is_last {
+            index
+        } else {
+            index.rem_euclid(extent)
+        };
+        subscripts.push(axis.lower.wrapping_add(step).to_string());
+        index = index.div_euclid(extent);
+    }
+    subscripts
+}
+
+/// The value at the first byte of an access that lies inside its block.
+pub fn value_name(touch: &Touch, name: &str) -> String {
+    let Some(address) = touch.host_address() else {
+        return name.into();
+    };
+    if let Some(indexing) = Indexing::of(touch, name) {
+        return indexing.element(address);
+    }
+    let content = touch
+        .mapping
+        .as_ref()
+        .map(|it| content::content_at(it, None, address));
+    match content {
+        Some(Content::Leaf(leaf)) => leaf.path,
+        _ => name.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fortran_elements_go_by_their_own_bounds() {
+        let bounds = ArrayBounds {
+            first: 1000,
+            element_size: 8,
+            axes: vec![
+                Axis {
+                    lower: 1,
+                    extent: 8,
+                },
+                Axis {
+                    lower: 0,
+                    extent: 10,
+                },
+            ],
+        };
+        let u = Indexing::described("u", &bounds);
+        assert_eq!(u.element(1000 + (9 * 8 + 2) * 8), "u(3,9)");
+        assert_eq!(u.element(1000 - 8), "u(8,-1)");
+        assert_eq!(u.section(Span::sized(1000, 72 * 8)), "u(1:8,0:8)");
+    }
+}

@@ -1,0 +1,151 @@
+//! A kernel goes before or past its block.
+
+use super::super::findings::Findings;
+use super::element::Indexing;
+use super::{action, block_name, with_maker};
+use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::replay::{Clause, Process, Step, Touch};
+use crate::text::{bytes, counted};
+use omplens_core::span::Span;
+use omplens_core::trace::{DeviceBlock, Fault};
+
+/// The whole object on the host.
+struct Extent {
+    span: Span,
+    kind: &'static str,
+}
+
+pub fn check(process: &Process, step: &Step, findings: &mut Findings) {
+    for touch in step.touches_with(Fault::OutOfBounds) {
+        let Some(block) = touch.seen.block else {
+            continue;
+        };
+        let name = block_name(step, touch);
+        let extent = Extent::of(touch);
+        let mut subject = step.about(&name);
+        // A short section is one bug, however many kernels run into it.
+        if let Some(mapping) = &touch.mapping
+            && extent.as_ref().is_some_and(|it| it.holds(touch))
+        {
+            subject.site = mapping.origin.site();
+        }
+        findings.report_touch(Severity::Error, subject, step, touch, || {
+            with_maker(describe(touch, &block, &name, extent), process, touch)
+        });
+    }
+}
+
+impl Extent {
+    fn of(touch: &Touch) -> Option<Self> {
+        if let Some(array) = &touch.seen.array {
+            let extents = array.axes.iter().map(|axis| axis.extent);
+            let size = extents.fold(array.element_size, u64::saturating_mul);
+            return Some(Self {
+                span: Span::sized(array.first, size),
+                kind: "the array",
+            });
+        }
+        let mapping = touch.mapping.as_ref()?;
+        if mapping.is_permanent() {
+            let span = mapping.span;
+            return Some(Self {
+                span,
+                kind: "the variable",
+            });
+        }
+        Self::declared(&mapping.origin.first_part()?).or_else(|| {
+            let span = touch.seen.heap_block?;
+            Some(Self {
+                span,
+                kind: "its heap block",
+            })
+        })
+    }
+
+    fn declared(clause: &Clause) -> Option<Self> {
+        let object = clause.object()?;
+        let start = object.start(clause.entry())?;
+        if let Some(container) = &object.container {
+            let span = Span::sized(start.wrapping_sub(container.offset), container.r#type.size);
+            return Some(Self {
+                span,
+                kind: "the struct",
+            });
+        }
+        let size = match &object.array {
+            Some(array) => array.size?,
+            None if object.is_section => return None,
+            None => object.r#type.size,
+        };
+        Some(Self {
+            span: Span::sized(start, size),
+            kind: "the variable",
+        })
+    }
+
+    fn holds(&self, touch: &Touch) -> bool {
+        touch
+            .host_address()
+            .is_some_and(|it| self.span.contains(it))
+    }
+}
+
+fn describe(touch: &Touch, block: &DeviceBlock, name: &str, extent: Option<Extent>) -> Finding {
+    let action = action(touch);
+    let indexing = Indexing::of(touch, name);
+    let message = match (&indexing, &touch.mapping, touch.host_address()) {
+        (Some(indexing), Some(mapping), Some(address)) => format!(
+            "{action} `{}`, but only `{}` is mapped",
+            indexing.element(address),
+            indexing.section(mapping.span)
+        ),
+        _ => format!("{action} outside the device block of `{name}`"),
+    };
+    let size = |span: Span| match &indexing {
+        Some(indexing) => counted(indexing.count(span), "element"),
+        None => bytes(span.len()),
+    };
+    let mut sizes = format!("the block has {}", size(block.span));
+    if let Some(extent) = &extent {
+        sizes += &format!("; on the host, {} has {}", extent.kind, size(extent.span));
+    }
+    Finding::new(message, help(touch, block, name, extent))
+        .note(format!(
+            "the access is {}",
+            whereabouts(touch.seen.span, block.span)
+        ))
+        .note(sizes)
+}
+
+fn whereabouts(access: Span, block: Span) -> String {
+    let size = bytes(access.len());
+    if access.begin < block.begin {
+        format!(
+            "{size}, from {} before the start",
+            bytes(block.begin - access.begin)
+        )
+    } else if access.begin <= block.end {
+        format!("{size}, just past the end")
+    } else {
+        format!("{size}, {} past the end", bytes(access.begin - block.end))
+    }
+}
+
+fn help(touch: &Touch, block: &DeviceBlock, name: &str, extent: Option<Extent>) -> String {
+    let direction = if touch.seen.span.begin < block.span.begin {
+        "small"
+    } else {
+        "large"
+    };
+    match extent {
+        Some(extent) if extent.holds(touch) => format!(
+            "the map is too short: the host has that part of `{name}`, so map all that the kernel \
+             uses"
+        ),
+        Some(_) => format!("the index is too {direction}: the host has no such element either"),
+        None if touch.mapping.is_some() => {
+            format!("either the index is too {direction}, or the map is too short")
+        }
+        None => format!("either the index is too {direction}, or the block is too short"),
+    }
+}

@@ -1,0 +1,86 @@
+//! A kernel uses device bytes that nothing has copied or written.
+
+use super::findings::Findings;
+use super::kernel::{self, element};
+use super::rule::{Check, Needs, Rule};
+use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::replay::{Event, Mapping, Process, Touch};
+use omplens_core::trace::Fault;
+use std::rc::Rc;
+
+pub static RULE: Rule = Rule {
+    name: "uninitialized-read",
+    manual: include_str!("manual/uninitialized-read.md"),
+    needs: Needs::Sanitize,
+    needs_history: false,
+    new: || Box::new(UninitializedRead),
+};
+
+struct UninitializedRead;
+
+impl Check for UninitializedRead {
+    fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
+        let Event::Step(step) = event else { return };
+        for touch in step.touches_with(Fault::Unset) {
+            let block = kernel::block_name(step, touch);
+            let member = left_out_member(process, touch);
+            let value = member
+                .clone()
+                .unwrap_or_else(|| element::value_name(touch, &block));
+            let name = member.as_deref().map_or(block.clone(), Rc::from);
+            let mut subject = step.about(&name);
+            if let Some(mapping) = &touch.mapping {
+                subject.site = mapping.origin.site();
+            }
+            findings.report_touch(Severity::Warning, subject, step, touch, || {
+                let help = match (&touch.mapping, &member) {
+                    (Some(mapping), Some(member)) => add_member(mapping, member),
+                    (Some(mapping), None) => send(mapping),
+                    (None, _) => "set it first, in a kernel or with `omp_target_memcpy`".into(),
+                };
+                let message = format!(
+                    "{} `{value}`, which nothing has copied to the device or written there",
+                    kernel::action(touch)
+                );
+                kernel::with_maker(Finding::new(message, help), process, touch)
+            });
+        }
+    }
+}
+
+/// A member that lies in its struct's block only because it is between two that are mapped.
+fn left_out_member(process: &Process, touch: &Touch) -> Option<String> {
+    let origin = &touch.mapping.as_ref()?.origin;
+    let address = touch.host_address()?;
+    let is_listed = origin
+        .members()
+        .iter()
+        .any(|it| it.entry().span().contains(address));
+    if !origin.map().combined || is_listed {
+        return None;
+    }
+    let whole = process.catalog.type_of(origin.site(), origin.text())?;
+    let offset = address.wrapping_sub(origin.entry().base());
+    let member = whole.members().iter().rfind(|it| it.offset <= offset)?;
+    Some(format!("{}.{}", origin.text(), member.name))
+}
+
+fn add_member(mapping: &Mapping, member: &str) -> String {
+    format!(
+        "map `{member}` beside the other members of `{}`, with a section if it is a pointer",
+        mapping.origin.label()
+    )
+}
+
+fn send(mapping: &Mapping) -> String {
+    let items = mapping.origin.listed_parts();
+    let map_type = if mapping.origin.map_type() == "from" {
+        "tofrom"
+    } else {
+        "to"
+    };
+    format!(
+        "if it is an input, map it with `map({map_type}: {items})`, or send it with `target \
+         update to({items})`; otherwise set it in a kernel first"
+    )
+}

@@ -1,0 +1,129 @@
+//! The part of `unused-transfer` that `--sanitize` shows: no kernel read what was copied in.
+
+use super::findings::Findings;
+use super::waste::Cost;
+use crate::analysis::finding::Finding;
+use crate::analysis::replay::{Change, Clause, Event, Process, Step};
+use omplens_core::map::Flags;
+use omplens_core::model::{Action, PerMapping};
+use omplens_core::trace::Usage;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+/// A smaller copy costs next to nothing beside its launch.
+const SMALLEST: u64 = 64;
+
+#[derive(Default)]
+pub struct UnreadInput {
+    /// What the copy cost with which each mapping was made.
+    costs: PerMapping<Cost>,
+    /// Advice must hold for every run of a directive.
+    items: BTreeMap<Key, Item>,
+}
+
+#[derive(Eq, Ord, PartialEq, PartialOrd)]
+struct Key {
+    site: usize,
+    name: Rc<str>,
+}
+
+struct Item {
+    clause: Clause,
+    device: i64,
+    runs: u64,
+    unread_runs: u64,
+    was_written: bool,
+    cost: Cost,
+}
+
+impl UnreadInput {
+    pub fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
+        match event {
+            Event::Step(step) if process.is_checked(step.device) => {
+                for change in &step.changes {
+                    self.follow(step, change);
+                }
+            }
+            Event::Finished if process.exited => {
+                for item in self.items.values().filter(|it| it.runs == it.unread_runs) {
+                    item.cost
+                        .report_all(findings, &item.clause, item.device, item.runs, || {
+                            describe(item)
+                        });
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn follow(&mut self, step: &Step, change: &Change) {
+        let mapping = &change.mapping;
+        let origin = &mapping.origin;
+        if !is_plain_input(origin) {
+            return;
+        }
+        let key = Key {
+            site: origin.site().id,
+            name: origin.item().label.clone(),
+        };
+        let item = self.items.entry(key).or_insert_with(|| Item {
+            clause: origin.clone(),
+            device: step.device,
+            runs: 0,
+            unread_runs: 0,
+            was_written: false,
+            cost: Cost::default(),
+        });
+        if change.action == Action::Created {
+            item.runs += 1;
+            self.costs.insert(mapping.id, Cost::of(step, change));
+        } else if change.action == Action::Removed
+            && let Some(cost) = self.costs.remove(mapping.id)
+            && let Some(usage) = &change.usage
+            && (step.is_launch() || step.launches_before > mapping.launches_before)
+            && is_needless(
+                usage,
+                step.site().id == origin.site().id && step.is_launch(),
+            )
+        {
+            item.unread_runs += 1;
+            item.was_written |= usage.wrote;
+            item.cost = item.cost + cost;
+        }
+    }
+}
+
+fn is_plain_input(clause: &Clause) -> bool {
+    let map = clause.map();
+    clause.has(Flags::TO)
+        && clause.item().expression.is_some()
+        && map.entry.span().len() >= SMALLEST
+        && map.parent.is_none()
+        && map.component.is_none()
+        && !map.combined
+}
+
+/// Bytes that go back as they came must be sent, unless the same clause can stop fetching them.
+fn is_needless(usage: &Usage, is_one_clause: bool) -> bool {
+    let passes_through = usage.returned_input && (usage.wrote || !is_one_clause);
+    !usage.lent && !usage.read_input && !passes_through
+}
+
+fn describe(item: &Item) -> Finding {
+    let name = item.clause.label();
+    let text = item.clause.text();
+    let fate = if item.was_written {
+        "reads what was copied"
+    } else {
+        "touches it"
+    };
+    let map_type = if item.was_written && item.clause.has(Flags::FROM) {
+        "from"
+    } else {
+        "alloc"
+    };
+    Finding::new(
+        format!("`{name}` is copied to the device, but no kernel {fate}"),
+        format!("in this run, `map({map_type}: {text})` would have done"),
+    )
+}

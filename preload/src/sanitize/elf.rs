@@ -1,0 +1,109 @@
+//! Reads what the rewriter needs to know about a device image.
+
+use super::library;
+use crate::images::Loaded;
+use crate::sys;
+use object::elf::{PF_R, PF_W, PF_X, PT_GNU_RELRO, PT_LOAD, ProgramFlags, ProgramType};
+use object::read::elf::{ElfFile64, ProgramHeader};
+use object::{NativeEndian, Object, ObjectSymbol, ObjectSymbolTable, RelocationTarget, SymbolKind};
+use omplens_core::span::Span;
+use omplens_rewriter::{Function, Image, Import};
+
+const KERNEL_PREFIX: &str = "__omp_offloading_";
+
+type File<'a> = ElfFile64<'a, NativeEndian>;
+
+pub struct Parsed {
+    pub image: Image,
+    /// Those that the symbol table names, in the order of their addresses.
+    pub variables: Vec<Span>,
+}
+
+/// Before any patch.
+pub fn parse(loaded: &Loaded) -> Option<Parsed> {
+    let bytes = sys::read_memory(loaded.embedded)?;
+    let file = File::parse(&*bytes).ok()?;
+    let code = extent(&file, loaded.bias, PT_LOAD, PF_X);
+    let data = extent(&file, loaded.bias, PT_LOAD, PF_W);
+    let sealed = extent(&file, loaded.bias, PT_GNU_RELRO, PF_R);
+    let mut image = Image {
+        code: sys::read_memory(code)?,
+        code_address: code.begin,
+        functions: functions(&file, loaded.bias, code),
+        variables: Span::between(data.begin.max(sealed.end), data.end),
+        ..Image::default()
+    };
+    add_relocations(&mut image, &file, loaded.bias);
+    image.catches = image
+        .imports
+        .values()
+        .any(|it| it.name == "__cxa_end_catch");
+
+    let mut variables = Vec::new();
+    for symbol in file.symbols().filter(|it| it.kind() == SymbolKind::Data) {
+        variables.push(Span::sized(loaded.bias + symbol.address(), symbol.size()));
+    }
+    variables.sort();
+    Some(Parsed { image, variables })
+}
+
+/// From the first to the last segment of a kind that has these flags.
+fn extent(file: &File, bias: u64, kind: ProgramType, flags: ProgramFlags) -> Span {
+    let mut spans = Vec::new();
+    for segment in file.elf_program_headers() {
+        let has_flags = segment.p_flags(NativeEndian).contains(flags);
+        if segment.p_type(NativeEndian) == kind && has_flags {
+            let begin = bias + segment.p_vaddr(NativeEndian);
+            spans.push(Span::sized(begin, segment.p_memsz(NativeEndian)));
+        }
+    }
+    match (spans.first(), spans.last()) {
+        (Some(first), Some(last)) => Span::between(first.begin, last.end),
+        _ => Span::default(),
+    }
+}
+
+fn functions(file: &File, bias: u64, code: Span) -> Vec<Function> {
+    let mut functions = Vec::new();
+    for symbol in file.symbols().chain(file.dynamic_symbols()) {
+        let span = Span::sized(bias + symbol.address(), symbol.size());
+        if symbol.kind() == SymbolKind::Text && !span.is_empty() && code.covers(span) {
+            let name = symbol.name().unwrap_or_default();
+            functions.push(Function {
+                name: name.to_owned(),
+                span,
+                is_kernel: name.starts_with(KERNEL_PREFIX) && symbol.is_global(),
+            });
+        }
+    }
+    functions.sort_by_key(|it| (it.span.begin, !it.is_kernel));
+    functions.dedup_by(|later, earlier| earlier.span.contains(later.span.begin));
+    functions
+}
+
+fn add_relocations(image: &mut Image, file: &File, bias: u64) {
+    let Some(symbols) = file.dynamic_symbol_table() else {
+        return;
+    };
+    for (offset, relocation) in file.dynamic_relocations().into_iter().flatten() {
+        let slot = bias + offset;
+        let symbol = match relocation.target() {
+            RelocationTarget::Symbol(index) => symbols.symbol_by_index(index).ok(),
+            _ => None,
+        };
+        match symbol {
+            Some(symbol) if symbol.is_definition() => image.pointers.push(bias + symbol.address()),
+            // Only the loader writes to an import. A variable may start with such an address too.
+            Some(symbol) if is_import(&relocation) => {
+                let name = symbol.name().unwrap_or_default().to_owned();
+                let is_watched = library::is_watched(&name);
+                image.imports.insert(slot, Import { name, is_watched });
+            }
+            _ => image.pointers.extend(sys::read_word(slot)),
+        }
+    }
+}
+
+fn is_import(relocation: &object::Relocation) -> bool {
+    relocation.kind() != object::RelocationKind::Absolute
+}

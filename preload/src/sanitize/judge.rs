@@ -1,0 +1,389 @@
+//! Decides about an instruction that has trapped.
+
+use super::blocks::Block;
+use super::host::{self, HostMemory, Owner};
+use super::image::{CheckedImage, EVERYTHING, required_for};
+use super::launch::{self, Launch};
+use super::report::{self, Bad};
+use super::{STATE, arena, library, provenance};
+use crate::{deep, query, trace};
+use omplens_core::marks::{self, Marks, STALE, VALID, WRITTEN};
+use omplens_core::shadow::PATTERN;
+use omplens_core::span::Span;
+use omplens_core::trace::{DeviceBlock, Fault, Operation, Writer};
+use omplens_rewriter::{Access, Allowance, Effect, Event, Loaded, Site, Trap, WIDEST_ACCESS};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub struct Judge<'a> {
+    pub image: &'static CheckedImage,
+    pub site: &'a Site,
+    pub launch: Arc<Launch>,
+    /// The library function that acts for the kernel.
+    pub function: Option<&'static str>,
+    trap: &'a Trap<'a>,
+    /// Its reads only move bytes, so their having no value is no fault.
+    only_copies: bool,
+}
+
+impl<'a> Judge<'a> {
+    pub fn decide(image: &'static CheckedImage, site: &'a Site, trap: &'a Trap, event: Event) {
+        launch::note_trap();
+        let imports = &image.parsed.image.imports;
+        let function = match event {
+            Event::Import { slot, .. } => Some(imports[&slot].name.as_str()),
+            Event::Departure { to, .. } => provenance::import_at(image, to),
+            _ => None,
+        };
+        let effects = match (&event, function) {
+            (Event::Import { arguments, .. } | Event::Departure { arguments, .. }, Some(name)) => {
+                library::effects(name, *arguments)
+            }
+            (Event::Effects(effects), _) => Some(effects.clone()),
+            (Event::Single(access), _) if !arena::covers(access.span) => {
+                Some(vec![Effect::Access(*access)])
+            }
+            _ => None,
+        };
+        if effects
+            .as_ref()
+            .is_some_and(|it| image.settle_quickly(site, trap, it))
+        {
+            return;
+        }
+
+        // Constructors and destructors run outside any launch.
+        let Some(launch) = launch::behind(&STATE.lock(), image, site.address()) else {
+            image.open(&mut STATE.lock(), site, 0);
+            trap.allow(image.controls, EVERYTHING, Allowance::Site);
+            return;
+        };
+        let judge = Self {
+            image,
+            site,
+            launch,
+            function,
+            trap,
+            only_copies: function.is_some() || site.is_string_instruction(),
+        };
+        match (effects, event) {
+            (Some(effects), _) => effects.into_iter().for_each(|it| judge.effect(it)),
+            (None, Event::Single(access)) => judge.access(access),
+            (None, Event::Import { arguments, .. }) => judge.lend(arguments),
+            (None, Event::Departure { to, arguments }) => {
+                judge.departure(to);
+                judge.lend(arguments);
+            }
+            (None, _) => {}
+        }
+    }
+
+    fn effect(&self, effect: Effect) {
+        let unset_source = match effect {
+            Effect::Copy { from, .. } => self.unset_runs(from),
+            Effect::Access(_) => Vec::new(),
+        };
+        for access in effect.accesses() {
+            self.access(access);
+        }
+        if let Effect::Copy { from, to } = effect
+            && let Some(block) = STATE.lock().blocks.holding(to.begin)
+        {
+            for run in unset_source {
+                let copy = Span::sized(to.begin + (run.begin - from.begin), run.len());
+                block.marks(copy).update(marks::made_unset);
+            }
+        }
+    }
+
+    /// The first runs of bytes without a value. Any others will count as written.
+    fn unset_runs(&self, span: Span) -> Vec<Span> {
+        const MOST_RUNS: usize = 64;
+        let mut runs = Vec::new();
+        let mut state = STATE.lock();
+        let Some(block) = state.blocks.holding(span.begin) else {
+            return runs;
+        };
+        let mut rest = block.span.intersection(span);
+        while runs.len() < MOST_RUNS
+            && let Some(start) = block.marks(rest).position(marks::unset)
+        {
+            rest.begin += start as u64;
+            let length = block
+                .marks(rest)
+                .position(|word| !marks::unset(word) & marks::USABLE);
+            let run = rest.first(length.map_or(u64::MAX, |it| it as u64));
+            runs.push(run);
+            rest.begin = run.end;
+        }
+        runs
+    }
+
+    fn access(&self, access: Access) {
+        if access.span.is_empty() {
+            return;
+        }
+        let address = access.span.begin;
+        if arena::holds(address) {
+            self.on_device(access);
+        } else if self.image.loaded.span.contains(address) {
+            self.in_image(access);
+        } else {
+            self.elsewhere(access);
+        }
+    }
+
+    fn on_device(&self, access: Access) {
+        let mut state = STATE.lock();
+        let Some(block) = state.blocks.nearest(access.span.begin) else {
+            return;
+        };
+        let described = block.describe();
+        let is_freed = block.is_freed;
+        drop(state);
+
+        let span = access.span;
+        let device = self.launch.plan.device;
+        if is_freed {
+            self.report(Fault::Freed, access, Some(described));
+        } else if described.device != device {
+            let answer = query::ask(self.launch.plan.caller, span.begin, span.len(), device);
+            if !answer.reason.is_accessible() {
+                self.report(Fault::OtherDevice, access, Some(described));
+            }
+        } else {
+            if !described.span.covers(span) {
+                self.outside(access, described);
+            }
+            self.inside(access, described.span.begin);
+        }
+    }
+
+    fn outside(&self, mut access: Access, block: DeviceBlock) {
+        let is_straddling = access.span.overlaps(block.span);
+        // A vector load may take in more than the program asked for.
+        if is_straddling
+            && access.operation == Operation::Read
+            && self.site.loads_a_vector()
+            && !self.image.fate(self.site, Loaded::Part).may_matter
+        {
+            return;
+        }
+        if block.span.contains(access.span.begin) {
+            access.span.begin = block.span.end;
+        } else if is_straddling {
+            access.span.end = block.span.begin;
+        }
+        self.report(Fault::OutOfBounds, access, Some(block));
+    }
+
+    /// Judges and marks the part of an access that lies in the block at `begin`.
+    fn inside(&self, mut access: Access, begin: u64) {
+        let mut state = STATE.lock();
+        let Some(block) = state.blocks.holding(begin) else {
+            return;
+        };
+        access.span = block.span.intersection(access.span);
+        let marks = block.marks(access.span);
+        let mut required = required_for(access.operation);
+        let mut found = None;
+        if access.operation.reads() && !marks.all_have(required) {
+            found = self.without_value(block, access, &marks);
+            let is_tolerated =
+                !self.only_copies && !self.image.fate(self.site, Loaded::Whole).is_used;
+            if found.is_some() || is_tolerated {
+                required = VALID;
+            }
+        }
+        let described = block.describe();
+        if access.operation.writes() && self.note_write(block) {
+            state.first_writes.push(begin);
+        }
+        marks.apply(access.operation);
+        self.image.open(&mut state, self.site, required);
+        drop(state);
+
+        if let Some(found) = found {
+            access.span.begin += found.offset as u64;
+            self.report(found.fault, access, Some(described));
+        }
+    }
+
+    /// Whether it is the block's first.
+    fn note_write(&self, block: &mut Block) -> bool {
+        let earlier = block.usage.writer.replace(Writer {
+            site: self.launch.plan.site,
+            code: self.image.code(self.site),
+        });
+        earlier.is_none() && !block.all_marks().any_has(WRITTEN)
+    }
+
+    fn without_value(&self, block: &mut Block, access: Access, marks: &Marks) -> Option<Found> {
+        if let Some(offset) = marks.position(|word| word & STALE) {
+            let fault = Fault::Stale;
+            return Some(Found { fault, offset });
+        }
+        let offset = marks.position(marks::unset)?;
+        if self.only_copies {
+            return None;
+        }
+        if was_written_unseen(block, access.span) {
+            block.usage.lent = true;
+            marks.update(marks::after_copy_in);
+            return None;
+        }
+        let loaded = if marks.any_has(marks::USABLE) {
+            Loaded::Part
+        } else {
+            Loaded::Whole
+        };
+        let fault = Fault::Unset;
+        self.image
+            .fate(self.site, loaded)
+            .is_used
+            .then_some(Found { fault, offset })
+    }
+
+    fn in_image(&self, access: Access) {
+        let address = access.span.begin;
+        let mut state = STATE.lock();
+        let Some(variable) = state.blocks.holding(address) else {
+            let nearest = state.blocks.nearest(address).map(|it| it.describe());
+            drop(state);
+            self.beside_variables(access, nearest);
+            return;
+        };
+        let span = variable.span;
+        let allowance = variable
+            .marks_address()
+            .map_or(Allowance::Site, Allowance::Marked);
+        let link = variable.link;
+        let compared_for = std::mem::replace(&mut variable.compared_for, self.launch.number);
+        drop(state);
+
+        if let Some(link) = link
+            && compared_for < self.launch.number
+        {
+            deep::compare_variable(&link.mapping, span);
+        }
+        self.trap.allow(self.image.controls, span, allowance);
+        self.inside(access, span.begin);
+    }
+
+    /// A stray access can be told only where it lands between the image's variables.
+    fn beside_variables(&self, access: Access, nearest: Option<DeviceBlock>) {
+        let parsed = &self.image.parsed;
+        let address = access.span.begin;
+        let constants = Span::between(self.image.loaded.span.begin, parsed.image.variables.begin);
+        let mut known = [&constants].into_iter().chain(&parsed.variables);
+        if let Some(range) = known.find(|it| it.contains(address)) {
+            self.trap
+                .allow(self.image.controls, *range, Allowance::Everywhere);
+        } else if let Some(variable) = nearest
+            && Span::sized(variable.span.end, WIDEST_ACCESS).contains(address)
+            && !self.site.has_fixed_address()
+        {
+            self.report(Fault::OutOfBounds, access, Some(variable));
+        } else {
+            self.trap
+                .allow(self.image.controls, access.span, Allowance::Everywhere);
+        }
+    }
+
+    fn elsewhere(&self, access: Access) {
+        let controls = self.image.controls;
+        match host::owner(self.image, &self.launch, access.span) {
+            Owner::Kernel(range) => self.trap.allow(controls, range, Allowance::Everywhere),
+            Owner::Host(memory) => {
+                self.report_host(access, memory);
+                // It is one bug, however often it happens.
+                let range = match memory {
+                    HostMemory::HeapBlock(block) => block,
+                    HostMemory::Area(area) => area.intersection(host::page_at(access.span.begin)),
+                };
+                self.trap.allow(controls, range, Allowance::Site);
+            }
+        }
+    }
+
+    /// A computed call or jump leaves the image.
+    fn departure(&self, to: u64) {
+        let access = Access {
+            operation: Operation::Call,
+            span: Span::sized(to, 1),
+        };
+        if self.function.is_some() || self.launch.plan.shares_memory {
+            return;
+        }
+        // A library's function is the host's too, if the host took its address.
+        let exactly = HostMemory::Area(access.span);
+        let is_hosts = match host::owner(self.image, &self.launch, access.span) {
+            Owner::Host(_) => true,
+            Owner::Kernel(_) => {
+                crate::linker::with_object_at(to, |it| !it.is_device_image()) == Some(true)
+                    && provenance::of_host_memory(&self.launch, exactly, to).is_some()
+            }
+        };
+        if is_hosts {
+            self.report_host(access, exactly);
+        }
+    }
+
+    /// A function that we know nothing about may use any block that its arguments point into.
+    fn lend(&self, arguments: [u64; 6]) {
+        let mut state = STATE.lock();
+        let mut is_first_loan = false;
+        for argument in arguments {
+            if let Some(block) = state.blocks.holding(argument) {
+                is_first_loan |= !std::mem::replace(&mut block.usage.lent, true);
+            }
+        }
+        if is_first_loan && let Some(function) = self.function {
+            trace::notice(format!(
+                "what `{function}` does with device memory for a kernel is not checked"
+            ));
+        }
+    }
+
+    fn report(&self, fault: Fault, access: Access, block: Option<DeviceBlock>) {
+        let bad = Bad {
+            fault,
+            access,
+            block,
+            host: None,
+        };
+        report::write(self, bad);
+    }
+
+    fn report_host(&self, access: Access, memory: HostMemory) {
+        let bad = Bad {
+            fault: Fault::HostMemory,
+            access,
+            block: None,
+            host: Some(memory),
+        };
+        report::write(self, bad);
+    }
+}
+
+struct Found {
+    fault: Fault,
+    /// From the start of the access to its first bad byte.
+    offset: usize,
+}
+
+/// The host, or a library for the kernel, can write to a block without leaving marks. The pattern
+/// in the words around the access is then gone.
+fn was_written_unseen(block: &Block, span: Span) -> bool {
+    const WORD: u64 = size_of::<u64>() as u64;
+    if !arena::covers(span) {
+        return false;
+    }
+    let first = span.begin - span.begin % WORD;
+    let bytes = arena::contents(span)
+        .iter()
+        .flat_map(|word| word.load(Relaxed).to_le_bytes());
+    (first..).zip(bytes).any(|(address, byte)| {
+        !PATTERN.contains(&byte) && block.marks(Span::sized(address, 1)).any(marks::unset)
+    })
+}

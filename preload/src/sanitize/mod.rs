@@ -1,0 +1,217 @@
+//! `--sanitize`: checks what kernels on the host plugin touch.
+//!
+//! `plugin` serves the runtime's device blocks from an `arena`, in which each byte has a mark.
+//! `install` puts a checked copy of each device image's code in place of the original. What its
+//! checks cannot settle by themselves goes to `judge`.
+
+#[allow(unsafe_code)]
+mod arena;
+mod blocks;
+#[allow(unsafe_code)]
+mod debugger;
+mod descriptor;
+mod elf;
+mod host;
+mod image;
+#[allow(unsafe_code)]
+mod install;
+mod judge;
+mod launch;
+mod library;
+#[allow(unsafe_code)]
+mod plugin;
+mod provenance;
+mod report;
+mod usage;
+
+pub use arena::holds as is_in_an_arena;
+pub use image::FATES;
+pub use launch::{Plan, Running, is_in_kernel};
+pub use plugin::{is_runtime, serving};
+
+use crate::images::Loaded;
+use crate::lock::Lock;
+use crate::{images, settings, sys, trace};
+use blocks::Blocks;
+use omplens_core::marks;
+use omplens_core::model::Mapping;
+use omplens_core::span::Span;
+use omplens_core::trace::{Checked, DeviceBlock};
+use once_cell::race::OnceBool;
+use std::sync::Arc;
+
+/// Nothing that takes another lock of ours, except `FATES` and the trace's, runs under this one.
+pub static STATE: Lock<State> = Lock::new(State {
+    blocks: Blocks::new(),
+    running: Vec::new(),
+    opened: Vec::new(),
+    first_writes: Vec::new(),
+    reported: report::Reported::new(),
+    has_unchecked_code: false,
+});
+
+pub struct State {
+    blocks: Blocks,
+    running: Vec<Arc<launch::Launch>>,
+    /// The sites that have trapped since the latest launch began.
+    opened: Vec<image::OpenSite>,
+    /// The blocks that the running kernels were the first to write to.
+    first_writes: Vec<u64>,
+    reported: report::Reported,
+    /// If so, what kernels seem not to have touched proves nothing.
+    has_unchecked_code: bool,
+}
+
+fn fall_back(reason: &str) {
+    trace::notice(format!(
+        "--sanitize did only what --deep does, because {reason}"
+    ));
+}
+
+/// Whether it was asked for, and can work here.
+pub fn is_on() -> bool {
+    static IS_POSSIBLE: OnceBool = OnceBool::new();
+    let is_possible = || {
+        if !omplens_rewriter::is_supported() {
+            fall_back("it needs an x86-64 processor, and the library loaded at start-up");
+            return false;
+        }
+        if !install::is_allowed() {
+            fall_back("this system forbids executable mappings");
+            return false;
+        }
+        true
+    };
+    settings::get().sanitize && IS_POSSIBLE.get_or_init(is_possible)
+}
+
+/// A module with code for the host plugin is about to register.
+pub fn before_registration() {
+    if is_on() {
+        // The runtime's pool would hand out a block again without our seeing it.
+        sys::set_variable(c"LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", c"0");
+        host::note_main_stack();
+    }
+}
+
+/// Whether a device's blocks come from an arena, which its first use tries to make.
+pub fn checks(device: i32, is_host_plugin: bool) -> bool {
+    if !is_on() {
+        return false;
+    }
+    if !is_host_plugin {
+        fall_back(&format!("device {device} is not the host plugin's"));
+        return false;
+    }
+    plugin::follow();
+    let mut state = STATE.lock();
+    if !state.blocks.knows_device(device) {
+        if state.blocks.add_device(device) {
+            trace::write_lasting(Checked { device });
+        } else {
+            fall_back(&format!(
+                "there is not enough address space for device {device}"
+            ));
+        }
+    }
+    state.blocks.arena_of(device).is_some()
+}
+
+pub fn image_loaded(image: &'static Loaded) {
+    if is_on() {
+        image::check(image);
+    }
+}
+
+/// The device copy of a mapping's first byte is at `address`.
+pub fn mapped(mapping: &Mapping, address: u64) {
+    let mut state = STATE.lock();
+    if is_in_an_arena(address) {
+        state.blocks.link(mapping, address);
+    } else if mapping.is_permanent() && images::holding(address).is_some() {
+        state.blocks.add_global(mapping, address);
+    }
+}
+
+/// Whether a kernel has written to it, and no copy has fetched that.
+pub fn has_results(mapping: &Mapping) -> bool {
+    let mut state = STATE.lock();
+    let block = state.blocks.of_mapping(mapping);
+    block.is_some_and(|block| block.all_marks().any_has(marks::WRITTEN))
+}
+
+pub fn global_unloaded(mapping: &Mapping) {
+    STATE.lock().blocks.remove_global(mapping);
+}
+
+/// Forgets which bytes of a mapping were stale, before they are compared again.
+pub fn freshen(mapping: &Mapping, host: Span) {
+    if let Some(block) = STATE.lock().blocks.of_mapping(mapping)
+        && block.has_stale_bytes
+    {
+        block.marks_of_host(host).update(marks::made_fresh);
+        block.has_stale_bytes = !host.covers(mapping.span);
+    }
+}
+
+/// `find` names each run of host bytes that the device lacks.
+pub fn mark_stale(mapping: &Mapping, find: impl FnOnce(&mut dyn FnMut(Span))) {
+    if let Some(block) = STATE.lock().blocks.of_mapping(mapping) {
+        block.has_stale_bytes = true;
+        find(&mut |run| block.marks_of_host(run).update(marks::made_stale));
+    }
+}
+
+/// The same for a `declare target` variable, which a kernel may have given a value of its own.
+pub fn mark_unsent(mapping: &Mapping, find: impl FnOnce(&mut dyn FnMut(Span))) {
+    if let Some(block) = STATE.lock().blocks.of_mapping(mapping) {
+        block.has_stale_bytes = true;
+        find(&mut |run| {
+            let marks = block.marks_of_host(run);
+            if !marks.any_has(marks::WRITTEN) {
+                marks.update(marks::made_stale);
+            }
+        });
+    }
+}
+
+/// For a mapping that outlives the program.
+pub fn write_usage_at_exit(mapping: &Mapping) {
+    let mut state = STATE.lock();
+    let is_lent = state.has_unchecked_code;
+    if let Some(block) = state.blocks.of_mapping(mapping) {
+        block.write_usage(omplens_core::trace::Difference::AT_EXIT, is_lent);
+    }
+}
+
+/// The program has learnt a device address, and can hand it to anything.
+pub fn escaped(address: u64) {
+    if let Some(block) = STATE.lock().blocks.holding(address) {
+        block.usage.lent = true;
+    }
+}
+
+/// The live block in an arena that holds an address.
+pub fn block_at(address: u64) -> Option<DeviceBlock> {
+    if !is_in_an_arena(address) {
+        return None;
+    }
+    Some(STATE.lock().blocks.holding(address)?.describe())
+}
+
+/// The runtime frees a block, or the program does, which the host plugin forgives.
+pub fn release(address: u64) {
+    let mut state = STATE.lock();
+    let is_lent = state.has_unchecked_code;
+    if let Some(block) = state.blocks.holding(address) {
+        block.write_usage(trace::thread(), is_lent);
+    }
+    state.blocks.free(address);
+}
+
+pub fn forked() {
+    let mut state = STATE.lock();
+    state.running.clear();
+    state.reported = report::Reported::new();
+    launch::forked();
+}

@@ -1,0 +1,117 @@
+//! Finds the pointer through which a kernel came to an address.
+
+use super::STATE;
+use super::host::HostMemory;
+use super::image::CheckedImage;
+use super::launch::Launch;
+use crate::sys;
+use omplens_core::POINTER_SIZE;
+use omplens_core::map::{Entry, Flags};
+use omplens_core::span::Span;
+use omplens_core::trace::{DeviceBlock, Provenance};
+
+/// Of each block, and of all together.
+const SEARCHED_A_BLOCK: u64 = 1 << 20;
+const SEARCHED: u64 = 16 << 20;
+
+/// Memory with pointers in it, and the host address of its first byte.
+#[derive(Clone, Copy)]
+struct Holder {
+    span: Span,
+    origin: u64,
+}
+
+pub fn of_host_memory(launch: &Launch, memory: HostMemory, address: u64) -> Option<Provenance> {
+    let range = match memory {
+        HostMemory::HeapBlock(block) => block,
+        HostMemory::Area(area) => Span::between(area.begin, address + 1),
+    };
+    search(launch, range, address)
+}
+
+pub fn of_block(launch: &Launch, block: &DeviceBlock) -> Option<Provenance> {
+    search(launch, block.span, block.span.begin)
+}
+
+/// The name of the import that leads to an address.
+pub fn import_at(image: &'static CheckedImage, address: u64) -> Option<&'static str> {
+    let mut imports = image.parsed.image.imports.iter();
+    let (_, import) = imports.find(|(slot, _)| sys::read_word(**slot) == Some(address))?;
+    Some(&import.name)
+}
+
+/// Of the pointers into `range`, the one that is nearest to `address`, and rather below than above.
+fn search(launch: &Launch, range: Span, address: u64) -> Option<Provenance> {
+    let mut best = None;
+    let mut least = u64::MAX;
+    let mut consider = |value: u64, provenance| {
+        let distance = address.wrapping_sub(value).min(u64::MAX - 1);
+        if range.contains(value) && distance < least {
+            best = Some(provenance);
+            least = distance;
+        }
+    };
+    for (index, entry) in launch.plan.entries.iter().enumerate() {
+        if is_passed_as_it_is(launch, entry) {
+            consider(entry.begin, Provenance::Argument(index as u32));
+        }
+    }
+    for holder in holders(launch) {
+        let skipped = holder.origin.wrapping_neg() % POINTER_SIZE;
+        let bytes = sys::read_memory(holder.span).unwrap_or_default();
+        let (words, _) = bytes
+            .get(skipped as usize..)
+            .unwrap_or_default()
+            .as_chunks();
+        for (word, held_at) in words.iter().zip((holder.origin + skipped..).step_by(8)) {
+            consider(u64::from_ne_bytes(*word), Provenance::HeldAt(held_at));
+        }
+    }
+    best
+}
+
+fn is_passed_as_it_is(launch: &Launch, entry: &Entry) -> bool {
+    if entry.has(Flags::LITERAL) && !entry.is_lambda_capture() {
+        return true;
+    }
+    let is_pointer = entry.size == 0 || entry.is_lambda_capture();
+    is_pointer
+        && STATE
+            .lock()
+            .blocks
+            .copy_of(launch.plan.device, entry.begin)
+            .is_none()
+}
+
+/// What the launch names comes first.
+fn holders(launch: &Launch) -> Vec<Holder> {
+    let device = launch.plan.device;
+    let state = STATE.lock();
+    let mut holders = Vec::new();
+    let mut named = Vec::new();
+    for entry in &launch.plan.entries {
+        if entry.has(Flags::PRIVATE) {
+            holders.push(Holder {
+                span: entry.span().first(SEARCHED_A_BLOCK),
+                origin: entry.begin,
+            });
+        } else {
+            named.extend(state.blocks.copy_of(device, entry.begin));
+        }
+    }
+    let mut searched = 0;
+    for block in named.into_iter().chain(state.blocks.live_on(device)) {
+        let Some(link) = block.link else { continue };
+        let span = block.span.first(SEARCHED_A_BLOCK);
+        // Each one costs a system call.
+        searched += span.len().max(sys::page_size());
+        if searched > SEARCHED {
+            break;
+        }
+        holders.push(Holder {
+            span,
+            origin: link.origin,
+        });
+    }
+    holders
+}

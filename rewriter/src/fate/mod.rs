@@ -1,0 +1,155 @@
+//! What becomes of a value that an instruction loads.
+//!
+//! Compilers copy holes and unset members, and load or even compute what they then ignore. So the
+//! value is followed through registers and locals, down every path. Each doubt counts against use.
+
+mod role;
+mod taint;
+#[cfg(test)]
+mod tests;
+
+use crate::Image;
+use crate::program::{self, Destination};
+use crate::site::{self, Site};
+use iced_x86::{FlowControl, Instruction, InstructionInfoFactory};
+use rustc_hash::FxHashSet;
+use taint::{Progress, Setting, Taints};
+
+/// Over all paths together.
+const MOST_STEPS: usize = 4000;
+const DEEPEST_CALL: usize = 4;
+
+/// How much of the loaded value is in question.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub enum Loaded {
+    Whole,
+    Part,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Fate {
+    /// On every path it decides a branch, an address or a result that is kept.
+    pub is_used: bool,
+    /// On some path it is at least stored or computed with.
+    pub may_matter: bool,
+}
+
+#[derive(Clone, Eq, Hash, PartialEq)]
+struct Path {
+    next: u64,
+    taints: Taints,
+    return_addresses: Vec<u64>,
+}
+
+struct Walk<'a> {
+    image: &'a Image,
+    setting: Setting,
+    factory: InstructionInfoFactory,
+    waiting: Vec<Path>,
+    seen: FxHashSet<Path>,
+    fate: Fate,
+}
+
+impl Image {
+    pub fn fate(&self, site: &Site, loaded: Loaded) -> Fate {
+        follow(self, &site.instruction, loaded)
+    }
+}
+
+fn follow(image: &Image, load: &Instruction, loaded: Loaded) -> Fate {
+    let mut walk = Walk {
+        image,
+        setting: Setting {
+            loaded,
+            load_is_masked: site::is_masked(load),
+        },
+        factory: InstructionInfoFactory::new(),
+        waiting: Vec::new(),
+        seen: FxHashSet::default(),
+        fate: Fate {
+            is_used: true,
+            may_matter: false,
+        },
+    };
+    let start = Path {
+        next: load.ip(),
+        taints: Taints::at_load(),
+        return_addresses: Vec::new(),
+    };
+    walk.step(start, load);
+    while let Some(path) = walk.waiting.pop() {
+        if walk.seen.len() == MOST_STEPS {
+            walk.end(path.taints.has_result());
+        } else if walk.seen.insert(path.clone()) {
+            // A path that comes round to the same state adds nothing.
+            let instruction = image.decoder_at(path.next).decode();
+            walk.step(path, &instruction);
+        }
+    }
+    walk.fate
+}
+
+impl Walk<'_> {
+    fn step(&mut self, mut path: Path, instruction: &Instruction) {
+        let info = self.factory.info(instruction);
+        let depth = path.return_addresses.len();
+        let progress = path.taints.apply(instruction, info, self.setting, depth);
+        self.fate.may_matter |= progress != Progress::None || path.taints.has_result();
+        if progress == Progress::Used {
+            return;
+        }
+        if path.taints.is_empty() {
+            self.end(false);
+            return;
+        }
+        path.next = instruction.next_ip();
+        match instruction.flow_control() {
+            FlowControl::Next => self.waiting.push(path),
+            FlowControl::Return => self.return_from(path),
+            _ if program::is_branch(instruction) => self.branch(path, instruction),
+            _ => self.end(false),
+        }
+    }
+
+    fn branch(&mut self, mut path: Path, branch: &Instruction) {
+        if branch.is_jcc_short_or_near() {
+            self.waiting.push(path.clone());
+        }
+        let is_call = branch.is_call_near() || branch.is_call_near_indirect();
+        let destination = self.image.destination(branch);
+        if let Destination::Code(address) = destination
+            && path.return_addresses.len() < DEEPEST_CALL
+        {
+            if is_call {
+                path.return_addresses.push(path.next);
+            }
+            path.next = address;
+            self.waiting.push(path);
+            return;
+        }
+        let is_import = matches!(destination, Destination::Import { .. });
+        if is_import && path.taints.has_argument() && self.setting.loaded == Loaded::Whole {
+            self.end(true);
+        } else if is_call {
+            path.taints.returned_from_unknown_call();
+            self.waiting.push(path);
+        } else {
+            self.end(false);
+        }
+    }
+
+    fn return_from(&mut self, mut path: Path) {
+        let Some(address) = path.return_addresses.pop() else {
+            self.end(path.taints.returns_result());
+            return;
+        };
+        path.taints.leave_frame(path.return_addresses.len());
+        path.next = address;
+        self.waiting.push(path);
+    }
+
+    fn end(&mut self, is_used: bool) {
+        self.fate.is_used &= is_used;
+        self.fate.may_matter |= is_used;
+    }
+}

@@ -1,0 +1,72 @@
+//! Everything that `--sanitize` knows about an instruction set, which today is x86-64 alone.
+//!
+//! [`rewrite`] copies an image's functions with a check before each access. A check that finds
+//! nothing unusual updates the bytes' marks by itself. Any other traps into a [`Handler`], which
+//! sees the instruction as an [`Event`]. The crate is internal to omplens.
+
+mod assembler;
+mod checks;
+mod data;
+mod effects;
+mod fate;
+mod liveness;
+mod program;
+mod site;
+mod translate;
+#[allow(unsafe_code)]
+mod trap;
+mod unwind;
+
+pub use data::Controls;
+pub use effects::{Access, Effect, Event};
+pub use fate::{Fate, Loaded};
+pub use site::Site;
+pub use translate::{Patch, Rewritten, rewrite};
+pub use trap::{Allowance, Handler, Trap, is_supported};
+
+use omplens_core::span::Span;
+use rustc_hash::FxHashMap;
+
+/// An arena of device blocks has this many address bits, and is aligned to twice its size.
+pub const ARENA_BITS: u32 = 41;
+/// From a byte in an arena to its mark. The odd part keeps the two apart in the processor's caches.
+pub const TO_MARK: u64 = (1 << ARENA_BITS) + MARK_SKEW;
+const MARK_SKEW: u64 = 0x840;
+/// The most bytes that a check looks at by itself. So many marks may be read past a range's end.
+pub const WIDEST_ACCESS: u64 = 64;
+
+/// A loaded device image. All addresses are those of the running process.
+#[derive(Default)]
+pub struct Image {
+    /// Its executable bytes, as they were before any patch.
+    pub code: Vec<u8>,
+    pub code_address: u64,
+    /// In the order of their addresses.
+    pub functions: Vec<Function>,
+    /// What other libraries give it, by the address of the word that holds each one.
+    pub imports: FxHashMap<u64, Import>,
+    /// Addresses in its data that may be those of functions.
+    pub pointers: Vec<u64>,
+    /// The data that kernels can change.
+    pub variables: Span,
+    /// It has exception handlers, which run in the original code.
+    pub catches: bool,
+}
+
+pub struct Function {
+    pub name: String,
+    pub span: Span,
+    pub is_kernel: bool,
+}
+
+pub struct Import {
+    pub name: String,
+    /// Calls of it trap.
+    pub is_watched: bool,
+}
+
+impl Image {
+    pub fn code_span(&self) -> Span {
+        Span::sized(self.code_address, self.code.len() as u64)
+    }
+}

@@ -1,0 +1,157 @@
+//! Decodes the functions that kernels can reach.
+
+use crate::{Function, Image, Import};
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
+use rustc_hash::FxHashSet;
+use std::collections::BTreeMap;
+
+/// Where a call or jump leads, as far as the instruction says.
+#[derive(Clone, Copy)]
+pub enum Destination<'a> {
+    Code(u64),
+    Import { slot: u64, import: &'a Import },
+    Computed,
+}
+
+pub struct Decoded<'a> {
+    pub function: &'a Function,
+    pub instructions: Vec<Instruction>,
+}
+
+pub struct Program<'a> {
+    /// By address.
+    pub functions: Vec<Decoded<'a>>,
+    /// The functions with an instruction that cannot be moved.
+    pub refused: Vec<&'a Function>,
+    /// The addresses that direct calls and jumps lead to.
+    pub branch_targets: FxHashSet<u64>,
+}
+
+impl Image {
+    pub(crate) fn bytes_from(&self, address: u64) -> &[u8] {
+        let offset = address.wrapping_sub(self.code_address) as usize;
+        self.code.get(offset..).unwrap_or_default()
+    }
+
+    pub(crate) fn decoder_at(&self, address: u64) -> Decoder<'_> {
+        let bytes = self.bytes_from(address);
+        Decoder::with_ip(u64::BITS, bytes, address, DecoderOptions::NONE)
+    }
+
+    pub(crate) fn function_at(&self, address: u64) -> Option<&Function> {
+        let after = self
+            .functions
+            .partition_point(|it| it.span.begin <= address);
+        let function = &self.functions[after.checked_sub(1)?];
+        function.span.contains(address).then_some(function)
+    }
+
+    pub(crate) fn destination(&self, branch: &Instruction) -> Destination<'_> {
+        if branch.op0_kind() != OpKind::NearBranch64 {
+            return self.import_read_by(branch).unwrap_or(Destination::Computed);
+        }
+        let address = branch.near_branch_target();
+        if self.function_at(address).is_some() {
+            return Destination::Code(address);
+        }
+        // A stub of the procedure linkage table.
+        let mut stub = self.decoder_at(address).into_iter();
+        let jump = stub.find(|it| it.mnemonic() != Mnemonic::Endbr64);
+        let import = jump.and_then(|jump| self.import_read_by(&jump));
+        import.unwrap_or(Destination::Code(address))
+    }
+
+    fn import_read_by(&self, branch: &Instruction) -> Option<Destination<'_>> {
+        if !is_branch(branch) || !branch.is_ip_rel_memory_operand() {
+            return None;
+        }
+        let slot = branch.ip_rel_memory_address();
+        let import = self.imports.get(&slot)?;
+        Some(Destination::Import { slot, import })
+    }
+}
+
+pub fn is_branch(instruction: &Instruction) -> bool {
+    matches!(instruction.mnemonic(), Mnemonic::Call | Mnemonic::Jmp)
+        || instruction.is_jcc_short_or_near()
+}
+
+impl<'a> Program<'a> {
+    /// A Fortran image holds megabytes of its runtime, most of which no kernel uses.
+    pub fn reachable(image: &'a Image) -> Self {
+        let kernels = image.functions.iter().filter(|it| it.is_kernel);
+        let mut waiting: Vec<u64> = kernels.map(|kernel| kernel.span.begin).collect();
+        waiting.extend(&image.pointers);
+        let mut branch_targets = FxHashSet::default();
+        let mut found = BTreeMap::new();
+        while let Some(address) = waiting.pop() {
+            let Some(function) = image.function_at(address) else {
+                continue;
+            };
+            if found.contains_key(&function.span.begin) {
+                continue;
+            }
+            let decoded = Decoded::new(image, function);
+            for instruction in &decoded.instructions {
+                if instruction.op0_kind() == OpKind::NearBranch64 {
+                    branch_targets.insert(instruction.near_branch_target());
+                    waiting.push(instruction.near_branch_target());
+                } else if instruction.is_ip_rel_memory_operand() {
+                    waiting.push(instruction.ip_rel_memory_address());
+                }
+            }
+            found.insert(function.span.begin, decoded);
+        }
+        let (functions, refused): (Vec<_>, Vec<_>) =
+            found.into_values().partition(Decoded::can_be_moved);
+        Self {
+            functions,
+            refused: refused.iter().map(|it| it.function).collect(),
+            branch_targets,
+        }
+    }
+}
+
+impl<'a> Decoded<'a> {
+    fn new(image: &Image, function: &'a Function) -> Self {
+        let instructions = image.decoder_at(function.span.begin).into_iter();
+        let inside = instructions.take_while(|it| it.ip() < function.span.end);
+        Self {
+            function,
+            instructions: inside.collect(),
+        }
+    }
+
+    pub fn index_of(&self, address: u64) -> Option<usize> {
+        let found = self
+            .instructions
+            .binary_search_by_key(&address, |it| it.ip());
+        found.ok()
+    }
+
+    /// If so, everything that it reaches through `rbp` is its own.
+    pub fn has_frame_pointer(&self) -> bool {
+        self.instructions.windows(2).any(|pair| {
+            pair[0].mnemonic() == Mnemonic::Push
+                && pair[0].op0_register() == Register::RBP
+                && pair[1].mnemonic() == Mnemonic::Mov
+                && pair[1].op0_register() == Register::RBP
+                && pair[1].op1_register() == Register::RSP
+        })
+    }
+
+    fn can_be_moved(&self) -> bool {
+        let is_movable = |instruction: &Instruction| {
+            // `loop` and its like have no form that reaches far enough.
+            let is_odd_branch = match instruction.flow_control() {
+                FlowControl::ConditionalBranch => !is_branch(instruction),
+                FlowControl::XbeginXabortXend => true,
+                _ => instruction.is_call_far_indirect() || instruction.is_jmp_far_indirect(),
+            };
+            !instruction.is_invalid() && !is_odd_branch
+        };
+        let last = self.instructions.last();
+        last.is_some_and(|last| last.next_ip() == self.function.span.end)
+            && self.instructions.iter().all(is_movable)
+    }
+}

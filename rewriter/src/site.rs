@@ -1,0 +1,141 @@
+//! The places at which the copy can trap.
+
+use crate::liveness::{reads, writes};
+use crate::{Image, WIDEST_ACCESS};
+use iced_x86::{
+    CodeSize, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, Register, UsedMemory,
+};
+use omplens_core::trace::Operation;
+
+pub struct Site {
+    /// Its position among its image's sites.
+    pub number: usize,
+    pub(crate) instruction: Instruction,
+    pub(crate) kind: Kind,
+}
+
+impl Site {
+    /// The original instruction's address.
+    pub fn address(&self) -> u64 {
+        self.instruction.ip()
+    }
+
+    pub fn is_string_instruction(&self) -> bool {
+        matches!(self.kind, Kind::String)
+    }
+
+    pub fn loads_a_vector(&self) -> bool {
+        matches!(self.kind, Kind::Plain(operand) if operand.memory.memory_size().is_packed())
+    }
+
+    /// Whether the compiler chose the address, and not the program.
+    pub fn has_fixed_address(&self) -> bool {
+        self.instruction.is_ip_rel_memory_operand()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    KernelEntry,
+    /// All bytes of one operand. Only this kind has a check that can do without a trap.
+    Plain(Operand),
+    /// The same, but too wide for that.
+    Wide(Operand),
+    /// The elements that a mask selects, side by side or gathered.
+    Masked(Operand),
+    String,
+    Import {
+        slot: u64,
+    },
+    /// A computed call or jump, which traps if it leaves the image.
+    Computed,
+}
+
+#[derive(Clone, Copy)]
+pub struct Operand {
+    pub memory: UsedMemory,
+    pub operation: Operation,
+}
+
+impl Operand {
+    pub fn size(&self) -> u64 {
+        self.memory.memory_size().size() as u64
+    }
+}
+
+/// Tells which instructions of one function need a check.
+pub struct Classifier<'a> {
+    image: &'a Image,
+    has_frame_pointer: bool,
+    factory: InstructionInfoFactory,
+}
+
+impl<'a> Classifier<'a> {
+    pub fn new(image: &'a Image, has_frame_pointer: bool) -> Self {
+        Self {
+            image,
+            has_frame_pointer,
+            factory: InstructionInfoFactory::new(),
+        }
+    }
+
+    pub fn access_by(&mut self, instruction: &Instruction) -> Option<Kind> {
+        if instruction.is_string_instruction() {
+            return Some(Kind::String);
+        }
+        let used = self.factory.info(instruction).used_memory().to_vec();
+        let memory = used
+            .into_iter()
+            .find(|it| self.may_go_astray(instruction, it))?;
+        let operand = Operand {
+            memory,
+            operation: operation(memory.access())?,
+        };
+        if is_masked(instruction) {
+            Some(Kind::Masked(operand))
+        } else if operand.size() > WIDEST_ACCESS {
+            Some(Kind::Wide(operand))
+        } else {
+            (operand.size() > 0).then_some(Kind::Plain(operand))
+        }
+    }
+
+    /// Locals, thread-local variables and constants are the kernel's own.
+    fn may_go_astray(&self, instruction: &Instruction, memory: &UsedMemory) -> bool {
+        let is_local = memory.base() == Register::RSP
+            || (memory.base() == Register::RBP && self.has_frame_pointer);
+        if is_local || matches!(memory.segment(), Register::FS | Register::GS) {
+            return false;
+        }
+        if instruction.is_ip_rel_memory_operand() {
+            let address = instruction.ip_rel_memory_address();
+            return self.image.variables.contains(address)
+                && !self.image.imports.contains_key(&address);
+        }
+        memory.address_size() == CodeSize::Code64
+            && i32::try_from(memory.displacement() as i64).is_ok()
+            && (memory.index() == Register::None || memory.index().size() >= size_of::<u64>())
+    }
+}
+
+fn operation(access: OpAccess) -> Option<Operation> {
+    match (reads(access), writes(access)) {
+        (true, true) => Some(Operation::Update),
+        (true, false) => Some(Operation::Read),
+        (false, true) => Some(Operation::Write),
+        (false, false) => None,
+    }
+}
+
+pub fn is_masked(instruction: &Instruction) -> bool {
+    instruction.has_op_mask() || instruction.is_vsib() || has_vector_mask(instruction)
+}
+
+/// Its second operand selects elements by their top bits.
+pub fn has_vector_mask(instruction: &Instruction) -> bool {
+    use Mnemonic::*;
+    matches!(
+        instruction.mnemonic(),
+        Vmaskmovps | Vmaskmovpd | Vpmaskmovd | Vpmaskmovq
+    )
+}

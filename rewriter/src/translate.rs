@@ -1,0 +1,306 @@
+//! Makes the checked copy of an image.
+
+use crate::assembler::{self, Assembler, Label, Target};
+use crate::checks::{AccessCheck, BranchCheck, Emitter};
+use crate::data::{self, Controls};
+use crate::liveness::{self, Live};
+use crate::program::{self, Decoded, Destination, Program};
+use crate::site::{Classifier, Kind, Site};
+use crate::unwind::{self, Origin};
+use crate::{Function, Image};
+use iced_x86::{Instruction, OpKind};
+use omplens_core::span::Span;
+use rustc_hash::FxHashMap;
+use std::sync::atomic::AtomicU64;
+
+const PATCH_SIZE: usize = 5;
+
+/// Code that has yet to be given its address.
+pub struct Rewritten {
+    pub sites: Vec<Site>,
+    /// The names of the functions that kernels can reach, and that may run without checks.
+    pub unchecked: Vec<String>,
+    code: Assembler,
+    original: Span,
+    /// The copy of each original instruction, by its address.
+    copies: FxHashMap<u64, Label>,
+    entries: Vec<Redirection>,
+    /// For each function, what its stretches of new code stand for.
+    origins: Vec<Vec<Origin>>,
+}
+
+struct Redirection {
+    from: u64,
+    to: Label,
+}
+
+/// The jump from an original function to its copy.
+pub struct Patch {
+    pub address: u64,
+    pub bytes: [u8; PATCH_SIZE],
+}
+
+pub fn rewrite(image: &Image) -> Rewritten {
+    let program = Program::reachable(image);
+    let mut translator = Translator {
+        image,
+        program: &program,
+        out: Emitter::new(),
+        sites: Vec::new(),
+        copies: FxHashMap::default(),
+        entries: Vec::new(),
+        unchecked: program.refused.iter().map(|it| it.name.clone()).collect(),
+        origins: Vec::new(),
+        postponed: Vec::new(),
+    };
+    for instruction in program.functions.iter().flat_map(|it| &it.instructions) {
+        let label = translator.out.code.label();
+        translator.copies.insert(instruction.ip(), label);
+    }
+    let origins = program.functions.iter().map(|it| translator.function(it));
+    Rewritten {
+        origins: origins.collect(),
+        sites: translator.sites,
+        unchecked: translator.unchecked,
+        code: translator.out.code,
+        original: image.code_span(),
+        copies: translator.copies,
+        entries: translator.entries,
+    }
+}
+
+impl Rewritten {
+    pub fn code_size(&self) -> usize {
+        self.code.position()
+    }
+
+    pub fn control_words(&self) -> usize {
+        data::word_count(self.sites.len())
+    }
+
+    /// One for each byte of the original code.
+    pub fn distance_count(&self) -> usize {
+        self.original.len() as usize
+    }
+
+    /// Fills in memory that is zero so far. `None` if it is too far from the image.
+    pub fn link(
+        &self,
+        code: &mut [u8],
+        distances: &mut [i32],
+        words: &'static [AtomicU64],
+    ) -> Option<Controls> {
+        let places = assembler::Places {
+            words: words.as_ptr() as u64,
+            distances: distances.as_ptr() as u64,
+        };
+        let address = self.code.link(code, places)?;
+        for (original, copy) in &self.copies {
+            let distance = assembler::distance(*original, self.address_of(*copy, address))?;
+            distances[(original - self.original.begin) as usize] = distance;
+        }
+        Some(Controls::new(words, self.original.begin))
+    }
+
+    /// For code that has been linked at `address`.
+    pub fn patches(&self, address: u64) -> Option<Vec<Patch>> {
+        let mut patches = Vec::new();
+        for entry in &self.entries {
+            let end = entry.from + PATCH_SIZE as u64;
+            let distance = assembler::distance(end, self.address_of(entry.to, address))?;
+            let mut bytes = [assembler::JUMP[0]; PATCH_SIZE];
+            bytes[1..].copy_from_slice(&distance.to_le_bytes());
+            patches.push(Patch {
+                address: entry.from,
+                bytes,
+            });
+        }
+        Some(patches)
+    }
+
+    /// An `.eh_frame` section for code that has been linked at `address`.
+    pub fn unwind_table(&self, address: u64) -> Vec<u8> {
+        unwind::table(address, &self.origins)
+    }
+
+    fn address_of(&self, label: Label, code_address: u64) -> u64 {
+        code_address + self.code.position_of(label) as u64
+    }
+}
+
+enum Postponed {
+    Access(AccessCheck),
+    Branch(BranchCheck),
+}
+
+struct Translator<'a> {
+    image: &'a Image,
+    program: &'a Program<'a>,
+    out: Emitter,
+    sites: Vec<Site>,
+    copies: FxHashMap<u64, Label>,
+    entries: Vec<Redirection>,
+    unchecked: Vec<String>,
+    /// Of the current function.
+    origins: Vec<Origin>,
+    /// The rest of its checks, each with its instruction's address.
+    postponed: Vec<(u64, Postponed)>,
+}
+
+impl Translator<'_> {
+    fn function(&mut self, decoded: &Decoded) -> Vec<Origin> {
+        let function = decoded.function;
+        let entry = self.out.code.label();
+        self.out.code.place(entry);
+        self.stand_for(function.span.begin);
+        if function.is_kernel {
+            let site = self.site(&decoded.instructions[0], Kind::KernelEntry);
+            self.out.trap(site);
+        }
+
+        let sites_before = self.sites.len();
+        let is_branched_to = self.program.branch_targets.contains(&function.span.begin);
+        let live = liveness::analyse(self.image, decoded, is_branched_to);
+        let mut classifier = Classifier::new(self.image, decoded.has_frame_pointer());
+        for (instruction, live) in decoded.instructions.iter().zip(live) {
+            self.out.code.place(self.copies[&instruction.ip()]);
+            self.stand_for(instruction.ip());
+            if let Some(kind) = classifier.access_by(instruction) {
+                self.check(instruction, kind, live);
+            }
+            if program::is_branch(instruction) {
+                self.branch(instruction);
+            } else {
+                self.copy(instruction);
+            }
+        }
+        self.out.code.jump(self.target(function.span.end));
+        self.finish_checks();
+
+        if self.can_be_patched(function) {
+            self.entries.push(Redirection {
+                from: function.span.begin,
+                to: entry,
+            });
+        } else if self.sites.len() > sites_before && !is_branched_to {
+            self.unchecked.push(function.name.clone());
+        }
+        self.stand_for(function.span.end);
+        std::mem::take(&mut self.origins)
+    }
+
+    fn check(&mut self, instruction: &Instruction, kind: Kind, live: Live) {
+        let site = self.site(instruction, kind);
+        if let Kind::Plain(operand) = kind {
+            let check = self.out.access(site, instruction, operand, live);
+            self.postponed
+                .push((instruction.ip(), Postponed::Access(check)));
+        } else {
+            self.out.trap(site);
+        }
+    }
+
+    fn finish_checks(&mut self) {
+        for (address, check) in std::mem::take(&mut self.postponed) {
+            self.stand_for(address);
+            match check {
+                Postponed::Access(check) => self.out.rest_of_access(&check),
+                Postponed::Branch(check) => self.out.rest_of_branch(&check),
+            }
+        }
+    }
+
+    fn branch(&mut self, branch: &Instruction) {
+        match self.image.destination(branch) {
+            Destination::Import { slot, import } if import.is_watched => {
+                self.watched_call(branch, slot)
+            }
+            Destination::Import { .. } | Destination::Code(_) => self.known_branch(branch),
+            Destination::Computed => {
+                let site = self.site(branch, Kind::Computed);
+                let check = self
+                    .out
+                    .computed_branch(site, branch, self.image.code.len());
+                self.postponed.push((branch.ip(), Postponed::Branch(check)));
+            }
+        }
+    }
+
+    fn watched_call(&mut self, branch: &Instruction, slot: u64) {
+        let not_taken = self.out.code.label();
+        if branch.is_jcc_short_or_near() {
+            let mut opposite = *branch;
+            opposite.negate_condition_code();
+            self.out.code.jump_if(opposite.condition_code(), not_taken);
+        }
+        let site = self.site(branch, Kind::Import { slot });
+        self.out.trap(site);
+        self.known_branch(branch);
+        self.out.code.place(not_taken);
+    }
+
+    fn known_branch(&mut self, branch: &Instruction) {
+        if branch.op0_kind() != OpKind::NearBranch64 {
+            self.copy(branch);
+            return;
+        }
+        let target = self.target(branch.near_branch_target());
+        if branch.is_call_near() {
+            self.out.code.call(target);
+        } else if branch.is_jcc_short_or_near() {
+            self.out.code.jump_if(branch.condition_code(), target);
+        } else {
+            self.out.code.jump(target);
+        }
+    }
+
+    fn copy(&mut self, instruction: &Instruction) {
+        let start = self.out.code.position();
+        let bytes = &self.image.bytes_from(instruction.ip())[..instruction.len()];
+        self.out.code.add_bytes(bytes);
+        if instruction.is_ip_rel_memory_operand() {
+            let mut decoder = self.image.decoder_at(instruction.ip());
+            let decoded = decoder.decode();
+            let offset = decoder.get_constant_offsets(&decoded).displacement_offset();
+            let target = Target::Address(instruction.ip_rel_memory_address());
+            self.out.code.refer(start + offset, target);
+        }
+    }
+
+    fn target(&self, original: u64) -> Target {
+        match self.copies.get(&original) {
+            Some(copy) => Target::Label(*copy),
+            None => Target::Address(original),
+        }
+    }
+
+    fn can_be_patched(&self, function: &Function) -> bool {
+        let overwritten = Span::sized(function.span.begin, PATCH_SIZE as u64);
+        let is_in_the_way = |address| {
+            let owner = self.image.function_at(address);
+            owner.is_some_and(|owner| owner.span != function.span)
+                // After a `catch`, the original code goes on, and may loop back.
+                || (self.image.catches && self.program.branch_targets.contains(&address))
+        };
+        self.image.code_span().covers(overwritten)
+            && !(overwritten.begin + 1..overwritten.end).any(is_in_the_way)
+    }
+
+    fn site(&mut self, instruction: &Instruction, kind: Kind) -> usize {
+        let number = self.sites.len();
+        self.sites.push(Site {
+            number,
+            instruction: *instruction,
+            kind,
+        });
+        number
+    }
+
+    /// The code from here on stands for an original instruction.
+    fn stand_for(&mut self, original: u64) {
+        self.origins.push(Origin {
+            position: self.out.code.position(),
+            original,
+        });
+    }
+}

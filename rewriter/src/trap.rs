@@ -1,0 +1,347 @@
+//! The way from a check into Rust and back, and the memory that each thread's checks use.
+
+use crate::MARK_SKEW;
+use crate::data::Controls;
+use iced_x86::Register;
+use omplens_core::span::Span;
+use std::cell::Cell;
+use std::mem::offset_of;
+
+/// A function may keep data this far below its stack pointer.
+pub const RED_ZONE: i64 = 128;
+/// What a check has put on the stack before its call: the red zone, the handler and the site.
+const PUSHED: usize = RED_ZONE as usize + 2 * size_of::<u64>();
+/// Each site has one of these, and shares it with sites that are far away in the code.
+const CACHED_RANGES: usize = 64;
+/// Room for the x87, SSE, AVX and AVX-512 registers.
+const VECTOR_STATE_SIZE: usize = 3 << 10;
+/// Where the saved vector state says which of its parts are in use.
+const HEADER: usize = 512;
+
+/// Decides about everything that a check cannot. It runs on the kernel's threads.
+pub trait Handler: Sync {
+    fn handle(&self, trap: &Trap);
+}
+
+/// A kernel's thread, stopped before an instruction.
+pub struct Trap<'a> {
+    frame: &'a Frame,
+    vectors: &'a [u8; VECTOR_STATE_SIZE],
+}
+
+/// The stack, as `entry` leaves it.
+#[repr(C)]
+struct Frame {
+    /// By number. The stack pointer's place holds nothing useful.
+    registers: [u64; 16],
+    flags: u64,
+    return_address: u64,
+    site: u64,
+    handler: &'static &'static dyn Handler,
+}
+
+#[repr(C)]
+struct CachedRange {
+    begin: Cell<u64>,
+    size: Cell<u64>,
+    /// 0 if its bytes have no marks.
+    marks: Cell<u64>,
+    is_shared: Cell<bool>,
+}
+
+/// How a range outside the arena may be used.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Allowance {
+    /// By any site, with nothing to keep track of.
+    Everywhere,
+    /// The same, by one site alone.
+    Site,
+    /// By one site, which keeps the marks at this address.
+    Marked(u64),
+}
+
+#[repr(C)]
+struct ThreadMemory {
+    address_register: Cell<u64>,
+    value_register: Cell<u64>,
+    rax: Cell<u64>,
+    flags: Cell<u64>,
+    destination: Cell<u64>,
+    epoch: Cell<u64>,
+    ranges: [CachedRange; CACHED_RANGES],
+}
+
+thread_local! {
+    // SAFETY: it consists of integers and booleans.
+    static MEMORY: ThreadMemory = const { unsafe { std::mem::zeroed() } };
+}
+
+/// From the thread pointer to each word of `ThreadMemory`. A library that is loaded at start-up has
+/// the same distances in every thread.
+pub struct Offsets {
+    pub address_register: i64,
+    pub value_register: i64,
+    pub rax: i64,
+    pub flags: i64,
+    pub destination: i64,
+    pub epoch: i64,
+    ranges: i64,
+}
+
+pub struct RangeOffsets {
+    pub begin: i64,
+    pub size: i64,
+    pub marks: i64,
+}
+
+impl Offsets {
+    pub fn of_this_library() -> Self {
+        let memory = MEMORY.with(|memory| std::ptr::from_ref(memory) as u64);
+        let start = memory.wrapping_sub(machine::thread_pointer()) as i64;
+        Self {
+            address_register: start + offset_of!(ThreadMemory, address_register) as i64,
+            value_register: start + offset_of!(ThreadMemory, value_register) as i64,
+            rax: start + offset_of!(ThreadMemory, rax) as i64,
+            flags: start + offset_of!(ThreadMemory, flags) as i64,
+            destination: start + offset_of!(ThreadMemory, destination) as i64,
+            epoch: start + offset_of!(ThreadMemory, epoch) as i64,
+            ranges: start + offset_of!(ThreadMemory, ranges) as i64,
+        }
+    }
+
+    pub fn cached_range(&self, site: usize) -> RangeOffsets {
+        let start = self.ranges + (site % CACHED_RANGES * size_of::<CachedRange>()) as i64;
+        RangeOffsets {
+            begin: start + offset_of!(CachedRange, begin) as i64,
+            size: start + offset_of!(CachedRange, size) as i64,
+            marks: start + offset_of!(CachedRange, marks) as i64,
+        }
+    }
+}
+
+/// Whether checks can run on this processor, in this process.
+pub fn is_supported() -> bool {
+    /// Memory that the loader allocated later lies anywhere.
+    const STATIC_THREAD_MEMORY: std::ops::Range<i64> = -(1 << 30)..0;
+    machine::can_save_vectors() && STATIC_THREAD_MEMORY.contains(&Offsets::of_this_library().ranges)
+}
+
+pub fn entry_address() -> u64 {
+    machine::entry as *const () as u64
+}
+
+impl Trap<'_> {
+    /// Its index in [`crate::Rewritten::sites`].
+    pub fn site(&self) -> usize {
+        self.frame.site as usize
+    }
+
+    fn stack_pointer(&self) -> u64 {
+        std::ptr::from_ref(&self.frame.site) as u64 + PUSHED as u64
+    }
+
+    /// Lets this site pass a range outside the arena, on this thread and until the next launch.
+    pub fn allow(&self, controls: Controls, range: Span, allowance: Allowance) {
+        MEMORY.with(|memory| {
+            let epoch = controls.epoch();
+            if memory.epoch.replace(epoch) != epoch {
+                for cached in &memory.ranges {
+                    cached.size.set(0);
+                }
+            }
+            let cached = &memory.ranges[self.site() % CACHED_RANGES];
+            cached.begin.set(range.begin);
+            cached.size.set(range.len());
+            cached.is_shared.set(allowance == Allowance::Everywhere);
+            cached.marks.set(match allowance {
+                Allowance::Marked(address) => address - MARK_SKEW,
+                Allowance::Everywhere | Allowance::Site => 0,
+            });
+        });
+    }
+
+    /// Whether a span lies in a range that is allowed everywhere. If so, this site takes it over.
+    pub fn allows(&self, controls: Controls, span: Span) -> bool {
+        let found = MEMORY.with(|memory| {
+            if memory.epoch.get() != controls.epoch() {
+                return None;
+            }
+            let shared = memory.ranges.iter().filter(|it| it.is_shared.get());
+            let mut ranges = shared.map(|it| Span::sized(it.begin.get(), it.size.get()));
+            ranges.find(|range| range.covers(span))
+        });
+        if let Some(range) = found {
+            self.allow(controls, range, Allowance::Everywhere);
+        }
+        found.is_some()
+    }
+
+    pub(crate) fn destination(&self) -> u64 {
+        MEMORY.with(|memory| memory.destination.get())
+    }
+
+    /// The value of a 64-bit general register, and 0 for a segment.
+    pub(crate) fn general(&self, register: Register) -> u64 {
+        match register {
+            Register::RSP => self.stack_pointer(),
+            _ if register.is_gpr64() => self.frame.registers[register.number()],
+            _ => 0,
+        }
+    }
+
+    pub(crate) fn goes_backwards(&self) -> bool {
+        const DIRECTION_FLAG: u64 = 1 << 10;
+        self.frame.flags & DIRECTION_FLAG != 0
+    }
+
+    pub(crate) fn mask(&self, register: Register) -> u64 {
+        let mut bytes = [0; size_of::<u64>()];
+        self.read_part(Part::Masks, register.number(), &mut bytes);
+        u64::from_le_bytes(bytes)
+    }
+
+    pub(crate) fn vector(&self, register: Register) -> [u8; 64] {
+        const LOW_REGISTERS: usize = 16;
+        let number = register.number();
+        let mut bytes = [0; 64];
+        if number < LOW_REGISTERS {
+            self.read_part(Part::Sse, number, &mut bytes[..16]);
+            self.read_part(Part::AvxHalves, number, &mut bytes[16..32]);
+            self.read_part(Part::Avx512Halves, number, &mut bytes[32..]);
+        } else {
+            self.read_part(Part::HighRegisters, number - LOW_REGISTERS, &mut bytes);
+        }
+        bytes
+    }
+
+    /// A part that is not in use is all zeros, and was not saved.
+    fn read_part(&self, part: Part, index: usize, bytes: &mut [u8]) {
+        if self.vectors[HEADER] & 1 << part as u8 != 0 {
+            let start = machine::offset_of_part(part) + index * bytes.len();
+            bytes.copy_from_slice(&self.vectors[start..][..bytes.len()]);
+        }
+    }
+}
+
+/// The parts of the vector state, with the processor's numbers for them.
+#[derive(Clone, Copy)]
+enum Part {
+    Sse = 1,
+    AvxHalves = 2,
+    Masks = 5,
+    Avx512Halves = 6,
+    HighRegisters = 7,
+}
+
+#[cfg(target_arch = "x86_64")]
+mod machine {
+    use super::{Frame, HEADER, PUSHED, Part, Trap, VECTOR_STATE_SIZE};
+    use std::arch::x86_64::__cpuid_count;
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    /// The x87 registers, and each `Part`.
+    const SAVED_PARTS: u32 = 0b1110_0111;
+
+    pub fn thread_pointer() -> u64 {
+        let pointer;
+        // SAFETY: the first word of a thread's block is its own address.
+        unsafe { std::arch::asm!("mov {}, fs:[0]", out(reg) pointer, options(nostack, readonly)) };
+        pointer
+    }
+
+    pub fn can_save_vectors() -> bool {
+        is_x86_feature_detected!("xsave")
+    }
+
+    /// Remembered, because a virtual machine takes microseconds to answer.
+    pub fn offset_of_part(part: Part) -> usize {
+        const SSE_OFFSET: usize = 160;
+        const STATE_LEAF: u32 = 0xd;
+        static OFFSETS: [AtomicUsize; 8] = [const { AtomicUsize::new(0) }; 8];
+        if let Part::Sse = part {
+            return SSE_OFFSET;
+        }
+        let known = &OFFSETS[part as usize];
+        if known.load(Relaxed) == 0 {
+            #[allow(unused_unsafe, reason = "it is safe only in newer versions of Rust")]
+            // SAFETY: a processor with `xsave` has this leaf.
+            let answer = unsafe { __cpuid_count(STATE_LEAF, part as u32) };
+            known.store(answer.ebx as usize, Relaxed);
+        }
+        known.load(Relaxed)
+    }
+
+    extern "C" fn dispatch(frame: &Frame, vectors: &[u8; VECTOR_STATE_SIZE]) {
+        frame.handler.handle(&Trap { frame, vectors });
+    }
+
+    /// Saves every register around the handler. To an unwinder, what the check pushed is part of
+    /// this frame.
+    #[unsafe(naked)]
+    pub extern "C" fn entry() {
+        std::arch::naked_asm!(
+            ".cfi_startproc",
+            ".cfi_def_cfa rsp, {pushed} + 8",
+            ".cfi_offset rip, -{pushed} - 8",
+            "pushfq",
+            ".cfi_adjust_cfa_offset 8",
+            ".irp r, r15, r14, r13, r12, r11, r10, r9, r8, rdi, rsi, rbp, rsp, rbx, rdx, rcx, rax",
+            "push \\r",
+            ".cfi_adjust_cfa_offset 8",
+            ".ifnc \\r, rsp",
+            ".cfi_rel_offset \\r, 0",
+            ".endif",
+            ".endr",
+            "mov rbx, rsp",
+            ".cfi_def_cfa_register rbx",
+            "cld",
+            "sub rsp, {size}",
+            "and rsp, -64",
+            "xor edx, edx",
+            ".irp offset, 0, 8, 16, 24, 32, 40, 48, 56",
+            "mov [rsp + {header} + \\offset], rdx",
+            ".endr",
+            "mov eax, {parts}",
+            "xsave64 [rsp]",
+            "mov rdi, rbx",
+            "mov rsi, rsp",
+            "call {dispatch}",
+            "xor edx, edx",
+            "mov eax, {parts}",
+            "xrstor64 [rsp]",
+            "mov rsp, rbx",
+            ".cfi_def_cfa_register rsp",
+            // The place of `rsp` goes to `rbp`, which then gets its own.
+            ".irp r, rax, rcx, rdx, rbx, rbp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15",
+            "pop \\r",
+            ".cfi_adjust_cfa_offset -8",
+            ".endr",
+            "popfq",
+            ".cfi_adjust_cfa_offset -8",
+            "ret {pushed}",
+            ".cfi_endproc",
+            pushed = const PUSHED,
+            size = const VECTOR_STATE_SIZE,
+            header = const HEADER,
+            parts = const SAVED_PARTS,
+            dispatch = sym dispatch,
+        )
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+mod machine {
+    pub fn thread_pointer() -> u64 {
+        0
+    }
+
+    pub fn can_save_vectors() -> bool {
+        false
+    }
+
+    pub fn offset_of_part(_: super::Part) -> usize {
+        0
+    }
+
+    pub extern "C" fn entry() {}
+}

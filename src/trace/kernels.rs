@@ -1,0 +1,191 @@
+//! What kernels did. A record with a `thread` belongs to that thread's current construct.
+
+use super::Code;
+use crate::is_default;
+use crate::span::Span;
+use serde::{Deserialize, Serialize};
+
+format_types! {
+    /// From here on, the device's blocks are placed as on a GPU and its kernels are checked.
+    pub struct Checked {
+        pub device: i32,
+    }
+
+    /// A bad access by a kernel, written before it happens. Repeats are left out.
+    pub struct Access {
+        /// The thread that launched the kernel.
+        pub thread: u32,
+        pub fault: Fault,
+        pub operation: Operation,
+        /// From its first bad byte on.
+        pub span: Span,
+        /// The instruction and its callers in the device image, each as if it were a call.
+        pub stack: Vec<Code>,
+        /// The library function that makes the access for the kernel.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub function: Option<String>,
+        /// The device block that it touches, or the nearest one.
+        pub block: Option<DeviceBlock>,
+        /// The host's heap block that it touches, or of which `block` is a copy.
+        pub heap_block: Option<Span>,
+        /// The pointer that led there.
+        pub pointer: Option<Provenance>,
+        /// The array's bounds, if the launch has a Fortran descriptor for it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub array: Option<ArrayBounds>,
+    }
+
+    #[derive(Copy, Eq, Hash)]
+    #[serde(rename_all = "kebab-case")]
+    pub enum Fault {
+        OutOfBounds,
+        HostMemory,
+        Freed,
+        OtherDevice,
+        /// It uses bytes that nothing has copied or written.
+        Unset,
+        /// It reads bytes that the host has changed since their last copy.
+        Stale,
+        #[serde(other)]
+        Other,
+    }
+
+    #[derive(Copy, Eq)]
+    #[serde(rename_all = "kebab-case")]
+    pub enum Operation {
+        Read,
+        Write,
+        /// A read and a write by one instruction.
+        Update,
+        Call,
+    }
+
+    #[derive(Copy)]
+    pub struct DeviceBlock {
+        pub device: i32,
+        pub span: Span,
+        /// The host address that corresponds to its start, if it is a mapping's.
+        pub origin: Option<u64>,
+    }
+
+    #[derive(Copy)]
+    #[serde(rename_all = "kebab-case")]
+    pub enum Provenance {
+        /// The index of an entry in the launch's list.
+        Argument(u32),
+        /// The host address of the word whose device copy holds it.
+        HeldAt(u64),
+    }
+
+    pub struct ArrayBounds {
+        /// The host address of its first element.
+        pub first: u64,
+        pub element_size: u64,
+        pub axes: Vec<Axis>,
+    }
+
+    #[derive(Copy)]
+    pub struct Axis {
+        pub lower: i64,
+        pub extent: u64,
+    }
+
+    /// What kernels did with a mapping, when it ends.
+    #[derive(Default)]
+    pub struct Usage {
+        /// 0 for a mapping that outlives the program.
+        pub thread: u32,
+        pub device: i32,
+        /// The mapping's first host address.
+        pub begin: u64,
+        /// A kernel read a byte that had been copied in.
+        pub read_input: bool,
+        /// A kernel wrote to it.
+        pub wrote: bool,
+        /// A kernel read back what a kernel had written.
+        pub reread: bool,
+        /// A copy fetched bytes that a kernel had written.
+        pub returned_results: bool,
+        /// A copy fetched bytes that were still as they had been sent.
+        pub returned_input: bool,
+        /// A copy fetched bytes that had no value.
+        pub returned_unset: bool,
+        /// Code that is not checked may have used it too.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub lent: bool,
+        /// The latest write, if some written bytes were neither read nor fetched afterwards.
+        pub writer: Option<Writer>,
+    }
+
+    #[derive(Copy)]
+    pub struct Writer {
+        /// The launch's site.
+        pub site: u32,
+        pub code: Code,
+    }
+
+    /// An argument that a kernel takes as it is, and that is an address which its device cannot use.
+    pub struct Argument {
+        pub thread: u32,
+        /// Its index in the launch's list.
+        pub entry: u32,
+        pub points_to: Whereabouts,
+    }
+
+    #[derive(Copy, Eq)]
+    #[serde(rename_all = "kebab-case")]
+    pub enum Whereabouts {
+        /// Host memory of which the device has a copy.
+        MappedHost,
+        Host,
+        OtherDevice,
+        #[serde(other)]
+        Other,
+    }
+
+    /// The process is dying, or has died, of a signal that stands for a fault.
+    #[derive(Copy)]
+    pub struct Crash {
+        pub signal: i32,
+        pub cause: Cause,
+        /// The thread that got the signal, or 0.
+        pub thread: u32,
+        /// The innermost frame in a device image, as if it were a call.
+        pub code: Option<Code>,
+        /// The address that could not be used.
+        pub address: Option<u64>,
+    }
+
+    #[derive(Copy, Eq)]
+    #[serde(rename_all = "kebab-case")]
+    pub enum Cause {
+        Kernel,
+        Host,
+        /// Another process sent the signal.
+        Sent,
+        /// `omplens run` added the record, from the exit status.
+        #[serde(other)]
+        Unknown,
+    }
+}
+
+impl Operation {
+    pub fn reads(self) -> bool {
+        matches!(self, Self::Read | Self::Update)
+    }
+
+    pub fn writes(self) -> bool {
+        matches!(self, Self::Write | Self::Update)
+    }
+}
+
+impl DeviceBlock {
+    /// The host address that corresponds to a device address in or near it.
+    pub fn to_host(&self, address: u64) -> Option<u64> {
+        Some(
+            address
+                .wrapping_sub(self.span.begin)
+                .wrapping_add(self.origin?),
+        )
+    }
+}
