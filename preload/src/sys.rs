@@ -169,7 +169,8 @@ pub fn read_word(address: u64) -> Option<u64> {
     read_into(address, &mut bytes).then(|| u64::from_ne_bytes(bytes))
 }
 
-fn read_into(begin: u64, bytes: &mut [u8]) -> bool {
+/// False if reading would fault.
+pub fn read_into(begin: u64, bytes: &mut [u8]) -> bool {
     let length = bytes.len();
     if length == 0 {
         return true;

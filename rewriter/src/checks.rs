@@ -6,121 +6,40 @@
 use crate::assembler::{Assembler, Label, Target, relative};
 use crate::data::{self, Word};
 use crate::liveness::Live;
+use crate::plan::Scratch;
 use crate::site::Operand;
+use crate::width::Width;
 use crate::trap::{self, Offsets};
 use crate::{ARENA_BITS, MARK_SKEW};
-use iced_x86::Register::{self, *};
+use iced_x86::Register::{self, AL, FS, GS, R10, R11, RAX, RSP};
 use iced_x86::{Code, ConditionCode, Instruction, MemoryOperand};
 use omplens_core::marks::READ_SHIFT;
 use omplens_core::trace::Operation;
 
-/// `rax` is missing, because saving the flags needs it.
-const CANDIDATES: [Register; 13] = [
-    R11, R10, R9, R8, RDI, RSI, RDX, RCX, RBX, R12, R13, R14, R15,
-];
 const ADDRESS_SIZE: u32 = 8;
 /// Adding this to the saved overflow flag, 0 or 1, overflows only for 1.
 const RESTORES_OVERFLOW: i32 = i8::MAX as i32;
 
-/// The two registers of a check.
-#[derive(Clone, Copy)]
-struct Scratch {
-    address: Register,
-    value: Register,
-    live: Live,
-}
-
-impl Scratch {
-    fn beside(operand: &Operand, live: Live) -> Self {
-        let mut free = CANDIDATES.to_vec();
-        free.retain(|it| *it != operand.memory.base() && *it != operand.memory.index());
-        free.sort_by_key(|it| live.has(*it));
-        Self {
-            address: free[0],
-            value: free[1],
-            live,
-        }
-    }
-}
-
-/// The forms of each instruction for the widest pieces that an operand divides into.
-struct Width {
-    bytes: u64,
-    register: Register,
-    load: Code,
-    loaded: Register,
-    and: Code,
-    test: Code,
-    store: Code,
-    or_into: Code,
-}
-
-impl Width {
-    fn of(size: u64, full: Register) -> Self {
-        let number = full.number() as u32;
-        // The high bytes of the first four registers come between the low ones.
-        let low_byte = if number < 4 {
-            AL + number
-        } else {
-            SPL + (number - 4)
-        };
-        match size.trailing_zeros() {
-            0 => Self {
-                bytes: 1,
-                register: low_byte,
-                load: Code::Movzx_r32_rm8,
-                loaded: EAX + number,
-                and: Code::And_r8_rm8,
-                test: Code::Test_rm8_r8,
-                store: Code::Mov_rm8_r8,
-                or_into: Code::Or_rm8_r8,
-            },
-            1 => Self {
-                bytes: 2,
-                register: AX + number,
-                load: Code::Movzx_r32_rm16,
-                loaded: EAX + number,
-                and: Code::And_r16_rm16,
-                test: Code::Test_rm16_r16,
-                store: Code::Mov_rm16_r16,
-                or_into: Code::Or_rm16_r16,
-            },
-            2 => Self {
-                bytes: 4,
-                register: EAX + number,
-                load: Code::Mov_r32_rm32,
-                loaded: EAX + number,
-                and: Code::And_r32_rm32,
-                test: Code::Test_rm32_r32,
-                store: Code::Mov_rm32_r32,
-                or_into: Code::Or_rm32_r32,
-            },
-            _ => Self {
-                bytes: 8,
-                register: full,
-                load: Code::Mov_r64_rm64,
-                loaded: full,
-                and: Code::And_r64_rm64,
-                test: Code::Test_rm64_r64,
-                store: Code::Mov_rm64_r64,
-                or_into: Code::Or_rm64_r64,
-            },
-        }
-    }
-}
-
 /// The check of one operand.
 pub struct AccessCheck {
     site: usize,
+    instruction: Instruction,
     operand: Operand,
     scratch: Scratch,
     /// The address is not in the arena.
     outside: Label,
-    /// The address register leads to the marks.
-    marks_found: Label,
     first_read: Label,
-    trap: Label,
+    /// The marks do not allow it, or are not the operand's because its anchor is outside the arena.
+    refused: Label,
     done: Label,
+}
+
+/// Where a check finds its marks.
+#[derive(Clone, Copy)]
+struct MarksAt<'a> {
+    check: &'a AccessCheck,
+    /// From the address register.
+    offset: i64,
 }
 
 /// The check of a computed call or jump.
@@ -153,85 +72,101 @@ impl Emitter {
         self.code.add_relative(call, Word::TrapEntry.into());
     }
 
-    pub fn access(
-        &mut self,
-        site: usize,
-        instruction: &Instruction,
-        operand: Operand,
-        live: Live,
-    ) -> AccessCheck {
+    pub fn access(&mut self, site: usize, instruction: &Instruction, operand: Operand, scratch: Scratch) -> AccessCheck {
         let check = AccessCheck {
             site,
+            instruction: *instruction,
             operand,
-            scratch: Scratch::beside(&operand, live),
+            scratch,
             outside: self.code.label(),
-            marks_found: self.code.label(),
             first_read: self.code.label(),
-            trap: self.code.label(),
+            refused: self.code.label(),
             done: self.code.label(),
         };
-        let Scratch { address, value, .. } = check.scratch;
-        self.save(check.scratch);
-        self.with_operand(Code::Lea_r64_m, address, instruction);
-        self.add(Instruction::with2(Code::Mov_r64_rm64, value, address));
-        self.add(Instruction::with2(Code::Shr_rm64_imm8, value, ARENA_BITS));
-        self.with_word(Code::Cmp_r64_rm64, value, Word::Arena.into());
-        self.code.jump_if(ConditionCode::ne, check.outside);
-        self.add(Instruction::with2(Code::Bts_rm64_imm8, address, ARENA_BITS));
-
-        self.code.place(check.marks_found);
+        self.save(scratch);
+        if scratch.from_anchor.is_none() {
+            self.compare_with_arena(&check);
+            self.code.jump_if(ConditionCode::ne, check.outside);
+            self.add(Instruction::with2(Code::Bts_rm64_imm8, scratch.address, ARENA_BITS));
+        }
         if operand.operation == Operation::Read {
             // Threads that read the same bytes must not all write their marks.
-            self.require(&check, Word::Read.into(), check.first_read);
+            self.test_marks(check.marks(), Word::NotRead.into());
+            self.code.jump_if(ConditionCode::ne, check.first_read);
         } else {
-            self.change_marks(&check);
+            self.change_marks(check.marks(), check.refused);
         }
         self.code.place(check.done);
-        self.restore(check.scratch);
+        self.restore(scratch);
         check
     }
 
     pub fn rest_of_access(&mut self, check: &AccessCheck) {
         if check.operand.operation == Operation::Read {
             self.code.place(check.first_read);
-            self.change_marks(check);
+            self.change_marks(check.marks(), check.refused);
             self.code.jump(check.done);
         }
 
+        let address = check.scratch.address;
+        let anchor = own(self.thread.address_register);
+        let trap = self.code.label();
+        let passed = self.code.label();
+        self.code.place(check.refused);
+        if check.scratch.from_anchor.is_some() {
+            self.add(Instruction::with2(Code::Mov_rm64_r64, anchor, address));
+            self.compare_with_arena(check);
+            self.code.jump_if(ConditionCode::e, trap);
+        } else {
+            self.trap(check.site);
+            self.code.jump(check.done);
+        }
+
+        self.code.place(check.outside);
+        self.consult_cache(check, passed, trap);
+        self.code.place(passed);
+        if check.scratch.from_anchor.is_some() {
+            self.add(Instruction::with2(Code::Mov_r64_rm64, address, anchor));
+        } else {
+            self.with_word(Code::Lea_r64_m, address, data::BLANK_MARKS);
+        }
+        self.code.jump(check.done);
+
+        self.code.place(trap);
+        self.trap(check.site);
+        self.code.jump(passed);
+    }
+
+    /// Leaves the operand's address in the address register.
+    fn compare_with_arena(&mut self, check: &AccessCheck) {
+        let Scratch { address, value, .. } = check.scratch;
+        self.with_operand(Code::Lea_r64_m, address, &check.instruction);
+        self.add(Instruction::with2(Code::Mov_r64_rm64, value, address));
+        self.add(Instruction::with2(Code::Shr_rm64_imm8, value, ARENA_BITS));
+        self.with_word(Code::Cmp_r64_rm64, value, Word::Arena.into());
+    }
+
+    /// For an address outside the arena. `passed` must follow directly.
+    fn consult_cache(&mut self, check: &AccessCheck, passed: Label, trap: Label) {
         let Scratch { address, value, .. } = check.scratch;
         let cached = self.thread.cached_range(check.site);
-        self.code.place(check.outside);
         self.with_word(Code::Mov_r64_rm64, value, Word::Epoch.into());
-        self.add(Instruction::with2(
-            Code::Cmp_r64_rm64,
-            value,
-            own(self.thread.epoch),
-        ));
-        self.code.jump_if(ConditionCode::ne, check.trap);
-        self.add(Instruction::with2(
-            Code::Sub_r64_rm64,
-            address,
-            own(cached.begin),
-        ));
-        self.add(Instruction::with2(
-            Code::Cmp_r64_rm64,
-            address,
-            own(cached.size),
-        ));
-        self.code.jump_if(ConditionCode::ae, check.trap);
-        self.add(Instruction::with2(
-            Code::Mov_r64_rm64,
-            value,
-            own(cached.marks),
-        ));
+        self.add(Instruction::with2(Code::Cmp_r64_rm64, value, own(self.thread.epoch)));
+        self.code.jump_if(ConditionCode::ne, trap);
+        self.add(Instruction::with2(Code::Sub_r64_rm64, address, own(cached.begin)));
+        self.add(Instruction::with2(Code::Cmp_r64_rm64, address, own(cached.size)));
+        self.code.jump_if(ConditionCode::ae, trap);
+        self.add(Instruction::with2(Code::Mov_r64_rm64, value, own(cached.marks)));
         self.add(Instruction::with2(Code::Test_rm64_r64, value, value));
-        self.code.jump_if(ConditionCode::e, check.done);
-        self.add(Instruction::with2(Code::Add_r64_rm64, address, value));
-        self.code.jump(check.marks_found);
+        self.code.jump_if(ConditionCode::e, passed);
 
-        self.code.place(check.trap);
-        self.trap(check.site);
-        self.code.jump(check.done);
+        self.add(Instruction::with2(Code::Add_r64_rm64, address, value));
+        let marks = MarksAt { check, offset: 0 };
+        if check.operand.operation == Operation::Read {
+            self.test_marks(marks, Word::NotRead.into());
+            self.code.jump_if(ConditionCode::e, passed);
+        }
+        self.change_marks(marks, trap);
     }
 
     /// Replaces a computed call or jump with one that leads into the copy.
@@ -250,7 +185,7 @@ impl Emitter {
         let scratch = Scratch {
             address: R11,
             value: R10,
-            live: Live::ALL,
+            live: Live::ALL, from_anchor: None,
         };
         let destination = own(self.thread.destination);
         self.save(scratch);
@@ -287,39 +222,39 @@ impl Emitter {
         self.code.jump(check.done);
     }
 
-    fn change_marks(&mut self, check: &AccessCheck) {
-        self.require(check, data::required_by(check.site), check.trap);
+    fn change_marks(&mut self, marks: MarksAt, refused: Label) {
+        let check = marks.check;
+        self.test_marks(marks, data::not_required_by(check.site));
+        self.code.jump_if(ConditionCode::ne, refused);
         let value = check.scratch.value;
+        let operation = check.operand.operation;
         let width = Width::of(check.operand.size(), value);
-        for piece in pieces(check, &width) {
-            if check.operand.operation.reads() {
-                self.add(Instruction::with2(width.load, width.loaded, piece));
+        for piece in marks.pieces(&width) {
+            self.add(Instruction::with2(width.load, width.loaded, piece));
+            if operation.reads() {
                 self.with_word(Code::And_r64_rm64, value, Word::ShiftedByRead.into());
                 self.add(Instruction::with2(Code::Shl_rm64_imm8, value, READ_SHIFT));
-                self.add(Instruction::with2(width.or_into, piece, width.register));
+                self.add(Instruction::with2(width.or, width.register, piece));
             }
-            if check.operand.operation.writes() {
-                self.add(Instruction::with2(width.load, width.loaded, piece));
+            if operation.writes() {
                 self.with_word(Code::And_r64_rm64, value, Word::KeptByWrite.into());
                 self.with_word(Code::Or_r64_rm64, value, Word::SetByWrite.into());
-                self.add(Instruction::with2(width.store, piece, width.register));
             }
+            self.add(Instruction::with2(width.store, piece, width.register));
         }
     }
 
-    /// Jumps unless every mark has all the bits of a word.
-    fn require(&mut self, check: &AccessCheck, bits: Target, otherwise: Label) {
-        let value = check.scratch.value;
-        let width = Width::of(check.operand.size(), value);
-        let pieces = pieces(check, &width);
+    /// Sets the zero flag if every mark has all the bits that a word lacks.
+    fn test_marks(&mut self, marks: MarksAt, others: Target) {
+        let value = marks.check.scratch.value;
+        let width = Width::of(marks.check.operand.size(), value);
+        let pieces = marks.pieces(&width);
         self.add(Instruction::with2(width.load, width.loaded, pieces[0]));
         for piece in &pieces[1..] {
             self.add(Instruction::with2(width.and, width.register, *piece));
         }
-        self.add(Instruction::with1(Code::Not_rm64, value));
-        let test = Instruction::with2(width.test, relative(), width.register);
-        self.code.add_relative(test, bits);
-        self.code.jump_if(ConditionCode::ne, otherwise);
+        self.with_word(Code::Or_r64_rm64, value, others);
+        self.add(Instruction::with1(width.increment, width.register));
     }
 
     fn save(&mut self, scratch: Scratch) {
@@ -402,9 +337,17 @@ fn own(offset: i64) -> MemoryOperand {
     operand
 }
 
-fn pieces(check: &AccessCheck, width: &Width) -> Vec<MemoryOperand> {
-    let offsets = (0..check.operand.size()).step_by(width.bytes as usize);
-    let piece =
-        |offset| MemoryOperand::with_base_displ(check.scratch.address, (MARK_SKEW + offset) as i64);
-    offsets.map(piece).collect()
+impl AccessCheck {
+    fn marks(&self) -> MarksAt<'_> {
+        MarksAt { check: self, offset: self.scratch.from_anchor.unwrap_or(0) }
+    }
+}
+
+impl MarksAt<'_> {
+    fn pieces(self, width: &Width) -> Vec<MemoryOperand> {
+        let start = MARK_SKEW as i64 + self.offset;
+        let offsets = (0..self.check.operand.size() as i64).step_by(width.bytes as usize);
+        let piece = |offset| MemoryOperand::with_base_displ(self.check.scratch.address, start + offset);
+        offsets.map(piece).collect()
+    }
 }

@@ -10,6 +10,12 @@ const WORD: usize = size_of::<u64>();
 /// No mark has all bits, so a check that requires them traps.
 const IMPOSSIBLE: u64 = u64::MAX;
 
+pub const FURTHEST_FROM_ANCHOR: u64 = 4 << 20;
+/// Zeros in front of the control words, with room for any operand that can follow an anchor.
+pub const BLANK_WORDS: usize = 3 * FURTHEST_FROM_ANCHOR as usize / WORD;
+/// An anchor leads here if its operand is outside the arena, so that no other check passes by it.
+pub const BLANK_MARKS: Target = Target::Word(FURTHEST_FROM_ANCHOR as usize);
+
 #[derive(Clone, Copy)]
 pub enum Word {
     /// The high bits of the addresses in the arena of the image's device.
@@ -19,26 +25,23 @@ pub enum Word {
     Handler,
     TrapEntry,
     CodeAddress,
-    Read,
-    ShiftedByRead,
+    NotRead, ShiftedByRead,
     KeptByWrite,
     SetByWrite,
-    /// Where the sites' words begin: the bits that each requires of the marks that it changes.
-    Required,
+    /// Where the sites' words begin: the bits that each does not require of the marks that it changes.
+    NotRequired,
 }
 
 impl From<Word> for Target {
     fn from(word: Word) -> Self {
-        Self::Word(word as usize * WORD)
+        Self::Word((BLANK_WORDS + word as usize) * WORD)
     }
 }
 
-pub fn required_by(site: usize) -> Target {
-    Target::Word((Word::Required as usize + site) * WORD)
+pub fn not_required_by(site: usize) -> Target { Target::Word((BLANK_WORDS + Word::NotRequired as usize + site) * WORD)
 }
 
-pub fn word_count(sites: usize) -> usize {
-    Word::Required as usize + sites
+pub fn word_count(sites: usize) -> usize { BLANK_WORDS + Word::NotRequired as usize + sites
 }
 
 #[derive(Clone, Copy)]
@@ -46,13 +49,11 @@ pub struct Controls(&'static [AtomicU64]);
 
 impl Controls {
     pub(crate) fn new(words: &'static [AtomicU64], code_address: u64) -> Self {
-        for word in words {
-            word.store(IMPOSSIBLE, Relaxed);
-        }
-        let controls = Self(words);
+        let controls = Self(&words[BLANK_WORDS..]);
+controls.set(Word::Arena, u64::MAX);
         controls.set(Word::TrapEntry, trap::entry_address());
         controls.set(Word::CodeAddress, code_address);
-        controls.set(Word::Read, marks::READ);
+        controls.set(Word::NotRead, !marks::READ);
         controls.set(Word::ShiftedByRead, marks::SHIFTED_BY_READ);
         controls.set(Word::KeptByWrite, marks::KEPT_BY_WRITE);
         controls.set(Word::SetByWrite, marks::SET_BY_WRITE);
@@ -77,7 +78,7 @@ impl Controls {
 
     /// The site changes marks by itself from now on, if they all have these bits.
     pub fn open(self, site: &Site, required: u64) {
-        self.0[Word::Required as usize + site.number].store(required, Relaxed);
+        self.0[Word::NotRequired as usize + site.number].store(!required, Relaxed);
     }
 
     /// The site traps when it next has to change a mark. All sites start like that.
@@ -86,7 +87,7 @@ impl Controls {
     }
 
     pub fn is_open(self, site: &Site) -> bool {
-        self.0[Word::Required as usize + site.number].load(Relaxed) != IMPOSSIBLE
+        self.0[Word::NotRequired as usize + site.number].load(Relaxed) != !IMPOSSIBLE
     }
 
     pub(crate) fn epoch(self) -> u64 {

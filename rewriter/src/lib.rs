@@ -10,12 +10,14 @@ mod data;
 mod effects;
 mod fate;
 mod liveness;
+mod plan;
 mod program;
 mod site;
 mod translate;
 #[allow(unsafe_code)]
 mod trap;
 mod unwind;
+mod width;
 
 pub use data::Controls;
 pub use effects::{Access, Effect, Event};

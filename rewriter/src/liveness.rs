@@ -8,16 +8,18 @@ use iced_x86::{
 
 const ARITHMETIC_FLAGS: u32 = Flag::OF | Flag::SF | Flag::ZF | Flag::AF | Flag::CF | Flag::PF;
 
-/// General registers by their number, and the flags.
+/// General registers by their number, and above them each flag.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Live(u32);
 
 impl Live {
-    const FLAGS: Self = Self(1 << 16);
+    const FLAGS: Self = Self::of_flags(ARITHMETIC_FLAGS);
     const REGISTERS: Self = Self(0xffff);
     pub const ALL: Self = Self(Self::REGISTERS.0 | Self::FLAGS.0);
 
-    fn of(registers: &[Register]) -> Self {
+    const fn of_flags(flags: u32) -> Self { Self((flags & ARITHMETIC_FLAGS) << u16::BITS) }
+
+fn of(registers: &[Register]) -> Self {
         let mut bits = 0;
         for register in registers.iter().filter(|it| it.is_gpr()) {
             bits |= 1 << register.full_register().number();
@@ -110,16 +112,13 @@ impl Node {
                 node.overwrites = node.overwrites.with(register);
             }
         }
-        if instruction.rflags_read() & ARITHMETIC_FLAGS != 0 {
-            node.needs = node.needs.with(Live::FLAGS);
-        }
+        node.needs = node.needs.with(Live::of_flags(instruction.rflags_read()));
         // A shift or a repeat by a count of 0 changes no flag.
         let has_count = instruction.is_string_instruction()
             || instruction.op1_register() == Register::CL
             || instruction.op2_register() == Register::CL;
-        if instruction.rflags_modified() & ARITHMETIC_FLAGS == ARITHMETIC_FLAGS && !has_count {
-            node.overwrites = node.overwrites.with(Live::FLAGS);
-        }
+        if !has_count { let flags = Live::of_flags(instruction.rflags_modified());
+ node.overwrites = node.overwrites.with(flags); }
         node
     }
 

@@ -3,9 +3,9 @@
 use crate::assembler::{self, Assembler, Label, Target};
 use crate::checks::{AccessCheck, BranchCheck, Emitter};
 use crate::data::{self, Controls};
-use crate::liveness::{self, Live};
+use crate::plan::{self, Check};
 use crate::program::{self, Decoded, Destination, Program};
-use crate::site::{Classifier, Kind, Site};
+use crate::site::{Kind, Site};
 use crate::unwind::{self, Origin};
 use crate::{Function, Image};
 use iced_x86::{Instruction, OpKind};
@@ -159,14 +159,12 @@ impl Translator<'_> {
         }
 
         let sites_before = self.sites.len();
-        let is_branched_to = self.program.branch_targets.contains(&function.span.begin);
-        let live = liveness::analyse(self.image, decoded, is_branched_to);
-        let mut classifier = Classifier::new(self.image, decoded.has_frame_pointer());
-        for (instruction, live) in decoded.instructions.iter().zip(live) {
+        let checks = plan::checks(self.image, self.program, decoded);
+        for (instruction, check) in decoded.instructions.iter().zip(checks) {
             self.out.code.place(self.copies[&instruction.ip()]);
             self.stand_for(instruction.ip());
-            if let Some(kind) = classifier.access_by(instruction) {
-                self.check(instruction, kind, live);
+            if let Some(check) = check {
+                self.check(instruction, check);
             }
             if program::is_branch(instruction) {
                 self.branch(instruction);
@@ -177,7 +175,8 @@ impl Translator<'_> {
         self.out.code.jump(self.target(function.span.end));
         self.finish_checks();
 
-        if self.can_be_patched(function) {
+        let is_branched_to = self.program.branch_targets.contains(&function.span.begin);
+if self.can_be_patched(function) {
             self.entries.push(Redirection {
                 from: function.span.begin,
                 to: entry,
@@ -189,14 +188,17 @@ impl Translator<'_> {
         std::mem::take(&mut self.origins)
     }
 
-    fn check(&mut self, instruction: &Instruction, kind: Kind, live: Live) {
-        let site = self.site(instruction, kind);
-        if let Kind::Plain(operand) = kind {
-            let check = self.out.access(site, instruction, operand, live);
-            self.postponed
-                .push((instruction.ip(), Postponed::Access(check)));
-        } else {
-            self.out.trap(site);
+    fn check(&mut self, instruction: &Instruction, check: Check) {
+        match check {
+            Check::Inline { operand, scratch } => {
+                let site = self.site(instruction, Kind::Plain(operand));
+                let check = self.out.access(site, instruction, operand, scratch);
+                self.postponed.push((instruction.ip(), Postponed::Access(check)));
+            }
+            Check::Trap(kind) => {
+                let site = self.site(instruction, kind);
+                self.out.trap(site);
+            }
         }
     }
 

@@ -67,6 +67,13 @@ pub fn kernel_place(symbol: &str) -> Option<Place> {
     })
 }
 
+/// Whether the compiler made this function from a directive.
+pub fn is_outlined(function: &str) -> bool {
+    ["omp_offloading", "omp_outlined", "omp_task", "omp_par"]
+        .iter()
+        .any(|part| function.contains(part))
+}
+
 /// A C++ or flang symbol as its author wrote it.
 pub fn demangled(symbol: &str) -> String {
     match symbol.strip_prefix("_Q") {
@@ -116,7 +123,7 @@ impl ItemName {
     }
 }
 
-fn is_fortran_file(text: &str) -> bool {
+pub fn is_fortran_file(text: &str) -> bool {
     let extension = Path::new(text).extension().unwrap_or_default();
     FORTRAN_EXTENSIONS
         .iter()

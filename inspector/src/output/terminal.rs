@@ -160,7 +160,7 @@ impl<'a> Terminal<'a> {
             let margin = self.margin(width, &number.to_string(), "|");
             lines.push(format!("{margin} {line}"));
             if let Some(name) = unmarked
-                && let Some(at) = position_of(name, &line)
+                && let Some(at) = position_of(name, &line, finding.place.column)
             {
                 let indent = " ".repeat(line[..at].width());
                 let carets = self.paint(style(finding.severity), &"^".repeat(name.width()));

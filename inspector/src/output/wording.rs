@@ -128,15 +128,18 @@ pub fn portability(drawn: &Drawn) -> String {
     }
 }
 
-/// Where a name stands by itself, and not as part of a longer one.
-pub fn position_of(name: &str, line: &str) -> Option<usize> {
+/// Where a name stands by itself, and not as part of a longer one: its last such place up to
+/// `column`, or else its first.
+pub fn position_of(name: &str, line: &str, column: Option<u32>) -> Option<usize> {
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
+    let mut position = None;
     for (at, _) in line.match_indices(name) {
         let continues_a_name = line[..at].ends_with(|c| is_word(c) || c == '.');
         let is_continued = line[at + name.len()..].starts_with(is_word);
-        if !continues_a_name && !is_continued {
-            return Some(at);
+        let is_closer = position.is_none() || at < column.unwrap_or(0) as usize;
+        if !continues_a_name && !is_continued && is_closer {
+            position = Some(at);
         }
     }
-    None
+    position
 }

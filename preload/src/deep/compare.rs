@@ -1,7 +1,7 @@
 //! Compares both sides of a mapping with its shadow, and writes what differs.
 
 use super::mirror::Mirror;
-use crate::{sanitize, settings, sys, trace};
+use crate::{memory, sanitize, settings, sys, trace};
 use omplens_core::map::{Entry, Flags};
 use omplens_core::model::Mapping;
 use omplens_core::shadow::{Found, Mark, Shadow};
@@ -40,15 +40,14 @@ pub fn on_entry(mirror: &Mirror, entry: &Entry, mapping: &Mapping) {
     if is_sanitized {
         sanitize::freshen(mapping, span);
     }
+    let is_input = entry.has(Flags::TO) && !entry.has(Flags::FROM | Flags::IMPLICIT);
+    let may_be_unwritten = is_input && shadow.has(span, Mark::Filled);
+    if !may_be_unwritten && !host_has_changed(shadow, span) {
+        return;
+    }
     let Some(host) = sys::read_memory(span) else {
         return;
     };
-    let is_input = entry.has(Flags::TO) && !entry.has(Flags::FROM | Flags::IMPLICIT);
-    let may_be_unwritten = is_input && shadow.has(span, Mark::Filled);
-    let host_has_changed = shadow.has(span, Mark::Copied) && !shadow.matches(span.begin, &host);
-    if !may_be_unwritten && !host_has_changed {
-        return;
-    }
     let Some(device) = mirror.read_device(mapping, span) else {
         return;
     };
@@ -68,6 +67,18 @@ pub fn on_entry(mirror: &Mirror, entry: &Entry, mapping: &Mapping) {
         let unwritten = shadow.unwritten(span.begin, &device);
         comparison.report(DifferenceKind::Unwritten, unwritten);
     }
+}
+
+/// Usually it has not, and finding that out in pieces keeps them in the processor's cache.
+pub fn host_has_changed(shadow: &Shadow, span: Span) -> bool {
+    const PIECE: u64 = 128 << 10;
+    let Some(mut buffer) = memory::buffer(span.len().min(PIECE)) else {
+        return false;
+    };
+    span.chunks(PIECE).any(|piece| {
+        let bytes = &mut buffer[..piece.len() as usize];
+        sys::read_into(piece.begin, bytes) && !shadow.matches(piece.begin, bytes) && shadow.has(piece, Mark::Copied)
+    })
 }
 
 /// What is left of the pattern in the bytes that a copy has just brought to the host.

@@ -133,8 +133,7 @@ pub fn compare_variable(mapping: &Mapping, copy: Span) {
     };
     let span = shadow.span();
     sanitize::freshen(mapping, span);
-    if let Some(host) = sys::read_memory(span)
-        && !shadow.matches(span.begin, &host)
+    if compare::host_has_changed(shadow, span) && let Some(host) = sys::read_memory(span)
         && let Some(device) = sys::read_memory(copy.first(span.len()))
     {
         sanitize::mark_unsent(mapping, |mark| shadow.visit_unsent(&host, &device, mark));

@@ -3,6 +3,7 @@
 use super::clause::Site;
 use super::process::Process;
 use super::step::Mapping;
+use crate::input::names::is_outlined;
 use crate::input::place::Place;
 use omplens_core::span::Span;
 use omplens_core::trace::{Access, Code, DeviceBlock, Provenance};
@@ -90,9 +91,3 @@ impl KernelSource {
     }
 }
 
-/// Whether the compiler made this function from a directive.
-fn is_outlined(function: &str) -> bool {
-    ["omp_offloading", "omp_outlined", "omp_task", "omp_par"]
-        .iter()
-        .any(|part| function.contains(part))
-}

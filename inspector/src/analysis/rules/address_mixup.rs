@@ -6,6 +6,7 @@ use super::rule::{Check, Needs, Rule};
 use super::wording::with_origin;
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::replay::{Clause, Event, Mapping, Process, Step, Touch};
+use omplens_core::map::Flags;
 use omplens_core::model::{Action, PerMapping};
 use omplens_core::regions::RegionMap;
 use omplens_core::span::Span;
@@ -59,8 +60,7 @@ impl AddressMixup {
                 self.copies.remove(start);
             }
             if change.action == Action::Created
-                && let Some(memory) = self.device_memory(process, change.clause.entry().begin)
-            {
+                && let Some(memory) = self.device_memory(process, change.clause.entry().begin) && !may_be_device_clause(&change.clause) {
                 findings.report(Severity::Error, change.clause.on(step.device), || {
                     mapped_device_address(&change.clause, &memory)
                 });
@@ -202,6 +202,13 @@ fn device_clause(clause: &Clause) -> Option<&'static str> {
     DEVICE_CLAUSES
         .into_iter()
         .find(|keyword| lists(&statement, keyword, &name))
+}
+
+/// Clang 16 passes a scalar in `has_device_addr` as if it were mapped `to`.
+fn may_be_device_clause(clause: &Clause) -> bool {
+    let statement = clause.site().place.source.as_deref().unwrap_or_default();
+    clause.entry().flags == Flags::TO | Flags::TARGET_PARAM
+        && (device_clause(clause).is_some() || !statement.to_lowercase().contains("map"))
 }
 
 fn lists(statement: &str, keyword: &str, name: &str) -> bool {

@@ -5,7 +5,7 @@ use super::files;
 use super::scope::{self, Index};
 use super::types::Types;
 use crate::input::elf::Elf;
-use crate::input::names::demangled;
+use crate::input::names::{demangled, is_outlined};
 use crate::input::place::Place;
 use object::{Object, ObjectSymbol, SymbolKind, SymbolMap, SymbolMapName};
 use std::collections::HashMap;
@@ -86,16 +86,25 @@ impl Binary {
         places
     }
 
-    /// Optimisation takes the line from an instruction that it moves. What follows usually uses it.
+    /// An instruction that optimisation has moved loses its line, or gets the directive's. What
+    /// follows it usually uses its result.
     fn nearest_with_line(&self, address: u64) -> u64 {
         const SEARCHED: u64 = 64;
-        let rows = self
-            .lines
-            .as_ref()
-            .and_then(|it| it.find_location_range(address, address + SEARCHED).ok());
-        let mut rows = rows.into_iter().flatten();
-        let found = rows.find(|(_, _, location)| location.line.is_some_and(|line| line != 0));
+        let directive = self.directive_line(address);
+        let rows = self.lines.as_ref().and_then(|it| it.find_location_range(address, address + SEARCHED).ok());
+        let is_telling = |line: Option<u32>| line.is_some_and(|it| it != 0) && line != directive;
+        let found = rows.into_iter().flatten().find(|(_, _, location)| is_telling(location.line));
         found.map_or(address, |(start, _, _)| start.max(address))
+    }
+
+    /// The line of the directive from which the function at an address was made.
+    fn directive_line(&self, address: u64) -> Option<u32> {
+        let symbol = self.functions.containing(address)?;
+        // Unoptimised, the region's body is in a function of its own, which starts at a later line.
+        if !is_outlined(symbol.name()) || symbol.name().contains("_debug__") {
+            return None;
+        }
+        self.lines.as_ref()?.find_location(symbol.address()).ok()??.line
     }
 
     fn unit_covering(&self, address: u64) -> Option<&'static Unit> {

@@ -131,7 +131,7 @@ fn finding(finding: &Finding) -> Markup {
             }
             p.place { (finding.place) " · " (occurrences(finding)) }
             @if let Some(text) = &finding.place.source {
-                (source(text, finding.subject.as_deref()))
+                (source(text, finding.subject.as_deref(), finding.place.column))
             }
             @if let Some(layout) = &finding.layout { (byte_maps(layout)) }
             ul {
@@ -145,9 +145,9 @@ fn finding(finding: &Finding) -> Markup {
     }
 }
 
-fn source(text: &str, subject: Option<&str>) -> Markup {
+fn source(text: &str, subject: Option<&str>, column: Option<u32>) -> Markup {
     if let Some(name) = subject
-        && let Some(at) = position_of(name, text)
+        && let Some(at) = position_of(name, text, column)
     {
         return html! { pre { (text[..at]) mark { (name) } (text[at + name.len()..]) } };
     }

@@ -6,6 +6,7 @@ use super::super::{address_mixup, wording};
 use super::{action, pointer_path};
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::replay::{Process, Step, Touch};
+use crate::input::names::is_fortran_file;
 use crate::text::bytes;
 use omplens_core::trace::{Fault, Operation};
 use std::rc::Rc;
@@ -104,11 +105,10 @@ fn help(step: &Step, pointer: &Pointer, is_target_mapped: bool) -> String {
              `map(tofrom: p[0:{path}.size()])`"
         );
     }
-    let is_fortran = step.clauses.items.iter().any(|item| item.fortran);
-    let section = if is_fortran {
-        path.clone()
-    } else {
-        format!("{path}[0:n]")
+    let is_fortran = step.site().place.file.as_deref().is_some_and(is_fortran_file);
+    let section = match path.rsplit("::").next() {
+        Some(own_name) if is_fortran => own_name.replace('.', "%"),
+        _ => format!("{path}[0:n]"),
     };
     let each = if path.contains("[i]") {
         ", for each `i`"

@@ -1,0 +1,158 @@
+//! Decides what each instruction's check does, and with which registers.
+//!
+//! In straight-line code, operands often differ only in their displacement. The first one's check
+//! leaves the address of its marks in a dead register, as an anchor for the others.
+
+use crate::liveness::{self, Live, writes};
+use crate::program::{Decoded, Program};
+use crate::site::{Classifier, Kind, Operand};
+use crate::{Image, data};
+use iced_x86::Register::{self, R8, R9, R10, R11, R12, R13, R14, R15, RBX, RCX, RDI, RDX, RSI};
+use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, UsedMemory};
+use omplens_core::trace::Operation;
+
+/// `rax` is missing, because saving the flags needs it.
+const CANDIDATES: [Register; 13] = [R11, R10, R9, R8, RDI, RSI, RDX, RCX, RBX, R12, R13, R14, R15];
+
+pub enum Check {
+    Inline { operand: Operand, scratch: Scratch },
+    Trap(Kind),
+}
+
+/// The two registers of a check.
+#[derive(Clone, Copy)]
+pub struct Scratch {
+    pub address: Register,
+    pub value: Register,
+    pub live: Live,
+    /// If `address` is an anchor already: from its operand to this one.
+    pub from_anchor: Option<i64>,
+}
+
+#[derive(Clone, Copy)]
+struct Anchor {
+    memory: UsedMemory,
+    register: Register,
+}
+
+struct Step {
+    kind: Option<Kind>,
+    /// It can be reached from elsewhere than the instruction before.
+    is_joined: bool,
+    overwritten: Vec<Register>,
+}
+
+/// One for each instruction.
+pub fn checks(image: &Image, program: &Program, function: &Decoded) -> Vec<Option<Check>> {
+    let is_branched_to = program.branch_targets.contains(&function.function.span.begin);
+    let live = liveness::analyse(image, function, is_branched_to);
+    let mut steps = steps(image, program, function);
+    merge_updates(&mut steps);
+
+    let mut anchors: Vec<Anchor> = Vec::new();
+    let mut checks = Vec::new();
+    for (step, live) in steps.iter().zip(live) {
+        if step.is_joined {
+            anchors.clear();
+        }
+        checks.push(step.kind.map(|kind| match kind {
+            Kind::Plain(operand) => Check::Inline {
+                operand,
+                scratch: choose(&mut anchors, &operand.memory, live),
+            },
+            _ => Check::Trap(kind),
+        }));
+        anchors.retain(|it| !step.overwritten.contains(&it.register) && !step.changes(&it.memory));
+    }
+    checks
+}
+
+fn steps(image: &Image, program: &Program, function: &Decoded) -> Vec<Step> {
+    let instructions = &function.instructions;
+    // A jump table can lead anywhere.
+    let has_table = instructions.iter().any(Instruction::is_jmp_near_indirect);
+    let mut classifier = Classifier::new(image, function.has_frame_pointer());
+    let mut factory = InstructionInfoFactory::new();
+    let mut follows_a_branch = true;
+    let mut steps = Vec::new();
+    for instruction in instructions {
+        let used = factory.info(instruction).used_registers().iter();
+        let overwritten = used.filter(|it| writes(it.access()));
+        steps.push(Step {
+            overwritten: overwritten.map(|it| it.register().full_register()).collect(),
+            kind: classifier.access_by(instruction),
+            is_joined: has_table
+                || follows_a_branch
+                || program.branch_targets.contains(&instruction.ip()),
+        });
+        follows_a_branch = instruction.flow_control() != FlowControl::Next;
+    }
+    steps
+}
+
+impl Step {
+    fn changes(&self, memory: &UsedMemory) -> bool {
+        self.overwritten.contains(&memory.base()) || self.overwritten.contains(&memory.index())
+    }
+}
+
+/// One check serves a read and a write of the same bytes, if no other access is between them.
+fn merge_updates(steps: &mut [Step]) {
+    let mut latest_read: Option<(usize, Operand)> = None;
+    for index in 0..steps.len() {
+        let step = &steps[index];
+        let earlier = latest_read.take().filter(|_| !step.is_joined);
+        match (step.kind, earlier) {
+            (Some(Kind::Plain(write)), Some((position, mut read)))
+                if write.operation == Operation::Write
+                    && write.size() == read.size()
+                    && distance(&read.memory, &write.memory) == Some(0) =>
+            {
+                read.operation = Operation::Update;
+                steps[position].kind = Some(Kind::Plain(read));
+                steps[index].kind = None;
+            }
+            (Some(Kind::Plain(read)), _) if read.operation == Operation::Read => {
+                latest_read = Some((index, read));
+            }
+            (None, _) => latest_read = earlier,
+            _ => {}
+        }
+        latest_read.take_if(|(_, read)| steps[index].changes(&read.memory));
+    }
+}
+
+/// `None` unless the two differ only by a small displacement.
+fn distance(from: &UsedMemory, to: &UsedMemory) -> Option<i64> {
+    let is_alike =
+        from.base() == to.base() && from.index() == to.index() && from.scale() == to.scale();
+    let distance = to.displacement().wrapping_sub(from.displacement()) as i64;
+    (is_alike && distance.unsigned_abs() < data::FURTHEST_FROM_ANCHOR).then_some(distance)
+}
+
+/// `anchors` are in the order of their latest use.
+fn choose(anchors: &mut Vec<Anchor>, memory: &UsedMemory, live: Live) -> Scratch {
+    let position = anchors.iter().position(|it| distance(&it.memory, memory).is_some());
+    let anchor = position.map(|position| anchors.remove(position));
+
+    let mut free = CANDIDATES.to_vec();
+    free.retain(|it| *it != memory.base() && *it != memory.index());
+    free.retain(|it| anchor.is_none_or(|anchor| anchor.register != *it));
+    // Losing an old anchor costs less than saving a register.
+    free.sort_by_key(|it| (live.has(*it), anchors.iter().position(|other| other.register == *it)));
+    let scratch = Scratch {
+        address: anchor.map_or(free[1], |anchor| anchor.register),
+        value: free[0],
+        live,
+        from_anchor: anchor.and_then(|anchor| distance(&anchor.memory, memory)),
+    };
+
+    anchors.retain(|it| it.register != scratch.address && it.register != scratch.value);
+    if !live.has(scratch.address) {
+        anchors.push(anchor.unwrap_or(Anchor {
+            memory: *memory,
+            register: scratch.address,
+        }));
+    }
+    scratch
+}
