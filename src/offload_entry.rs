@@ -21,13 +21,17 @@ pub enum OffloadEntry {
         link: bool,
     },
     Requires(Requirements),
+    /// A `declare target indirect` function, which a kernel may call by its host address.
+    Indirect {
+        address: u64,
+    },
 }
 
 impl OffloadEntry {
     pub fn name_address(&self) -> Option<u64> {
         match *self {
             Self::Kernel { name, .. } | Self::Global { name, .. } => Some(name),
-            Self::Requires(_) => None,
+            Self::Requires(_) | Self::Indirect { .. } => None,
         }
     }
 }
@@ -87,14 +91,15 @@ impl Layout {
             return None;
         }
         let flags = u32_at(entry, self.flags)?;
-        if flags & INDIRECT != 0 {
-            return None;
-        }
+
         if flags & REQUIRES != 0 {
             let bits = u32_at(entry, self.data)?;
             return Some(OffloadEntry::Requires(Requirements(bits.into())));
         }
         let address = u64_at(entry, self.address)?;
+        if flags & INDIRECT != 0 {
+            return Some(OffloadEntry::Indirect { address });
+        }
         let name = u64_at(entry, self.name)?;
         Some(match u64_at(entry, self.size)? {
             0 => OffloadEntry::Kernel {

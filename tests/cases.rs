@@ -2,7 +2,8 @@
 //!
 //! The headers are model-labelled. `expect` is a rule or `clean`, `llvm` lists the versions that
 //! have the fault, `gpu` says whether a GPU misaligns it too, and `HERE` marks the line to blame.
-//! Any other error or warning fails a case, unless `also` names it.
+//! Any other error or warning fails a case, unless `also` names it. `ACCESS` marks a kernel's
+//! access, and `says` is part of the message.
 
 use crate::support::*;
 use serde_json::Value;
@@ -24,18 +25,16 @@ pub struct Case {
 
 impl Case {
     pub fn all(prefix: &str) -> Vec<Self> {
-        let paths = fixture("cases")
-            .read_dir()
-            .unwrap()
-            .map(|entry| entry.unwrap().path());
-        let paths = paths.filter(|path| {
-            path.file_name()
-                .unwrap()
-                .to_str()
-                .unwrap()
-                .starts_with(prefix)
-        });
-        let cases: Vec<Self> = paths.map(|path| Self::read(&path)).collect();
+        Self::in_folder("cases", prefix)
+    }
+
+    pub fn in_folder(folder: &str, prefix: &str) -> Vec<Self> {
+        let mut cases = Vec::new();
+        for entry in fixture(folder).read_dir().unwrap().map(Result::unwrap) {
+            if entry.file_name().to_str().unwrap().starts_with(prefix) {
+                cases.push(Self::read(&entry.path()));
+            }
+        }
         assert!(!cases.is_empty());
         cases
     }
@@ -66,11 +65,11 @@ impl Case {
     }
 
     pub fn marked_line(&self) -> usize {
-        1 + self
-            .source
-            .lines()
-            .position(|line| line.ends_with(" HERE"))
-            .unwrap()
+        self.line_marked(" HERE").unwrap()
+    }
+
+    fn line_marked(&self, mark: &str) -> Option<usize> {
+        Some(1 + self.source.lines().position(|line| line.ends_with(mark))?)
     }
 
     fn is_clean(&self, findings: &[Value]) -> bool {
@@ -93,10 +92,17 @@ impl Case {
     }
 
     fn is_expected(&self, finding: &Value) -> bool {
-        let is_marked = |place: &Value| place["line"] == self.marked_line();
+        let points_at = |line: usize| {
+            finding["line"] == line
+                || list(&finding["related"])
+                    .iter()
+                    .any(|it| it["line"] == line)
+        };
         finding["rule"] == self.header("expect").unwrap()
             && finding["subject"] == self.header("subject").unwrap()
-            && (is_marked(finding) || list(&finding["related"]).iter().any(is_marked))
+            && points_at(self.marked_line())
+            && self.line_marked(" ACCESS").is_none_or(points_at)
+            && string(&finding["message"]).contains(self.header("says").unwrap_or_default())
             && self
                 .expected_severity()
                 .is_none_or(|it| finding["severity"] == it)
@@ -149,12 +155,21 @@ fn listing(report: &Value) -> String {
 }
 
 fn check(prefix: &str, versions: &[u32], level: &str, options: &[&str]) {
+    check_all(&Case::all(prefix), versions, level, options);
+}
+
+pub fn check_all(cases: &[Case], versions: &[u32], level: &str, options: &[&str]) {
     let mut failures = Vec::new();
-    for case in Case::all(prefix) {
+    for case in cases {
         for &llvm in versions.iter().filter(|llvm| case.builds_on(**llvm)) {
             let run = offload(llvm, &case.path, &["-g", level]).run(options);
             assert!(!run.done.stderr.contains("panicked"), "{}", run.done.stderr);
             if case.header("expect") == Some("clean") {
+                assert!(
+                    !run.done.stderr.contains("omplens: warning"),
+                    "{}",
+                    run.done.stderr
+                );
                 assert_eq!(
                     run.done.status,
                     0,
@@ -208,4 +223,16 @@ fn silent_faults() {
     for prefix in ["oob_", "ptr_", "stale_", "uninit_", "dangling_", "leak_"] {
         check(prefix, &VERSIONS, "-O0", &["--deep"]);
     }
+}
+
+#[test]
+fn correct_programs_with_their_kernels_checked() {
+    check("clean_", &VERSIONS, "-O0", &["--sanitize"]);
+    check("clean_", &[22], "-O2", &["--sanitize"]);
+}
+
+#[test]
+fn address_mixups() {
+    check("mixup_", &VERSIONS, "-O0", &[]);
+    check("mixup_", &[22], "-O0", &["--sanitize"]);
 }

@@ -19,8 +19,14 @@ fn case(llvm: u32, name: &str) -> Program {
 #[test]
 fn each_rules_examples_do_what_its_page_says() {
     let listing = explain(&[]);
-    assert_eq!(listing.lines().count(), 18);
-    for rule in listing.lines().map(|line| line.split(' ').next().unwrap()) {
+    assert_eq!(listing.lines().count(), 21);
+    for line in listing.lines() {
+        let rule = line.split(' ').next().unwrap();
+        let mode = if line.contains("--sanitize") {
+            "--sanitize"
+        } else {
+            "--deep"
+        };
         let page = explain(&[rule]);
         let [faulty, fixed] = page
             .split("```c\n")
@@ -37,7 +43,7 @@ fn each_rules_examples_do_what_its_page_says() {
             } else {
                 program
             }
-            .run(&["--deep"])
+            .run(&[mode])
         };
         let findings = run(faulty).findings(rule);
         assert!(

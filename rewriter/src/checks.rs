@@ -8,8 +8,8 @@ use crate::data::{self, Word};
 use crate::liveness::Live;
 use crate::plan::Scratch;
 use crate::site::Operand;
-use crate::width::Width;
 use crate::trap::{self, Offsets};
+use crate::width::Width;
 use crate::{ARENA_BITS, MARK_SKEW};
 use iced_x86::Register::{self, AL, FS, GS, R10, R11, RAX, RSP};
 use iced_x86::{Code, ConditionCode, Instruction, MemoryOperand};
@@ -72,7 +72,13 @@ impl Emitter {
         self.code.add_relative(call, Word::TrapEntry.into());
     }
 
-    pub fn access(&mut self, site: usize, instruction: &Instruction, operand: Operand, scratch: Scratch) -> AccessCheck {
+    pub fn access(
+        &mut self,
+        site: usize,
+        instruction: &Instruction,
+        operand: Operand,
+        scratch: Scratch,
+    ) -> AccessCheck {
         let check = AccessCheck {
             site,
             instruction: *instruction,
@@ -87,7 +93,11 @@ impl Emitter {
         if scratch.from_anchor.is_none() {
             self.compare_with_arena(&check);
             self.code.jump_if(ConditionCode::ne, check.outside);
-            self.add(Instruction::with2(Code::Bts_rm64_imm8, scratch.address, ARENA_BITS));
+            self.add(Instruction::with2(
+                Code::Bts_rm64_imm8,
+                scratch.address,
+                ARENA_BITS,
+            ));
         }
         if operand.operation == Operation::Read {
             // Threads that read the same bytes must not all write their marks.
@@ -151,12 +161,28 @@ impl Emitter {
         let Scratch { address, value, .. } = check.scratch;
         let cached = self.thread.cached_range(check.site);
         self.with_word(Code::Mov_r64_rm64, value, Word::Epoch.into());
-        self.add(Instruction::with2(Code::Cmp_r64_rm64, value, own(self.thread.epoch)));
+        self.add(Instruction::with2(
+            Code::Cmp_r64_rm64,
+            value,
+            own(self.thread.epoch),
+        ));
         self.code.jump_if(ConditionCode::ne, trap);
-        self.add(Instruction::with2(Code::Sub_r64_rm64, address, own(cached.begin)));
-        self.add(Instruction::with2(Code::Cmp_r64_rm64, address, own(cached.size)));
+        self.add(Instruction::with2(
+            Code::Sub_r64_rm64,
+            address,
+            own(cached.begin),
+        ));
+        self.add(Instruction::with2(
+            Code::Cmp_r64_rm64,
+            address,
+            own(cached.size),
+        ));
         self.code.jump_if(ConditionCode::ae, trap);
-        self.add(Instruction::with2(Code::Mov_r64_rm64, value, own(cached.marks)));
+        self.add(Instruction::with2(
+            Code::Mov_r64_rm64,
+            value,
+            own(cached.marks),
+        ));
         self.add(Instruction::with2(Code::Test_rm64_r64, value, value));
         self.code.jump_if(ConditionCode::e, passed);
 
@@ -185,7 +211,8 @@ impl Emitter {
         let scratch = Scratch {
             address: R11,
             value: R10,
-            live: Live::ALL, from_anchor: None,
+            live: Live::ALL,
+            from_anchor: None,
         };
         let destination = own(self.thread.destination);
         self.save(scratch);
@@ -339,7 +366,10 @@ fn own(offset: i64) -> MemoryOperand {
 
 impl AccessCheck {
     fn marks(&self) -> MarksAt<'_> {
-        MarksAt { check: self, offset: self.scratch.from_anchor.unwrap_or(0) }
+        MarksAt {
+            check: self,
+            offset: self.scratch.from_anchor.unwrap_or(0),
+        }
     }
 }
 
@@ -347,7 +377,8 @@ impl MarksAt<'_> {
     fn pieces(self, width: &Width) -> Vec<MemoryOperand> {
         let start = MARK_SKEW as i64 + self.offset;
         let offsets = (0..self.check.operand.size() as i64).step_by(width.bytes as usize);
-        let piece = |offset| MemoryOperand::with_base_displ(self.check.scratch.address, start + offset);
+        let piece =
+            |offset| MemoryOperand::with_base_displ(self.check.scratch.address, start + offset);
         offsets.map(piece).collect()
     }
 }

@@ -25,7 +25,8 @@ pub enum Word {
     Handler,
     TrapEntry,
     CodeAddress,
-    NotRead, ShiftedByRead,
+    NotRead,
+    ShiftedByRead,
     KeptByWrite,
     SetByWrite,
     /// Where the sites' words begin: the bits that each does not require of the marks that it changes.
@@ -38,10 +39,12 @@ impl From<Word> for Target {
     }
 }
 
-pub fn not_required_by(site: usize) -> Target { Target::Word((BLANK_WORDS + Word::NotRequired as usize + site) * WORD)
+pub fn not_required_by(site: usize) -> Target {
+    Target::Word((BLANK_WORDS + Word::NotRequired as usize + site) * WORD)
 }
 
-pub fn word_count(sites: usize) -> usize { BLANK_WORDS + Word::NotRequired as usize + sites
+pub fn word_count(sites: usize) -> usize {
+    BLANK_WORDS + Word::NotRequired as usize + sites
 }
 
 #[derive(Clone, Copy)]
@@ -50,7 +53,7 @@ pub struct Controls(&'static [AtomicU64]);
 impl Controls {
     pub(crate) fn new(words: &'static [AtomicU64], code_address: u64) -> Self {
         let controls = Self(&words[BLANK_WORDS..]);
-controls.set(Word::Arena, u64::MAX);
+        controls.set(Word::Arena, u64::MAX);
         controls.set(Word::TrapEntry, trap::entry_address());
         controls.set(Word::CodeAddress, code_address);
         controls.set(Word::NotRead, !marks::READ);

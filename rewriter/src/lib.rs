@@ -10,6 +10,7 @@ mod data;
 mod effects;
 mod fate;
 mod liveness;
+mod patch;
 mod plan;
 mod program;
 mod site;
@@ -22,8 +23,9 @@ mod width;
 pub use data::Controls;
 pub use effects::{Access, Effect, Event};
 pub use fate::{Fate, Loaded};
+pub use patch::Patch;
 pub use site::Site;
-pub use translate::{Patch, Rewritten, rewrite};
+pub use translate::{Rewritten, rewrite};
 pub use trap::{Allowance, Handler, Trap, is_supported};
 
 use omplens_core::span::Span;

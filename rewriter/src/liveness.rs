@@ -17,9 +17,11 @@ impl Live {
     const REGISTERS: Self = Self(0xffff);
     pub const ALL: Self = Self(Self::REGISTERS.0 | Self::FLAGS.0);
 
-    const fn of_flags(flags: u32) -> Self { Self((flags & ARITHMETIC_FLAGS) << u16::BITS) }
+    const fn of_flags(flags: u32) -> Self {
+        Self((flags & ARITHMETIC_FLAGS) << u16::BITS)
+    }
 
-fn of(registers: &[Register]) -> Self {
+    fn of(registers: &[Register]) -> Self {
         let mut bits = 0;
         for register in registers.iter().filter(|it| it.is_gpr()) {
             bits |= 1 << register.full_register().number();
@@ -117,8 +119,10 @@ impl Node {
         let has_count = instruction.is_string_instruction()
             || instruction.op1_register() == Register::CL
             || instruction.op2_register() == Register::CL;
-        if !has_count { let flags = Live::of_flags(instruction.rflags_modified());
- node.overwrites = node.overwrites.with(flags); }
+        if !has_count {
+            let flags = Live::of_flags(instruction.rflags_modified());
+            node.overwrites = node.overwrites.with(flags);
+        }
         node
     }
 

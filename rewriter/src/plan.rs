@@ -12,7 +12,9 @@ use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, UsedMemory};
 use omplens_core::trace::Operation;
 
 /// `rax` is missing, because saving the flags needs it.
-const CANDIDATES: [Register; 13] = [R11, R10, R9, R8, RDI, RSI, RDX, RCX, RBX, R12, R13, R14, R15];
+const CANDIDATES: [Register; 13] = [
+    R11, R10, R9, R8, RDI, RSI, RDX, RCX, RBX, R12, R13, R14, R15,
+];
 
 pub enum Check {
     Inline { operand: Operand, scratch: Scratch },
@@ -44,7 +46,9 @@ struct Step {
 
 /// One for each instruction.
 pub fn checks(image: &Image, program: &Program, function: &Decoded) -> Vec<Option<Check>> {
-    let is_branched_to = program.branch_targets.contains(&function.function.span.begin);
+    let is_branched_to = program
+        .branch_targets
+        .contains(&function.function.span.begin);
     let live = liveness::analyse(image, function, is_branched_to);
     let mut steps = steps(image, program, function);
     merge_updates(&mut steps);
@@ -79,7 +83,9 @@ fn steps(image: &Image, program: &Program, function: &Decoded) -> Vec<Step> {
         let used = factory.info(instruction).used_registers().iter();
         let overwritten = used.filter(|it| writes(it.access()));
         steps.push(Step {
-            overwritten: overwritten.map(|it| it.register().full_register()).collect(),
+            overwritten: overwritten
+                .map(|it| it.register().full_register())
+                .collect(),
             kind: classifier.access_by(instruction),
             is_joined: has_table
                 || follows_a_branch
@@ -132,14 +138,21 @@ fn distance(from: &UsedMemory, to: &UsedMemory) -> Option<i64> {
 
 /// `anchors` are in the order of their latest use.
 fn choose(anchors: &mut Vec<Anchor>, memory: &UsedMemory, live: Live) -> Scratch {
-    let position = anchors.iter().position(|it| distance(&it.memory, memory).is_some());
+    let position = anchors
+        .iter()
+        .position(|it| distance(&it.memory, memory).is_some());
     let anchor = position.map(|position| anchors.remove(position));
 
     let mut free = CANDIDATES.to_vec();
     free.retain(|it| *it != memory.base() && *it != memory.index());
     free.retain(|it| anchor.is_none_or(|anchor| anchor.register != *it));
     // Losing an old anchor costs less than saving a register.
-    free.sort_by_key(|it| (live.has(*it), anchors.iter().position(|other| other.register == *it)));
+    free.sort_by_key(|it| {
+        (
+            live.has(*it),
+            anchors.iter().position(|other| other.register == *it),
+        )
+    });
     let scratch = Scratch {
         address: anchor.map_or(free[1], |anchor| anchor.register),
         value: free[0],

@@ -24,8 +24,8 @@ impl Site {
         matches!(self.kind, Kind::String)
     }
 
-    pub fn loads_a_vector(&self) -> bool {
-        matches!(self.kind, Kind::Plain(operand) if operand.memory.memory_size().is_packed())
+    pub fn is_plain_access(&self) -> bool {
+        matches!(self.kind, Kind::Plain(_))
     }
 
     /// Whether the compiler chose the address, and not the program.

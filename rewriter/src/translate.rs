@@ -1,19 +1,18 @@
 //! Makes the checked copy of an image.
 
+use crate::Image;
 use crate::assembler::{self, Assembler, Label, Target};
 use crate::checks::{AccessCheck, BranchCheck, Emitter};
 use crate::data::{self, Controls};
+use crate::patch::{Patch, Room};
 use crate::plan::{self, Check};
 use crate::program::{self, Decoded, Destination, Program};
 use crate::site::{Kind, Site};
 use crate::unwind::{self, Origin};
-use crate::{Function, Image};
 use iced_x86::{Instruction, OpKind};
 use omplens_core::span::Span;
 use rustc_hash::FxHashMap;
 use std::sync::atomic::AtomicU64;
-
-const PATCH_SIZE: usize = 5;
 
 /// Code that has yet to be given its address.
 pub struct Rewritten {
@@ -30,14 +29,8 @@ pub struct Rewritten {
 }
 
 struct Redirection {
-    from: u64,
+    from: Room,
     to: Label,
-}
-
-/// The jump from an original function to its copy.
-pub struct Patch {
-    pub address: u64,
-    pub bytes: [u8; PATCH_SIZE],
 }
 
 pub fn rewrite(image: &Image) -> Rewritten {
@@ -104,18 +97,8 @@ impl Rewritten {
 
     /// For code that has been linked at `address`.
     pub fn patches(&self, address: u64) -> Option<Vec<Patch>> {
-        let mut patches = Vec::new();
-        for entry in &self.entries {
-            let end = entry.from + PATCH_SIZE as u64;
-            let distance = assembler::distance(end, self.address_of(entry.to, address))?;
-            let mut bytes = [assembler::JUMP[0]; PATCH_SIZE];
-            bytes[1..].copy_from_slice(&distance.to_le_bytes());
-            patches.push(Patch {
-                address: entry.from,
-                bytes,
-            });
-        }
-        Some(patches)
+        let patch = |it: &Redirection| it.from.patch(self.address_of(it.to, address));
+        self.entries.iter().map(patch).collect()
     }
 
     /// An `.eh_frame` section for code that has been linked at `address`.
@@ -176,11 +159,8 @@ impl Translator<'_> {
         self.finish_checks();
 
         let is_branched_to = self.program.branch_targets.contains(&function.span.begin);
-if self.can_be_patched(function) {
-            self.entries.push(Redirection {
-                from: function.span.begin,
-                to: entry,
-            });
+        if let Some(from) = Room::find(self.image, self.program, function) {
+            self.entries.push(Redirection { from, to: entry });
         } else if self.sites.len() > sites_before && !is_branched_to {
             self.unchecked.push(function.name.clone());
         }
@@ -193,7 +173,8 @@ if self.can_be_patched(function) {
             Check::Inline { operand, scratch } => {
                 let site = self.site(instruction, Kind::Plain(operand));
                 let check = self.out.access(site, instruction, operand, scratch);
-                self.postponed.push((instruction.ip(), Postponed::Access(check)));
+                self.postponed
+                    .push((instruction.ip(), Postponed::Access(check)));
             }
             Check::Trap(kind) => {
                 let site = self.site(instruction, kind);
@@ -274,18 +255,6 @@ if self.can_be_patched(function) {
             Some(copy) => Target::Label(*copy),
             None => Target::Address(original),
         }
-    }
-
-    fn can_be_patched(&self, function: &Function) -> bool {
-        let overwritten = Span::sized(function.span.begin, PATCH_SIZE as u64);
-        let is_in_the_way = |address| {
-            let owner = self.image.function_at(address);
-            owner.is_some_and(|owner| owner.span != function.span)
-                // After a `catch`, the original code goes on, and may loop back.
-                || (self.image.catches && self.program.branch_targets.contains(&address))
-        };
-        self.image.code_span().covers(overwritten)
-            && !(overwritten.begin + 1..overwritten.end).any(is_in_the_way)
     }
 
     fn site(&mut self, instruction: &Instruction, kind: Kind) -> usize {

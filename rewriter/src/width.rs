@@ -31,7 +31,8 @@ impl Width {
                 load: Code::Movzx_r32_rm8,
                 loaded: EAX + number,
                 and: Code::And_r8_rm8,
-                or: Code::Or_r8_rm8, increment: Code::Inc_rm8,
+                or: Code::Or_r8_rm8,
+                increment: Code::Inc_rm8,
                 store: Code::Mov_rm8_r8,
             },
             1 => Self {
@@ -40,7 +41,8 @@ impl Width {
                 load: Code::Movzx_r32_rm16,
                 loaded: EAX + number,
                 and: Code::And_r16_rm16,
-                or: Code::Or_r16_rm16, increment: Code::Inc_rm16,
+                or: Code::Or_r16_rm16,
+                increment: Code::Inc_rm16,
                 store: Code::Mov_rm16_r16,
             },
             2 => Self {
@@ -49,7 +51,8 @@ impl Width {
                 load: Code::Mov_r32_rm32,
                 loaded: EAX + number,
                 and: Code::And_r32_rm32,
-                or: Code::Or_r32_rm32, increment: Code::Inc_rm32,
+                or: Code::Or_r32_rm32,
+                increment: Code::Inc_rm32,
                 store: Code::Mov_rm32_r32,
             },
             _ => Self {
@@ -58,10 +61,10 @@ impl Width {
                 load: Code::Mov_r64_rm64,
                 loaded: full,
                 and: Code::And_r64_rm64,
-                or: Code::Or_r64_rm64, increment: Code::Inc_rm64,
+                or: Code::Or_r64_rm64,
+                increment: Code::Inc_rm64,
                 store: Code::Mov_rm64_r64,
             },
         }
     }
 }
-

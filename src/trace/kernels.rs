@@ -19,6 +19,9 @@ format_types! {
         pub operation: Operation,
         /// From its first bad byte on.
         pub span: Span,
+        /// It is a read whose result the code may throw away.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub may_be_ignored: bool,
         /// The instruction and its callers in the device image, each as if it were a call.
         pub stack: Vec<Code>,
         /// The library function that makes the access for the kernel.

@@ -143,10 +143,16 @@ static void once(void) { printf("%d\n", launch(1)); }
 static void exits_at_once(void) { launch(5), _exit(3); }
 
 static void threads_and_handlers(void) {
+  // Only the faults that end a process get a handler, to record them.
+  unsigned long caught, faults = 0;
+  int fault[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
+  for (int index = 0; index < 5; index++) faults |= 1ul << (fault[index] - 1);
   char line[256];
   launch(1);
-  for (FILE *status = fopen("/proc/self/status", "r"); fgets(line, sizeof line, status);)
-    if (!strncmp(line, "Threads", 7) || !strncmp(line, "SigCgt", 6) || !strncmp(line, "SigBlk", 6)) fputs(line, stdout);
+  for (FILE *status = fopen("/proc/self/status", "r"); fgets(line, sizeof line, status);) {
+    if (!strncmp(line, "Threads", 7) || !strncmp(line, "SigBlk", 6)) fputs(line, stdout);
+    if (sscanf(line, "SigCgt: %lx", &caught) == 1) printf("%lx\n", caught & ~faults);
+  }
 }
 
 int main(int argc, char **argv) {

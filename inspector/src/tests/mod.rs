@@ -1,6 +1,7 @@
 //! Drives the rules in-process, from scripted traces. These tests need no compiler.
 
 mod faults;
+mod kernels;
 mod replay;
 mod reports;
 mod script;
@@ -26,6 +27,9 @@ fn scenario(rule: &str, version: Version) -> Script {
         "stale-on-device" => faults::stale_on_device,
         "stale-on-host" => faults::stale_on_host,
         "uninitialized-copy" => faults::uninitialized_copy,
+        "uninitialized-read" => kernels::uninitialized_read,
+        "address-mixup" => kernels::address_mixup,
+        "kernel-crash" => kernels::kernel_crash,
         "dangling" => faults::dangling,
         "leak" => faults::leak,
         "requires-mismatch" => faults::requires_mismatch,

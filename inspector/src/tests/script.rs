@@ -174,6 +174,7 @@ fn object(r#type: &Arc<Type>, offset: u64) -> Object {
         container: None,
         offset_from_base: Some(offset),
         local_to: None,
+        axes: Vec::new(),
     }
 }
 
@@ -210,6 +211,7 @@ impl Script {
             build_id: Some(BUILD_ID.into()),
             modified: None,
             bias: 0,
+            image: None,
         });
         script.add(Runtime {
             soname: "libomptarget.so".into(),

@@ -97,6 +97,7 @@ pub fn needless_copy(version: Version) -> Script {
         call: "cuMemAllocManaged".into(),
         stack: Vec::new(),
         variable: None,
+        device: None,
     });
     match version {
         Faulty => script.launch(10, &[GRID.whole(TOFROM)]),

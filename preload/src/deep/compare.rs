@@ -77,7 +77,9 @@ pub fn host_has_changed(shadow: &Shadow, span: Span) -> bool {
     };
     span.chunks(PIECE).any(|piece| {
         let bytes = &mut buffer[..piece.len() as usize];
-        sys::read_into(piece.begin, bytes) && !shadow.matches(piece.begin, bytes) && shadow.has(piece, Mark::Copied)
+        sys::read_into(piece.begin, bytes)
+            && !shadow.matches(piece.begin, bytes)
+            && shadow.has(piece, Mark::Copied)
     })
 }
 

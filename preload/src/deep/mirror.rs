@@ -133,7 +133,8 @@ pub fn compare_variable(mapping: &Mapping, copy: Span) {
     };
     let span = shadow.span();
     sanitize::freshen(mapping, span);
-    if compare::host_has_changed(shadow, span) && let Some(host) = sys::read_memory(span)
+    if compare::host_has_changed(shadow, span)
+        && let Some(host) = sys::read_memory(span)
         && let Some(device) = sys::read_memory(copy.first(span.len()))
     {
         sanitize::mark_unsent(mapping, |mark| shadow.visit_unsent(&host, &device, mark));

@@ -63,6 +63,7 @@ pub fn register(passed: Passed<Descriptor>) {
                     add_global(runtime, code.module, named.name, Span::sized(address, size));
                 }
             }
+            OffloadEntry::Indirect { address } => sanitize::allow_calls_of(address),
             OffloadEntry::Requires(flags) => {
                 has_requirements = true;
                 require(runtime, code, flags);

@@ -161,20 +161,27 @@ impl<'a> Judge<'a> {
 
     fn outside(&self, mut access: Access, block: DeviceBlock) {
         let is_straddling = access.span.overlaps(block.span);
-        // A vector load may take in more than the program asked for.
-        if is_straddling
-            && access.operation == Operation::Read
-            && self.site.loads_a_vector()
-            && !self.image.fate(self.site, Loaded::Part).may_matter
-        {
-            return;
-        }
+        let may_be_ignored =
+            access.operation == Operation::Read && self.may_be_ignored(is_straddling);
         if block.span.contains(access.span.begin) {
             access.span.begin = block.span.end;
         } else if is_straddling {
             access.span.end = block.span.begin;
         }
-        self.report(Fault::OutOfBounds, access, Some(block));
+        let bad = Bad {
+            may_be_ignored,
+            ..Bad::new(Fault::OutOfBounds, access, Some(block))
+        };
+        report::write(self, bad);
+    }
+
+    /// A compiler loads a value before it knows that it is wanted, and more of a vector than is.
+    fn may_be_ignored(&self, is_straddling: bool) -> bool {
+        if self.only_copies || !self.site.is_plain_access() {
+            return false;
+        }
+        let is_widened = is_straddling && !self.image.fate(self.site, Loaded::Part).may_matter;
+        is_widened || self.image.fate(self.site, Loaded::Whole).is_selected
     }
 
     /// Judges and marks the part of an access that lies in the block at `begin`.
@@ -315,6 +322,12 @@ impl<'a> Judge<'a> {
         if self.function.is_some() || self.launch.plan.shares_memory {
             return;
         }
+        if STATE.lock().indirect_functions.contains(&to) {
+            return trace::notice(
+                "the `declare target indirect` functions that kernels called ran as the host's \
+                 code, and were not checked",
+            );
+        }
         // A library's function is the host's too, if the host took its address.
         let exactly = HostMemory::Area(access.span);
         let is_hosts = match host::owner(self.image, &self.launch, access.span) {
@@ -346,21 +359,13 @@ impl<'a> Judge<'a> {
     }
 
     fn report(&self, fault: Fault, access: Access, block: Option<DeviceBlock>) {
-        let bad = Bad {
-            fault,
-            access,
-            block,
-            host: None,
-        };
-        report::write(self, bad);
+        report::write(self, Bad::new(fault, access, block));
     }
 
     fn report_host(&self, access: Access, memory: HostMemory) {
         let bad = Bad {
-            fault: Fault::HostMemory,
-            access,
-            block: None,
             host: Some(memory),
+            ..Bad::new(Fault::HostMemory, access, None)
         };
         report::write(self, bad);
     }

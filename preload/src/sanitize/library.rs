@@ -40,6 +40,25 @@ const WITHOUT_EFFECT: [&str; 24] = [
     "exit",
 ];
 
+/// The OpenMP runtime, the compiler's arithmetic helpers, and what finds a thread's variables.
+const UNWATCHED: [&str; 15] = [
+    "__kmpc_",
+    "omp_",
+    "_ZGV",
+    "__div",
+    "__udiv",
+    "__mod",
+    "__umod",
+    "__mul",
+    "__pow",
+    "__float",
+    "__fix",
+    "__extend",
+    "__trunc",
+    "__errno_location",
+    "__tls_get_addr",
+];
+
 /// Whether calls of an import have to trap.
 pub fn is_watched(name: &str) -> bool {
     let starts_with_any = |prefixes: &[&str]| prefixes.iter().any(|it| name.starts_with(it));
@@ -53,14 +72,7 @@ pub fn is_watched(name: &str) -> bool {
             .starts_with(b"libm.so")
             .then(|| tables.symbol(name.as_bytes()))?
     });
-    is_mathematical.is_none()
-        && !starts_with_any(&[
-            "__kmpc_",
-            "omp_",
-            "_ZGV",
-            "__errno_location",
-            "__tls_get_addr",
-        ])
+    is_mathematical.is_none() && !starts_with_any(&UNWATCHED)
 }
 
 /// `None` for a function that is not known.

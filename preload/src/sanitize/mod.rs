@@ -38,6 +38,7 @@ use omplens_core::model::Mapping;
 use omplens_core::span::Span;
 use omplens_core::trace::{Checked, DeviceBlock};
 use once_cell::race::OnceBool;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 /// Nothing that takes another lock of ours, except `FATES` and the trace's, runs under this one.
@@ -47,6 +48,7 @@ pub static STATE: Lock<State> = Lock::new(State {
     opened: Vec::new(),
     first_writes: Vec::new(),
     reported: report::Reported::new(),
+    indirect_functions: BTreeSet::new(),
     has_unchecked_code: false,
 });
 
@@ -58,6 +60,8 @@ pub struct State {
     /// The blocks that the running kernels were the first to write to.
     first_writes: Vec<u64>,
     reported: report::Reported,
+    /// The host addresses of the functions that a GPU would translate for a call.
+    indirect_functions: BTreeSet<u64>,
     /// If so, what kernels seem not to have touched proves nothing.
     has_unchecked_code: bool,
 }
@@ -121,6 +125,10 @@ pub fn image_loaded(image: &'static Loaded) {
     if is_on() {
         image::check(image);
     }
+}
+
+pub fn allow_calls_of(address: u64) {
+    STATE.lock().indirect_functions.insert(address);
 }
 
 /// The device copy of a mapping's first byte is at `address`.

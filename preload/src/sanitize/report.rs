@@ -20,6 +20,7 @@ pub struct Bad {
     pub access: Access,
     pub block: Option<DeviceBlock>,
     pub host: Option<HostMemory>,
+    pub may_be_ignored: bool,
 }
 
 #[derive(Eq, Hash, PartialEq)]
@@ -62,6 +63,15 @@ impl Reported {
 }
 
 impl Bad {
+    pub fn new(fault: Fault, access: Access, block: Option<DeviceBlock>) -> Self {
+        Self {
+            fault,
+            access,
+            block,
+            host: None,
+            may_be_ignored: false,
+        }
+    }
     /// What tells one variable from another, from launch to launch.
     fn target(&self) -> u64 {
         match (self.block, self.host) {
@@ -105,6 +115,7 @@ pub fn write(judge: &Judge, bad: Bad) {
         fault: bad.fault,
         operation: bad.access.operation,
         span: bad.access.span,
+        may_be_ignored: bad.may_be_ignored,
         stack: stack(code),
         function: judge.function.map(str::to_owned),
         block: bad.block,

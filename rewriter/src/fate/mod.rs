@@ -32,6 +32,8 @@ pub struct Fate {
     pub is_used: bool,
     /// On some path it is at least stored or computed with.
     pub may_matter: bool,
+    /// On some path it is one of several values, of which other data selects one.
+    pub is_selected: bool,
 }
 
 #[derive(Clone, Eq, Hash, PartialEq)]
@@ -69,6 +71,7 @@ fn follow(image: &Image, load: &Instruction, loaded: Loaded) -> Fate {
         fate: Fate {
             is_used: true,
             may_matter: false,
+            is_selected: false,
         },
     };
     let start = Path {
@@ -94,7 +97,9 @@ impl Walk<'_> {
         let info = self.factory.info(instruction);
         let depth = path.return_addresses.len();
         let progress = path.taints.apply(instruction, info, self.setting, depth);
-        self.fate.may_matter |= progress != Progress::None || path.taints.has_result();
+        self.fate.may_matter |=
+            matches!(progress, Progress::Copied | Progress::Used) || path.taints.has_result();
+        self.fate.is_selected |= progress == Progress::Selected;
         if progress == Progress::Used {
             return;
         }

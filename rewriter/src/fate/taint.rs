@@ -49,6 +49,7 @@ enum Holder {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Progress {
     None,
+    Selected,
     Copied,
     Used,
 }
@@ -148,6 +149,10 @@ impl Taints {
         let progress = self.store(info, taint, is_load, depth);
         self.assign(instruction, info, taint);
         self.stack_shift += stack_change(instruction);
+        let selects = name.role(instruction) == Role::Selects || site::is_masked(instruction);
+        if selects && strongest.is_some() && taint.is_none() {
+            return Progress::Selected;
+        }
         progress
     }
 
@@ -230,12 +235,9 @@ impl Taints {
         }
         let moved = taint.max(Taint::Waiting);
         let is_everywhere = sources.iter().all(|it| self.of(*it).is_some());
-        let is_load = sources.contains(&Holder::Source);
         match role {
             Role::Moves => Some(moved),
-            Role::Rearranges => {
-                (is_everywhere || is_load || taint == Taint::Result).then_some(moved)
-            }
+            Role::Rearranges => (is_everywhere || taint != Taint::Passed).then_some(moved),
             Role::Selects if sources.contains(&Holder::Flags) => self.of(Holder::Flags),
             Role::Selects => None,
             Role::Computes => Some(Taint::Result),

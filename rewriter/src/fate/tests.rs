@@ -78,7 +78,7 @@ fn a_result_that_may_be_blended_away_is_no_use() {
         a.vblendvpd(ymm1, ymm3, ymm1, ymm4)?;
         a.vmovupd(ptr(rsi), ymm1)
     });
-    assert!(!fate.is_used);
+    assert!(!fate.is_used && fate.is_selected);
 }
 
 #[test]

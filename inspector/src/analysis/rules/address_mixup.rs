@@ -60,7 +60,9 @@ impl AddressMixup {
                 self.copies.remove(start);
             }
             if change.action == Action::Created
-                && let Some(memory) = self.device_memory(process, change.clause.entry().begin) && !may_be_device_clause(&change.clause) {
+                && let Some(memory) = self.device_memory(process, change.clause.entry().begin)
+                && !may_be_device_clause(&change.clause)
+            {
                 findings.report(Severity::Error, change.clause.on(step.device), || {
                     mapped_device_address(&change.clause, &memory)
                 });

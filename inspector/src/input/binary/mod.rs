@@ -106,6 +106,7 @@ impl Binary {
                     globals.push(Global::new(&entry.name, size, link));
                 }
                 OffloadEntry::Requires(flags) => stated.push(flags),
+                OffloadEntry::Indirect { .. } => {}
             }
         }
         let registered = requires_call::flags(&host).map(|called| {

@@ -12,6 +12,9 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+/// Part of the name of the function in which clang puts a region's body.
+const REGION_BODY: &str = "_debug__";
+
 pub struct Binary {
     path: PathBuf,
     search: Vec<PathBuf>,
@@ -86,25 +89,29 @@ impl Binary {
         places
     }
 
-    /// An instruction that optimisation has moved loses its line, or gets the directive's. What
-    /// follows it usually uses its result.
+    /// An instruction that optimisation has moved loses its line. If it has left its region's body,
+    /// it gets the directive's. What follows it usually uses its result.
     fn nearest_with_line(&self, address: u64) -> u64 {
         const SEARCHED: u64 = 64;
-        let directive = self.directive_line(address);
-        let rows = self.lines.as_ref().and_then(|it| it.find_location_range(address, address + SEARCHED).ok());
-        let is_telling = |line: Option<u32>| line.is_some_and(|it| it != 0) && line != directive;
-        let found = rows.into_iter().flatten().find(|(_, _, location)| is_telling(location.line));
-        found.map_or(address, |(start, _, _)| start.max(address))
-    }
-
-    /// The line of the directive from which the function at an address was made.
-    fn directive_line(&self, address: u64) -> Option<u32> {
-        let symbol = self.functions.containing(address)?;
-        // Unoptimised, the region's body is in a function of its own, which starts at a later line.
-        if !is_outlined(symbol.name()) || symbol.name().contains("_debug__") {
-            return None;
+        let rows = self
+            .lines
+            .as_ref()
+            .and_then(|it| it.find_location_range(address, address + SEARCHED).ok());
+        let with_line = rows
+            .into_iter()
+            .flatten()
+            .filter(|(_, _, location)| location.line.is_some_and(|line| line != 0));
+        let starts: Vec<u64> = with_line.map(|(start, _, _)| start.max(address)).collect();
+        let symbol = self.functions.containing(address);
+        let is_in_body = |at: &&u64| {
+            let mut functions = self.frames(**at).into_iter().filter_map(|it| it.function);
+            functions.any(|name| name.contains(REGION_BODY))
+        };
+        let mut in_body = None;
+        if symbol.is_some_and(|it| is_outlined(it.name())) {
+            in_body = starts.iter().find(is_in_body);
         }
-        self.lines.as_ref()?.find_location(symbol.address()).ok()??.line
+        in_body.or(starts.first()).copied().unwrap_or(address)
     }
 
     fn unit_covering(&self, address: u64) -> Option<&'static Unit> {

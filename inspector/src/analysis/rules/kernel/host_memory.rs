@@ -105,7 +105,12 @@ fn help(step: &Step, pointer: &Pointer, is_target_mapped: bool) -> String {
              `map(tofrom: p[0:{path}.size()])`"
         );
     }
-    let is_fortran = step.site().place.file.as_deref().is_some_and(is_fortran_file);
+    let is_fortran = step
+        .site()
+        .place
+        .file
+        .as_deref()
+        .is_some_and(is_fortran_file);
     let section = match path.rsplit("::").next() {
         Some(own_name) if is_fortran => own_name.replace('.', "%"),
         _ => format!("{path}[0:n]"),

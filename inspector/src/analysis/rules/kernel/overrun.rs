@@ -29,10 +29,34 @@ pub fn check(process: &Process, step: &Step, findings: &mut Findings) {
         {
             subject.site = mapping.origin.site();
         }
-        findings.report_touch(Severity::Error, subject, step, touch, || {
-            with_maker(describe(touch, &block, &name, extent), process, touch)
+        let is_in_doubt = may_be_the_compilers(touch);
+        let severity = if is_in_doubt {
+            Severity::Note
+        } else {
+            Severity::Error
+        };
+        findings.report_touch(severity, subject, step, touch, || {
+            let doubt = is_in_doubt.then(|| {
+                "optimised code may load it only to throw it away; with -O0 that is certain either \
+                 way"
+                .into()
+            });
+            let finding = describe(touch, &block, &name, extent).maybe_note(doubt);
+            with_maker(finding, process, touch)
         });
     }
+}
+
+/// A compiler may read any part of a declared variable, whether the program does or not.
+fn may_be_the_compilers(touch: &Touch) -> bool {
+    if !touch.seen.may_be_ignored {
+        return false;
+    }
+    let Some(part) = touch.mapping.as_ref().and_then(|it| it.origin.first_part()) else {
+        return false;
+    };
+    let is_variable = part.object().is_none() && touch.seen.heap_block.is_none();
+    is_variable || Extent::declared(&part).is_some_and(|it| it.holds(touch))
 }
 
 impl Extent {

@@ -1,0 +1,53 @@
+//! With `--sanitize`, each program in `kernels/` gets the finding that its header names.
+//!
+//! The headers are those of `cases/`. `help` is part of the advice, and `edit` applies that advice:
+//! `OLD => NEW`, with ` | ` between several.
+
+use crate::cases::{Case, check_all};
+use crate::support::*;
+
+fn cases() -> Vec<Case> {
+    Case::in_folder("kernels", "")
+}
+
+#[test]
+fn unoptimised() {
+    check_all(&cases(), &VERSIONS, "-O0", &["--sanitize"]);
+}
+
+#[test]
+fn optimised() {
+    check_all(&cases(), &[16, 22], "-O2", &["--sanitize"]);
+}
+
+#[test]
+fn the_advice_mends_each_program() {
+    for case in cases().into_iter().chain(Case::all("mixup_")) {
+        let Some(edits) = case.header("edit") else {
+            assert_eq!(case.header("expect"), Some("clean"));
+            continue;
+        };
+        let name = case.path.file_name().unwrap().to_str().unwrap();
+        let faulty = offload(22, &case.path, &["-g", "-O0"]).run(&["--sanitize"]);
+        let findings = faulty.findings(case.header("expect").unwrap());
+        assert_contains(string(&findings[0]["help"]), case.header("help").unwrap());
+
+        let mut code = case
+            .source
+            .split_once(" why: ")
+            .unwrap()
+            .1
+            .split_once('\n')
+            .unwrap()
+            .1
+            .to_owned();
+        for edit in edits.split(" | ") {
+            let (old, new) = edit.split_once(" => ").unwrap();
+            assert_contains(&code, old);
+            code = code.replace(old, &new.replace("\\n", "\n"));
+        }
+        let mended = snippet(22, name, &code).run(&["--sanitize"]);
+        assert_eq!(mended.done.status, 0, "{name}: {}", mended.done.stderr);
+        assert_eq!(mended.faults(), [""; 0], "{name}");
+    }
+}

@@ -1,0 +1,13 @@
+// expect: clean
+// llvm: 14 15 16 19 22
+// builds: 19 22
+// why: A GPU translates the host's address of an indirect function.
+int twice(int x) { return 2 * x; }
+#pragma omp declare target to(twice) indirect
+
+int main(void) {
+  int (*function)(int) = twice, x = 4;
+#pragma omp target map(x)
+  x = function(x);
+  return x != 8;
+}

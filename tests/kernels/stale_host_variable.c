@@ -1,0 +1,18 @@
+// expect: stale-on-host
+// subject: steps
+// llvm: 14 15 16 19 22
+// severity: warning
+// says: never reached the host
+// help: target update from(steps)
+// edit:   return steps => #pragma omp target update from(steps)\n  return steps
+// why: Nothing fetches the counter.
+#pragma omp declare target
+int steps;
+static void step(void) { steps++; } // ACCESS
+#pragma omp end declare target
+
+int main(void) {
+#pragma omp target // HERE
+  for (int i = 0; i < 3; i++) step();
+  return steps != 3;
+}

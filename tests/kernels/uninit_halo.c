@@ -1,0 +1,19 @@
+// expect: uninitialized-read
+// subject: u
+// llvm: 14 15 16 19 22
+// severity: warning
+// says: `u[0]`
+// help: target update to(u
+// edit: update to(u[1:31]) => update to(u[0:32])
+// why: Only one element is never sent.
+int main(void) {
+  double u[32], next[32] = {0};
+  for (int i = 0; i < 32; i++) u[i] = 1;
+#pragma omp target data map(alloc: u) map(tofrom: next) // HERE
+  {
+#pragma omp target update to(u[1:31])
+#pragma omp target
+    for (int i = 1; i < 31; i++) next[i] = u[i - 1] + u[i + 1]; // ACCESS
+  }
+  return next[1] != 2;
+}

@@ -1,0 +1,241 @@
+//! Random kernels whose bad accesses are known. Each program runs once with its faults and once
+//! without, when it must also compute what it does bare.
+
+use crate::support::*;
+use fastrand::Rng;
+use std::collections::BTreeSet;
+
+const KERNELS_A_PROGRAM: usize = 30;
+const PRELUDE: &str = "#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#pragma omp declare target
+static double twice(double x) { return 2 * x; }
+static double thrice(double x) { return 3 * x; }
+#pragma omp end declare target
+";
+const TYPES: [&str; 7] = [
+    "char",
+    "short",
+    "int",
+    "long",
+    "float",
+    "double",
+    "long double",
+];
+const DIRECTIVES: [&str; 4] = [
+    "target",
+    "target simd",
+    "target parallel for num_threads(3)",
+    "target teams distribute parallel for simd num_teams(2)",
+];
+
+/// A loop's body. Over all `i`, it reads every element of `IN` and writes every one of `OUT`.
+struct Body {
+    code: &'static str,
+    /// It computes with every element, so that an unset one is a fault.
+    uses_its_input: bool,
+}
+
+const fn using(code: &'static str) -> Body {
+    Body {
+        code,
+        uses_its_input: true,
+    }
+}
+
+const fn other(code: &'static str) -> Body {
+    Body {
+        code,
+        uses_its_input: false,
+    }
+}
+
+const BODIES: [Body; 14] = [
+    using("OUT[i] = IN[i] * 3 + 1;"),
+    using("OUT[i] += IN[i];"),
+    using("OUT[n - 1 - i] = IN[i] - 2;"),
+    using("{ __typeof__(*IN) held = IN[i]; OUT[i] = held * held; }"),
+    using("OUT[i] = IN[order[i]] + 1;"),
+    using("OUT[order[i]] = IN[i] + 1;"),
+    using("OUT[i] = IN[i] + IN[i ? i - 1 : 0];"),
+    other("OUT[i] = IN[i];"),
+    other("if (order[i] < n) OUT[i] = IN[i] + 1;"),
+    other("memcpy(&OUT[i], &IN[i], sizeof *IN * (n > 0));"),
+    other("OUT[i] = IN[i] > 3 ? 5 : IN[i];"),
+    other("{ double (*volatile f)(double) = i % 2 ? twice : thrice; OUT[i] = f(IN[i]); }"),
+    other(
+        "switch (order[i] % 6) { case 0: OUT[i] = IN[i] + 1; break; case 1: OUT[i] = IN[i] * 3; \
+         break; case 2: OUT[i] = 9 - IN[i]; break; case 3: OUT[i] = IN[i] / 2; break; case 4: \
+         OUT[i] = IN[i] * IN[i]; break; default: OUT[i] = IN[i]; }",
+    ),
+    other("{ __typeof__(*IN) value = IN[i];\n#pragma omp atomic\nOUT[i] += value; }"),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Fault {
+    None,
+    InputEndsEarly,
+    InputStartsLate,
+    OutputEndsEarly,
+    InputUnmapped,
+    InputUnsent,
+}
+
+const FAULTS: [Fault; 6] = [
+    Fault::None,
+    Fault::InputEndsEarly,
+    Fault::InputStartsLate,
+    Fault::OutputEndsEarly,
+    Fault::InputUnmapped,
+    Fault::InputUnsent,
+];
+
+struct Sample {
+    function: String,
+    /// As [`Run::faults`] gives it.
+    expected: Option<String>,
+}
+
+/// The maps that a fault puts in place of the right ones.
+fn faulty_maps(fault: Fault, cut: u32) -> String {
+    match fault {
+        Fault::None => "map(to: IN[0:n]) map(tofrom: OUT[0:n])".into(),
+        Fault::InputEndsEarly => format!("map(to: IN[0:n - {cut}]) map(tofrom: OUT[0:n])"),
+        Fault::InputStartsLate => format!("map(to: IN[{cut}:n - {cut}]) map(tofrom: OUT[0:n])"),
+        Fault::OutputEndsEarly => format!("map(to: IN[0:n]) map(tofrom: OUT[0:n - {cut}])"),
+        Fault::InputUnmapped => "map(tofrom: OUT[0:n])".into(),
+        Fault::InputUnsent => "map(alloc: IN[0:n]) map(tofrom: OUT[0:n])".into(),
+    }
+}
+
+fn sample(random: &mut Rng, index: usize) -> Sample {
+    let element = random.choice(TYPES).unwrap();
+    let directive = random.choice(DIRECTIVES).unwrap();
+    let body = random.choice(&BODIES).unwrap();
+    let mut fault = random.choice(FAULTS).unwrap();
+    if fault == Fault::InputUnsent && !body.uses_its_input {
+        fault = Fault::None;
+    }
+    let length = random.u32(8..300);
+    let function = format!(
+        "static void run{index}(int n, int faulty) {{
+  {element} *IN = calloc(n, sizeof *IN), *OUT = calloc(n, sizeof *OUT);
+  int *order = calloc(n, sizeof *order);
+  for (int i = 0; i < n; i++) IN[i] = i % 11, OUT[i] = 1, order[i] = (n - i + 4) % n;
+#pragma omp target data if(!faulty) map(to: IN[0:n]) map(tofrom: OUT[0:n])
+#pragma omp target data if(faulty) {}
+#pragma omp {directive} map(to: order[0:n])
+  for (int i = 0; i < n; i++) {}
+  double sum = 0;
+  for (int i = 0; i < n; i++) sum += (double)OUT[i] * (i + 1);
+  printf(\"%a\\n\", sum);
+}}
+__attribute__((constructor(200))) static void size{index}(void) {{ sizes[{index}] = {length}; }}
+",
+        faulty_maps(fault, random.u32(1..6)),
+        body.code
+    );
+    let expected = match fault {
+        Fault::None => None,
+        Fault::InputEndsEarly | Fault::InputStartsLate => Some("error out-of-bounds IN"),
+        Fault::OutputEndsEarly => Some("error out-of-bounds OUT"),
+        Fault::InputUnmapped => Some("error unattached-pointer IN"),
+        Fault::InputUnsent => Some("warning uninitialized-read IN"),
+    };
+    let named = |text: &str| {
+        text.replace("IN", &format!("in{index}"))
+            .replace("OUT", &format!("out{index}"))
+    };
+    Sample {
+        function: named(&function),
+        expected: expected.map(named),
+    }
+}
+
+fn source_of(samples: &[Sample]) -> String {
+    let mut text = format!("{PRELUDE}static volatile int sizes[{KERNELS_A_PROGRAM}];\n");
+    let mut calls = String::new();
+    for (index, sample) in samples.iter().enumerate() {
+        text += &sample.function;
+        calls += &format!("  run{index}(sizes[{index}], argc > 1);\n");
+    }
+    format!("{text}int main(int argc, char **argv) {{\n{calls}}}\n")
+}
+
+fn check(llvm: u32, flags: &[&str]) {
+    let mut planted = 0;
+    for seed in 0..sample_size(1) {
+        let mut random = Rng::with_seed(xxhash_rust::xxh3::xxh3_64(
+            format!("{seed}{llvm}{flags:?}").as_bytes(),
+        ));
+        let samples: Vec<Sample> = (0..KERNELS_A_PROGRAM)
+            .map(|it| sample(&mut random, it))
+            .collect();
+        let path = source("kernels.c", &source_of(&samples));
+        let program = offload(
+            llvm,
+            &path,
+            &[flags, &["-g", "-latomic", "-Xoffload-linker", "-latomic"]].concat(),
+        );
+
+        let correct = program.run(&["--sanitize"]).succeeded();
+        assert_eq!(
+            correct.done.stdout,
+            program.bare().stdout,
+            "{}",
+            text(&path)
+        );
+        assert_eq!(correct.faults(), [""; 0], "{}", text(&path));
+        assert_eq!(
+            correct.report()["summary"]["checked_kernels"],
+            KERNELS_A_PROGRAM
+        );
+
+        let expected: BTreeSet<String> = samples.into_iter().filter_map(|it| it.expected).collect();
+        let faults = program
+            .args(["faulty"])
+            .run(&["--sanitize"])
+            .succeeded()
+            .faults();
+        let found = BTreeSet::from_iter(faults.iter().cloned());
+        let missed: Vec<_> = expected.difference(&found).collect();
+        let invented: Vec<_> = found.difference(&expected).collect();
+        assert!(
+            missed.is_empty() && invented.is_empty(),
+            "{}: missed {missed:?}, invented {invented:?}",
+            text(&path)
+        );
+        assert_eq!(faults.len(), expected.len(), "{}: {faults:?}", text(&path));
+        planted += expected.len();
+    }
+    println!("LLVM {llvm} {flags:?}: {planted} planted faults were found");
+}
+
+#[test]
+fn unoptimised() {
+    check(22, &["-O0"]);
+    check(16, &["-O1"]);
+}
+
+#[test]
+fn optimised() {
+    check(22, &["-O2"]);
+    check(19, &["-O3"]);
+    check(16, &["-Os"]);
+}
+
+#[test]
+fn for_this_processor() {
+    for llvm in [19, 22] {
+        check(
+            llvm,
+            &[
+                "-O3",
+                "-Xopenmp-target",
+                "-march=native",
+                "-mprefer-vector-width=512",
+            ],
+        );
+    }
+}
