@@ -77,16 +77,9 @@ fn the_readme_and_the_walkthrough_work_from_a_fresh_clone() {
         "&a    is accessible: 0\nb[:5] is accessible: 1",
     );
     let readme = fs::read_to_string(repository().join("README.md")).unwrap();
-    assert_contains(
-        &shown.stderr,
-        readme
-            .split("```text\n")
-            .nth(1)
-            .unwrap()
-            .split("```")
-            .next()
-            .unwrap(),
-    );
+    for block in readme.split("```text\n").skip(1) {
+        assert_contains(&shown.stderr, block.split("```").next().unwrap());
+    }
 
     run(work.path(), install).succeeded();
     let outside = scratch();

@@ -51,7 +51,9 @@ const fn other(code: &'static str) -> Body {
     }
 }
 
-const BODIES: [Body; 14] = [
+const BODIES: [Body; 16] = [
+    other("if (order[i] >= 0) OUT[i] = IN[order[i]];"),
+    other("if (order[i] >= 0) OUT[order[i]] = IN[i];"),
     using("OUT[i] = IN[i] * 3 + 1;"),
     using("OUT[i] += IN[i];"),
     using("OUT[n - 1 - i] = IN[i] - 2;"),
@@ -238,4 +240,15 @@ fn for_this_processor() {
             ],
         );
     }
+    // Without AVX-512, masks are in vector registers.
+    check(
+        22,
+        &[
+            "-O3",
+            "-Xopenmp-target",
+            "-march=native",
+            "-Xopenmp-target",
+            "-mno-avx512f",
+        ],
+    );
 }

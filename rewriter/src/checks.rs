@@ -17,13 +17,14 @@ use omplens_core::marks::READ_SHIFT;
 use omplens_core::trace::Operation;
 
 const ADDRESS_SIZE: u32 = 8;
+/// As the size of a displacement, this lets the encoder choose.
+const SHORTEST_FORM: u32 = 1;
 /// Adding this to the saved overflow flag, 0 or 1, overflows only for 1.
 const RESTORES_OVERFLOW: i32 = i8::MAX as i32;
 
 /// The check of one operand.
 pub struct AccessCheck {
     site: usize,
-    instruction: Instruction,
     operand: Operand,
     scratch: Scratch,
     /// The address is not in the arena.
@@ -51,7 +52,7 @@ pub struct BranchCheck {
 
 pub struct Emitter {
     pub code: Assembler,
-    thread: Offsets,
+    pub thread: Offsets,
 }
 
 impl Emitter {
@@ -72,16 +73,22 @@ impl Emitter {
         self.code.add_relative(call, Word::TrapEntry.into());
     }
 
-    pub fn access(
+    pub fn access(&mut self, site: usize, operand: Operand, scratch: Scratch) -> AccessCheck {
+        self.save(scratch);
+        let check = self.unsaved_access(site, operand, scratch);
+        self.restore(scratch);
+        check
+    }
+
+    pub fn unsaved_access(
         &mut self,
         site: usize,
-        instruction: &Instruction,
         operand: Operand,
         scratch: Scratch,
     ) -> AccessCheck {
         let check = AccessCheck {
             site,
-            instruction: *instruction,
+
             operand,
             scratch,
             outside: self.code.label(),
@@ -89,7 +96,6 @@ impl Emitter {
             refused: self.code.label(),
             done: self.code.label(),
         };
-        self.save(scratch);
         if scratch.from_anchor.is_none() {
             self.compare_with_arena(&check);
             self.code.jump_if(ConditionCode::ne, check.outside);
@@ -107,7 +113,6 @@ impl Emitter {
             self.change_marks(check.marks(), check.refused);
         }
         self.code.place(check.done);
-        self.restore(scratch);
         check
     }
 
@@ -150,7 +155,7 @@ impl Emitter {
     /// Leaves the operand's address in the address register.
     fn compare_with_arena(&mut self, check: &AccessCheck) {
         let Scratch { address, value, .. } = check.scratch;
-        self.with_operand(Code::Lea_r64_m, address, &check.instruction);
+        self.load_address(address, &check.operand);
         self.add(Instruction::with2(Code::Mov_r64_rm64, value, address));
         self.add(Instruction::with2(Code::Shr_rm64_imm8, value, ARENA_BITS));
         self.with_word(Code::Cmp_r64_rm64, value, Word::Arena.into());
@@ -284,7 +289,7 @@ impl Emitter {
         self.add(Instruction::with1(width.increment, width.register));
     }
 
-    fn save(&mut self, scratch: Scratch) {
+    pub fn save(&mut self, scratch: Scratch) {
         for (register, place) in self.saved_registers(scratch) {
             self.add(Instruction::with2(Code::Mov_rm64_r64, place, register));
         }
@@ -297,7 +302,7 @@ impl Emitter {
         }
     }
 
-    fn restore(&mut self, scratch: Scratch) {
+    pub fn restore(&mut self, scratch: Scratch) {
         if scratch.live.has_flags() {
             self.borrowing_rax(|emitter, flags| {
                 emitter.add(Instruction::with2(Code::Mov_r64_rm64, RAX, flags));
@@ -325,6 +330,39 @@ impl Emitter {
         self.add(Instruction::with2(Code::Mov_rm64_r64, place, RAX));
         work(self, own(self.thread.flags));
         self.add(Instruction::with2(Code::Mov_r64_rm64, RAX, place));
+    }
+
+    fn load_address(&mut self, register: Register, operand: &Operand) {
+        let memory = &operand.memory;
+        let mut index = memory.index();
+        if index.is_vector_register() {
+            let size = memory.vsib_size() as usize;
+            let place = own(self.thread.indices + (operand.position * size) as i64);
+            let code = if size == size_of::<u64>() {
+                Code::Mov_r64_rm64
+            } else {
+                Code::Movsxd_r64_rm32
+            };
+            self.add(Instruction::with2(code, register, place));
+            index = register;
+        }
+        let displacement = memory.displacement();
+        if memory.base() == Register::None && index == Register::None {
+            self.add(Instruction::with2(
+                Code::Mov_r64_imm64,
+                register,
+                displacement,
+            ));
+        } else {
+            let sum = MemoryOperand::with_base_index_scale_displ_size(
+                memory.base(),
+                index,
+                memory.scale(),
+                displacement as i64,
+                SHORTEST_FORM,
+            );
+            self.add(Instruction::with2(Code::Lea_r64_m, register, sum));
+        }
     }
 
     /// An instruction with the memory operand of an original one.
@@ -358,7 +396,7 @@ impl Emitter {
 }
 
 /// A word of the thread's own memory.
-fn own(offset: i64) -> MemoryOperand {
+pub fn own(offset: i64) -> MemoryOperand {
     let mut operand = MemoryOperand::with_displ(offset as u64, ADDRESS_SIZE);
     operand.segment_prefix = FS;
     operand

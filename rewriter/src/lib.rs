@@ -10,6 +10,7 @@ mod data;
 mod effects;
 mod fate;
 mod liveness;
+mod masked;
 mod patch;
 mod plan;
 mod program;
@@ -72,5 +73,29 @@ pub struct Import {
 impl Image {
     pub fn code_span(&self) -> Span {
         Span::sized(self.code_address, self.code.len() as u64)
+    }
+}
+
+#[cfg(test)]
+impl Image {
+    const TEST_ADDRESS: u64 = 0x1000;
+
+    fn of_one_kernel(
+        write: impl FnOnce(&mut iced_x86::code_asm::CodeAssembler) -> Result<(), iced_x86::IcedError>,
+    ) -> Self {
+        let mut assembler = iced_x86::code_asm::CodeAssembler::new(u64::BITS).unwrap();
+        write(&mut assembler).unwrap();
+        assembler.ret().unwrap();
+        let code = assembler.assemble(Self::TEST_ADDRESS).unwrap();
+        Self {
+            functions: vec![Function {
+                name: "kernel".into(),
+                span: Span::sized(Self::TEST_ADDRESS, code.len() as u64),
+                is_kernel: true,
+            }],
+            code,
+            code_address: Self::TEST_ADDRESS,
+            ..Self::default()
+        }
     }
 }

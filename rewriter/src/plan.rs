@@ -18,6 +18,7 @@ const CANDIDATES: [Register; 13] = [
 
 pub enum Check {
     Inline { operand: Operand, scratch: Scratch },
+    Masked { operand: Operand, scratch: Scratch },
     Trap(Kind),
 }
 
@@ -64,6 +65,13 @@ pub fn checks(image: &Image, program: &Program, function: &Decoded) -> Vec<Optio
                 operand,
                 scratch: choose(&mut anchors, &operand.memory, live),
             },
+            Kind::Masked(operand) => {
+                anchors.clear();
+                Check::Masked {
+                    operand,
+                    scratch: choose(&mut Vec::new(), &operand.memory, live),
+                }
+            }
             _ => Check::Trap(kind),
         }));
         anchors.retain(|it| !step.overwritten.contains(&it.register) && !step.changes(&it.memory));

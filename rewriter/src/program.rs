@@ -1,6 +1,6 @@
 //! Decodes the functions that kernels can reach.
 
-use crate::{Function, Image, Import};
+use crate::{Function, Image, Import, masked};
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;
@@ -21,7 +21,7 @@ pub struct Decoded<'a> {
 pub struct Program<'a> {
     /// By address.
     pub functions: Vec<Decoded<'a>>,
-    /// The functions with an instruction that cannot be moved.
+    /// The functions with an instruction that cannot be moved or checked.
     pub refused: Vec<&'a Function>,
     /// The addresses that direct calls and jumps lead to.
     pub branch_targets: FxHashSet<u64>,
@@ -148,7 +148,7 @@ impl<'a> Decoded<'a> {
                 FlowControl::XbeginXabortXend => true,
                 _ => instruction.is_call_far_indirect() || instruction.is_jmp_far_indirect(),
             };
-            !instruction.is_invalid() && !is_odd_branch
+            !instruction.is_invalid() && !is_odd_branch && !masked::is_packing(instruction)
         };
         let last = self.instructions.last();
         last.is_some_and(|last| last.next_ip() == self.function.span.end)

@@ -1,10 +1,9 @@
 //! The places at which the copy can trap.
 
 use crate::liveness::{reads, writes};
+use crate::masked::is_masked;
 use crate::{Image, WIDEST_ACCESS};
-use iced_x86::{
-    CodeSize, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, Register, UsedMemory,
-};
+use iced_x86::{CodeSize, Instruction, InstructionInfoFactory, OpAccess, Register, UsedMemory};
 use omplens_core::trace::Operation;
 
 pub struct Site {
@@ -24,8 +23,8 @@ impl Site {
         matches!(self.kind, Kind::String)
     }
 
-    pub fn is_plain_access(&self) -> bool {
-        matches!(self.kind, Kind::Plain(_))
+    pub fn is_masked(&self) -> bool {
+        is_masked(&self.instruction)
     }
 
     /// Whether the compiler chose the address, and not the program.
@@ -37,11 +36,11 @@ impl Site {
 #[derive(Clone, Copy)]
 pub enum Kind {
     KernelEntry,
-    /// All bytes of one operand. Only this kind has a check that can do without a trap.
+    /// All bytes of one operand or element. Only this kind has a check that can do without a trap.
     Plain(Operand),
     /// The same, but too wide for that.
     Wide(Operand),
-    /// The elements that a mask selects, side by side or gathered.
+    /// An instruction with a mask, each of whose elements becomes a site of its own.
     Masked(Operand),
     String,
     Import {
@@ -55,6 +54,8 @@ pub enum Kind {
 pub struct Operand {
     pub memory: UsedMemory,
     pub operation: Operation,
+    /// Which element of a masked instruction it is.
+    pub position: usize,
 }
 
 impl Operand {
@@ -90,6 +91,7 @@ impl<'a> Classifier<'a> {
         let operand = Operand {
             memory,
             operation: operation(memory.access())?,
+            position: 0,
         };
         if is_masked(instruction) {
             Some(Kind::Masked(operand))
@@ -125,17 +127,4 @@ fn operation(access: OpAccess) -> Option<Operation> {
         (false, true) => Some(Operation::Write),
         (false, false) => None,
     }
-}
-
-pub fn is_masked(instruction: &Instruction) -> bool {
-    instruction.has_op_mask() || instruction.is_vsib() || has_vector_mask(instruction)
-}
-
-/// Its second operand selects elements by their top bits.
-pub fn has_vector_mask(instruction: &Instruction) -> bool {
-    use Mnemonic::*;
-    matches!(
-        instruction.mnemonic(),
-        Vmaskmovps | Vmaskmovpd | Vpmaskmovd | Vpmaskmovq
-    )
 }

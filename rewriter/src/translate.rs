@@ -1,6 +1,5 @@
 //! Makes the checked copy of an image.
 
-use crate::Image;
 use crate::assembler::{self, Assembler, Label, Target};
 use crate::checks::{AccessCheck, BranchCheck, Emitter};
 use crate::data::{self, Controls};
@@ -9,6 +8,7 @@ use crate::plan::{self, Check};
 use crate::program::{self, Decoded, Destination, Program};
 use crate::site::{Kind, Site};
 use crate::unwind::{self, Origin};
+use crate::{Image, masked};
 use iced_x86::{Instruction, OpKind};
 use omplens_core::span::Span;
 use rustc_hash::FxHashMap;
@@ -172,9 +172,23 @@ impl Translator<'_> {
         match check {
             Check::Inline { operand, scratch } => {
                 let site = self.site(instruction, Kind::Plain(operand));
-                let check = self.out.access(site, instruction, operand, scratch);
+                let check = self.out.access(site, operand, scratch);
                 self.postponed
                     .push((instruction.ip(), Postponed::Access(check)));
+            }
+            Check::Masked { operand, scratch } => {
+                let first_site = self.sites.len();
+                let elements = masked::elements(instruction, &operand);
+                for element in &elements {
+                    self.site(instruction, Kind::Plain(*element));
+                }
+                for check in self
+                    .out
+                    .masked_access(first_site, instruction, &elements, scratch)
+                {
+                    self.postponed
+                        .push((instruction.ip(), Postponed::Access(check)));
+                }
             }
             Check::Trap(kind) => {
                 let site = self.site(instruction, kind);
@@ -273,5 +287,68 @@ impl Translator<'_> {
             position: self.out.code.position(),
             original,
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use iced_x86::code_asm::*;
+
+    fn sites(write: impl FnOnce(&mut CodeAssembler) -> Result<(), IcedError>) -> usize {
+        let rewritten = rewrite(&Image::of_one_kernel(write));
+        assert!(rewritten.unchecked.is_empty());
+        // One is the kernel's entry.
+        rewritten.sites.len() - 1
+    }
+
+    #[test]
+    fn every_form_of_address_and_width_gets_a_check() {
+        let count = sites(|a| {
+            a.mov(al, ptr(r13))?;
+            a.mov(word_ptr(rax * 8 + 16), 1)?;
+            a.mov(eax, ptr(8))?;
+            a.fld(tword_ptr(r12 + r11 * 2 - 0x1234_5678))?;
+            a.vmovups(ptr(rdi), zmm20)?;
+            a.fxsave(ptr(rsi))?;
+            a.call(qword_ptr(rbx))
+        });
+        // The call is checked as a read and as a branch.
+        assert_eq!(count, 8);
+    }
+
+    #[test]
+    fn locals_and_mere_addresses_get_none() {
+        let count = sites(|a| {
+            a.push(rbp)?;
+            a.mov(rbp, rsp)?;
+            a.mov(ptr(rbp - 8), rax)?;
+            a.mov(rax, ptr(rsp + rcx * 8))?;
+            a.lea(rax, ptr(rdi + 8))?;
+            a.prefetcht0(ptr(rdi))?;
+            a.pop(rbp)
+        });
+        assert_eq!(count, 0);
+    }
+
+    #[test]
+    fn a_read_and_a_write_share_a_check_unless_the_address_changes() {
+        let update = |step: i32| {
+            sites(|a| {
+                a.mov(eax, ptr(rdi))?;
+                a.add(if step == 0 { rsi } else { rdi }, step)?;
+                a.mov(ptr(rdi), eax)
+            })
+        };
+        assert_eq!(update(0), 1);
+        assert_eq!(update(4), 2);
+    }
+
+    #[test]
+    fn each_element_under_a_mask_is_a_site() {
+        assert_eq!(sites(|a| a.vmovdqu8(ptr(rdi).k1(), zmm0)), 64);
+        assert_eq!(sites(|a| a.vmaskmovpd(ymm0, ymm1, ptr(rdi))), 4);
+        assert_eq!(sites(|a| a.vgatherqps(xmm0, ptr(rdi + ymm1 * 4), xmm2)), 4);
+        assert_eq!(sites(|a| a.vscatterdpd(ptr(rdi + ymm17 * 8).k1(), zmm2)), 8);
     }
 }

@@ -11,12 +11,9 @@ use std::mem::offset_of;
 pub const RED_ZONE: i64 = 128;
 /// What a check has put on the stack before its call: the red zone, the handler and the site.
 const PUSHED: usize = RED_ZONE as usize + 2 * size_of::<u64>();
+const WIDEST_VECTOR: usize = 64;
 /// Each site has one of these, and shares it with sites that are far away in the code.
 const CACHED_RANGES: usize = 64;
-/// Room for the x87, SSE, AVX and AVX-512 registers.
-const VECTOR_STATE_SIZE: usize = 3 << 10;
-/// Where the saved vector state says which of its parts are in use.
-const HEADER: usize = 512;
 
 /// Decides about everything that a check cannot. It runs on the kernel's threads.
 pub trait Handler: Sync {
@@ -26,7 +23,6 @@ pub trait Handler: Sync {
 /// A kernel's thread, stopped before an instruction.
 pub struct Trap<'a> {
     frame: &'a Frame,
-    vectors: &'a [u8; VECTOR_STATE_SIZE],
 }
 
 /// The stack, as `entry` leaves it.
@@ -68,6 +64,8 @@ struct ThreadMemory {
     flags: Cell<u64>,
     destination: Cell<u64>,
     epoch: Cell<u64>,
+    mask: Cell<[u8; WIDEST_VECTOR]>,
+    indices: Cell<[u8; WIDEST_VECTOR]>,
     ranges: [CachedRange; CACHED_RANGES],
 }
 
@@ -85,6 +83,8 @@ pub struct Offsets {
     pub flags: i64,
     pub destination: i64,
     pub epoch: i64,
+    pub mask: i64,
+    pub indices: i64,
     ranges: i64,
 }
 
@@ -105,6 +105,8 @@ impl Offsets {
             flags: start + offset_of!(ThreadMemory, flags) as i64,
             destination: start + offset_of!(ThreadMemory, destination) as i64,
             epoch: start + offset_of!(ThreadMemory, epoch) as i64,
+            mask: start + offset_of!(ThreadMemory, mask) as i64,
+            indices: start + offset_of!(ThreadMemory, indices) as i64,
             ranges: start + offset_of!(ThreadMemory, ranges) as i64,
         }
     }
@@ -194,53 +196,25 @@ impl Trap<'_> {
         self.frame.flags & DIRECTION_FLAG != 0
     }
 
-    pub(crate) fn mask(&self, register: Register) -> u64 {
+    /// One index of the gather or scatter that has trapped.
+    pub(crate) fn index(&self, position: usize, size: usize) -> u64 {
+        let indices = MEMORY.with(|memory| memory.indices.get());
         let mut bytes = [0; size_of::<u64>()];
-        self.read_part(Part::Masks, register.number(), &mut bytes);
+        bytes[..size].copy_from_slice(&indices[position * size..][..size]);
         u64::from_le_bytes(bytes)
     }
-
-    pub(crate) fn vector(&self, register: Register) -> [u8; 64] {
-        const LOW_REGISTERS: usize = 16;
-        let number = register.number();
-        let mut bytes = [0; 64];
-        if number < LOW_REGISTERS {
-            self.read_part(Part::Sse, number, &mut bytes[..16]);
-            self.read_part(Part::AvxHalves, number, &mut bytes[16..32]);
-            self.read_part(Part::Avx512Halves, number, &mut bytes[32..]);
-        } else {
-            self.read_part(Part::HighRegisters, number - LOW_REGISTERS, &mut bytes);
-        }
-        bytes
-    }
-
-    /// A part that is not in use is all zeros, and was not saved.
-    fn read_part(&self, part: Part, index: usize, bytes: &mut [u8]) {
-        if self.vectors[HEADER] & 1 << part as u8 != 0 {
-            let start = machine::offset_of_part(part) + index * bytes.len();
-            bytes.copy_from_slice(&self.vectors[start..][..bytes.len()]);
-        }
-    }
-}
-
-/// The parts of the vector state, with the processor's numbers for them.
-#[derive(Clone, Copy)]
-enum Part {
-    Sse = 1,
-    AvxHalves = 2,
-    Masks = 5,
-    Avx512Halves = 6,
-    HighRegisters = 7,
 }
 
 #[cfg(target_arch = "x86_64")]
 mod machine {
-    use super::{Frame, HEADER, PUSHED, Part, Trap, VECTOR_STATE_SIZE};
-    use std::arch::x86_64::__cpuid_count;
-    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+    use super::{Frame, PUSHED, Trap};
 
-    /// The x87 registers, and each `Part`.
+    /// The processor's bits for the x87, SSE, AVX and AVX-512 registers.
     const SAVED_PARTS: u32 = 0b1110_0111;
+    /// Room for those.
+    const VECTOR_STATE_SIZE: usize = 3 << 10;
+    /// Where the saved state has a header, which must start as zeros.
+    const HEADER: usize = 512;
 
     pub fn thread_pointer() -> u64 {
         let pointer;
@@ -253,26 +227,8 @@ mod machine {
         is_x86_feature_detected!("xsave")
     }
 
-    /// Remembered, because a virtual machine takes microseconds to answer.
-    pub fn offset_of_part(part: Part) -> usize {
-        const SSE_OFFSET: usize = 160;
-        const STATE_LEAF: u32 = 0xd;
-        static OFFSETS: [AtomicUsize; 8] = [const { AtomicUsize::new(0) }; 8];
-        if let Part::Sse = part {
-            return SSE_OFFSET;
-        }
-        let known = &OFFSETS[part as usize];
-        if known.load(Relaxed) == 0 {
-            #[allow(unused_unsafe, reason = "it is safe only in newer versions of Rust")]
-            // SAFETY: a processor with `xsave` has this leaf.
-            let answer = unsafe { __cpuid_count(STATE_LEAF, part as u32) };
-            known.store(answer.ebx as usize, Relaxed);
-        }
-        known.load(Relaxed)
-    }
-
-    extern "C" fn dispatch(frame: &Frame, vectors: &[u8; VECTOR_STATE_SIZE]) {
-        frame.handler.handle(&Trap { frame, vectors });
+    extern "C" fn dispatch(frame: &Frame) {
+        frame.handler.handle(&Trap { frame });
     }
 
     /// Saves every register around the handler. To an unwinder, what the check pushed is part of
@@ -304,7 +260,7 @@ mod machine {
             "mov eax, {parts}",
             "xsave64 [rsp]",
             "mov rdi, rbx",
-            "mov rsi, rsp",
+
             "call {dispatch}",
             "xor edx, edx",
             "mov eax, {parts}",
@@ -337,10 +293,6 @@ mod machine {
 
     pub fn can_save_vectors() -> bool {
         false
-    }
-
-    pub fn offset_of_part(_: super::Part) -> usize {
-        0
     }
 
     pub extern "C" fn entry() {}

@@ -207,6 +207,9 @@ impl Blocks {
 
     /// The block that an address lies in, freed or not, or else the nearest live one.
     pub fn nearest(&mut self, address: u64) -> Option<&mut Block> {
+        if self.holding(address).is_some() {
+            return self.holding(address);
+        }
         let below = self.by_begin.range(..=address).rev().take(NEIGHBOURS);
         let above = self.by_begin.range(address..).take(NEIGHBOURS);
         let (&begin, _) = below

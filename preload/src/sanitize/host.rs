@@ -7,8 +7,9 @@ use super::STATE;
 use super::image::{CheckedImage, EVERYTHING};
 use super::launch::Launch;
 use crate::deep::heap;
+use crate::guard::own;
 use crate::linker::{self, Object};
-use crate::{query, sys, trace};
+use crate::{memory, query, sys, trace};
 use omplens_core::span::Span;
 use once_cell::race::OnceBox;
 
@@ -66,6 +67,17 @@ pub fn note_main_stack() {
     }
 }
 
+/// Knowing a large block's bounds saves a trap for each of its pages.
+pub fn kernel_allocated(block: Span) {
+    if block.len() > PAGE {
+        own(|| {
+            let mut state = STATE.lock();
+            memory::require_reserved(state.kernel_heap.try_reserve());
+            state.kernel_heap.insert(block, ());
+        });
+    }
+}
+
 pub fn page_at(address: u64) -> Span {
     Span::sized(address - address % PAGE, PAGE)
 }
@@ -117,13 +129,17 @@ fn owner_by_place(image: &CheckedImage, launch: &Launch, address: u64) -> Owner 
             (owner, _) => owner,
         };
     }
-    Owner::Kernel(heap::gap_around(address, page_at(address)))
+    let allocated = STATE.lock().kernel_heap.get(address).map(|it| it.span);
+    Owner::Kernel(heap::gap_around(
+        address,
+        allocated.unwrap_or(page_at(address)),
+    ))
 }
 
 fn on_a_stack(launch: &Launch, address: u64) -> Option<Owner> {
-    let own = sys::whole_stack();
-    if launch.thread != trace::thread() && own.contains(address) {
-        return Some(Owner::Kernel(own));
+    let stack = sys::whole_stack();
+    if launch.thread != trace::thread() && stack.contains(address) {
+        return Some(Owner::Kernel(stack));
     }
     for running in &STATE.lock().running {
         if running.kernel_stack().contains(address) {

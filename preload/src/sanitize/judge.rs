@@ -177,7 +177,7 @@ impl<'a> Judge<'a> {
 
     /// A compiler loads a value before it knows that it is wanted, and more of a vector than is.
     fn may_be_ignored(&self, is_straddling: bool) -> bool {
-        if self.only_copies || !self.site.is_plain_access() {
+        if self.only_copies || self.site.is_masked() {
             return false;
         }
         let is_widened = is_straddling && !self.image.fate(self.site, Loaded::Part).may_matter;

@@ -25,6 +25,7 @@ mod report;
 mod usage;
 
 pub use arena::holds as is_in_an_arena;
+pub use host::kernel_allocated;
 pub use image::FATES;
 pub use launch::{Plan, Running, is_in_kernel};
 pub use plugin::{is_runtime, serving};
@@ -35,6 +36,7 @@ use crate::{images, settings, sys, trace};
 use blocks::Blocks;
 use omplens_core::marks;
 use omplens_core::model::Mapping;
+use omplens_core::regions::RegionMap;
 use omplens_core::span::Span;
 use omplens_core::trace::{Checked, DeviceBlock};
 use once_cell::race::OnceBool;
@@ -48,6 +50,7 @@ pub static STATE: Lock<State> = Lock::new(State {
     opened: Vec::new(),
     first_writes: Vec::new(),
     reported: report::Reported::new(),
+    kernel_heap: RegionMap::new(),
     indirect_functions: BTreeSet::new(),
     has_unchecked_code: false,
 });
@@ -60,6 +63,8 @@ pub struct State {
     /// The blocks that the running kernels were the first to write to.
     first_writes: Vec<u64>,
     reported: report::Reported,
+    /// The large blocks that kernels have allocated. Some may have been freed since.
+    kernel_heap: RegionMap<()>,
     /// The host addresses of the functions that a GPU would translate for a call.
     indirect_functions: BTreeSet<u64>,
     /// If so, what kernels seem not to have touched proves nothing.

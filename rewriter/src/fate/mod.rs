@@ -9,8 +9,9 @@ mod taint;
 mod tests;
 
 use crate::Image;
+use crate::masked;
 use crate::program::{self, Destination};
-use crate::site::{self, Site};
+use crate::site::Site;
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory};
 use rustc_hash::FxHashSet;
 use taint::{Progress, Setting, Taints};
@@ -63,7 +64,7 @@ fn follow(image: &Image, load: &Instruction, loaded: Loaded) -> Fate {
         image,
         setting: Setting {
             loaded,
-            load_is_masked: site::is_masked(load),
+            load_is_masked: masked::is_masked(load),
         },
         factory: InstructionInfoFactory::new(),
         waiting: Vec::new(),

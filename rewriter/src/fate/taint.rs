@@ -3,7 +3,7 @@
 use super::Loaded;
 use super::role::{Name, Role};
 use crate::liveness::{reads, writes};
-use crate::site;
+use crate::masked;
 use iced_x86::Register::{
     self, R8, R9, R12, R13, R14, R15, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP, ST0, ZMM0, ZMM1, ZMM2,
 };
@@ -149,7 +149,7 @@ impl Taints {
         let progress = self.store(info, taint, is_load, depth);
         self.assign(instruction, info, taint);
         self.stack_shift += stack_change(instruction);
-        let selects = name.role(instruction) == Role::Selects || site::is_masked(instruction);
+        let selects = name.role(instruction) == Role::Selects || masked::is_masked(instruction);
         if selects && strongest.is_some() && taint.is_none() {
             return Progress::Selected;
         }
@@ -226,7 +226,7 @@ impl Taints {
         setting: Setting,
     ) -> Option<Taint> {
         let role = name.role(instruction);
-        let is_masked_out = site::is_masked(instruction) && !setting.load_is_masked;
+        let is_masked_out = masked::is_masked(instruction) && !setting.load_is_masked;
         let may_drop_the_part = setting.loaded == Loaded::Part
             && (role == Role::Rearranges || !name.is_elementwise())
             && !(setting.load_is_masked && role == Role::Moves);

@@ -1,26 +1,12 @@
 use super::*;
-use crate::Function;
-use iced_x86::code_asm::*;
-use omplens_core::span::Span;
 
-const ADDRESS: u64 = 0x1000;
+use iced_x86::code_asm::*;
+
+const ADDRESS: u64 = Image::TEST_ADDRESS;
 
 /// The fate of what the first instruction loads.
 fn fate(loaded: Loaded, write: impl FnOnce(&mut CodeAssembler) -> Result<(), IcedError>) -> Fate {
-    let mut assembler = CodeAssembler::new(64).unwrap();
-    write(&mut assembler).unwrap();
-    assembler.ret().unwrap();
-    let code = assembler.assemble(ADDRESS).unwrap();
-    let image = Image {
-        functions: vec![Function {
-            name: "f".into(),
-            span: Span::sized(ADDRESS, code.len() as u64),
-            is_kernel: true,
-        }],
-        code,
-        code_address: ADDRESS,
-        ..Image::default()
-    };
+    let image = Image::of_one_kernel(write);
     follow(&image, &image.decoder_at(ADDRESS).decode(), loaded)
 }
 

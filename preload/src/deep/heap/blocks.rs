@@ -166,7 +166,7 @@ pub fn block_at(address: u64) -> Option<Span> {
     Some(first_in(Span::sized(address, 1))?.span)
 }
 
-/// The widest part of `bounds` around an address that no block lies in.
+/// The widest part of `bounds` around an address that no block lies in, as far as that is searched.
 pub fn gap_around(address: u64, bounds: Span) -> Span {
     let mut gap = bounds;
     while let Some(block) = first_in(gap) {

@@ -76,7 +76,10 @@ fn added<const RECORDS: bool>(block: *mut c_void, size: usize) -> *mut c_void {
         return block;
     }
     let span = Span::sized(block as u64, size as u64);
-    if RECORDS && !tracker::is_inside_runtime() && !sanitize::is_in_kernel() {
+    if sanitize::is_in_kernel() {
+        blocks::evict(span);
+        sanitize::kernel_allocated(span);
+    } else if RECORDS && !tracker::is_inside_runtime() {
         blocks::add(span);
     } else {
         blocks::evict(span);
