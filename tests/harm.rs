@@ -9,7 +9,11 @@ fn unharmed(program: &Program) -> Run {
     let bare = program.bare();
     let default = program.preloaded();
     assert_eq!(default.done, bare);
-    for (name, value) in [("OMPLENS_DEEP", 1), ("OMPLENS_MMAP", 0)] {
+    for (name, value) in [
+        ("OMPLENS_DEEP", 1),
+        ("OMPLENS_SANITIZE", 1),
+        ("OMPLENS_MMAP", 0),
+    ] {
         let run = program.clone().env(name, value).preloaded();
         assert_eq!(run.done, bare, "{name}={value}");
         if !default.traces().is_empty() {

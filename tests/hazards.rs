@@ -114,7 +114,7 @@ fn beside_thread_sanitizer() {
         .args([200, 2])
         .env("TSAN_OPTIONS", "ignore_noninstrumented_modules=1")
         .behind("setarch", ["--addr-no-randomize"]);
-    for options in [&[][..], &["--deep"]] {
+    for options in [&[][..], &["--deep"], &["--sanitize"]] {
         let run = program.run(options).succeeded();
         assert_eq!(run.coverage(), Coverage::whole(200));
     }

@@ -264,6 +264,11 @@ fn code_that_cannot_be_checked_is_named() {
         &said,
         "what `qsort` does with device memory for a kernel is not checked",
     );
+    let throwing = offload(22, &fixture("kernels/clean_exceptions.cpp"), &["-g", "-O0"]);
+    assert_contains(
+        &throwing.run(&["--sanitize"]).done.stderr,
+        "the function that caught it was not checked",
+    );
 }
 
 #[track_caller]
@@ -306,4 +311,42 @@ fn a_report_without_it_says_what_was_not_looked_at() {
     assert_contains(&storm(3).run(&["--deep"]).done.stderr, hint);
     assert!(!storm(3).run(&["--sanitize"]).done.stderr.contains(hint));
     assert!(!storm(3).on_cuda().run(&[]).done.stderr.contains(hint));
+}
+
+#[test]
+fn any_way_of_building_and_linking_is_checked() {
+    for flags in [
+        &["-no-pie", "-fno-pic"][..],
+        &[
+            "-Xoffload-linker",
+            "-z",
+            "-Xoffload-linker",
+            "noseparate-code",
+        ],
+        &["-fuse-ld=lld", "-O2"],
+        &[
+            "-fcf-protection",
+            "-fstack-protector-all",
+            "-fno-plt",
+            "-O1",
+        ],
+        &["-flto", "-fuse-ld=lld", "-O2"],
+    ] {
+        let run = overrun(&[flags, &["-g"]].concat())
+            .run(&["--sanitize"])
+            .succeeded();
+        assert_eq!(run.faults(), FOUND, "{flags:?}");
+    }
+}
+
+#[test]
+fn beside_other_allocators_and_sanitizers() {
+    let path = source("overrun.c", OVERRUN);
+    let sanitized = offload(16, &path, &["-g", "-Xarch_host", "-fsanitize=address"]);
+    for program in [
+        sanitized.env("ASAN_OPTIONS", "detect_leaks=0"),
+        overrun(&["-g"]).preload("/usr/lib/x86_64-linux-gnu/libjemalloc.so.2"),
+    ] {
+        assert_eq!(program.run(&["--sanitize"]).succeeded().faults(), FOUND);
+    }
 }

@@ -109,15 +109,16 @@ pub fn look_for_new() {
 }
 
 impl Images {
+    fn embedding_of(&self, candidate: &Candidate) -> Option<&Embedded> {
+        let head = sys::read_memory(candidate.head)?;
+        self.embedded
+            .iter()
+            .find(|it| sys::read_memory(it.bytes.first(head.len() as u64)).as_ref() == Some(&head))
+    }
+
     fn adopt(&self, candidate: Candidate) {
-        let Some(head) = sys::read_memory(candidate.head) else {
-            return;
-        };
-        let starts_alike = |it: &&Embedded| {
-            sys::read_memory(it.bytes.first(head.len() as u64)).as_ref() == Some(&head)
-        };
-        let Some(embedded) = self.embedded.iter().find(starts_alike) else {
-            return;
+        let Some(embedded) = self.embedding_of(&candidate) else {
+            return sanitize::image_not_recognised();
         };
         let module = trace::with(|recorder| recorder.image(embedded.bytes, candidate.bias));
         let Some(module) = module.flatten() else {

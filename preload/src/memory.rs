@@ -113,7 +113,7 @@ pub fn buffer(length: u64) -> Option<Vec<u8>> {
 }
 
 /// Asks the kernel, because trying `malloc` would change how it serves the program.
-pub fn has_room(bytes: u64) -> bool {
+fn has_room(bytes: u64) -> bool {
     let Some(pages) = map_zeros(bytes as usize) else {
         return false;
     };

@@ -201,9 +201,8 @@ pub fn physical_memory() -> u64 {
 }
 
 pub fn set_variable(name: &CStr, value: &CStr) {
-    // SAFETY: both are C strings. glibc frees no old value, so a reader elsewhere comes to no harm
-    // unless the list itself moves, and modules register before a program has other threads or
-    // when the variable is there already.
+    // SAFETY: both are C strings. A reader on another thread could be upset, but this happens when
+    // the first module registers, which is nearly always before the program has threads.
     unsafe { libc::setenv(name.as_ptr(), value.as_ptr(), 1) };
 }
 

@@ -5,18 +5,18 @@
 
 use crate::assembler::{Assembler, Label, Target, relative};
 use crate::data::{self, Word};
-use crate::liveness::Live;
+
 use crate::plan::Scratch;
 use crate::site::Operand;
 use crate::trap::{self, Offsets};
 use crate::width::Width;
 use crate::{ARENA_BITS, MARK_SKEW};
-use iced_x86::Register::{self, AL, FS, GS, R10, R11, RAX, RSP};
+use iced_x86::Register::{self, AL, FS, RAX, RSP};
 use iced_x86::{Code, ConditionCode, Instruction, MemoryOperand};
 use omplens_core::marks::READ_SHIFT;
 use omplens_core::trace::Operation;
 
-const ADDRESS_SIZE: u32 = 8;
+pub const ADDRESS_SIZE: u32 = 8;
 /// As the size of a displacement, this lets the encoder choose.
 const SHORTEST_FORM: u32 = 1;
 /// Adding this to the saved overflow flag, 0 or 1, overflows only for 1.
@@ -24,7 +24,7 @@ const RESTORES_OVERFLOW: i32 = i8::MAX as i32;
 
 /// The check of one operand.
 pub struct AccessCheck {
-    site: usize,
+    pub site: usize,
     operand: Operand,
     scratch: Scratch,
     /// The address is not in the arena.
@@ -43,11 +43,9 @@ struct MarksAt<'a> {
     offset: i64,
 }
 
-/// The check of a computed call or jump.
-pub struct BranchCheck {
-    site: usize,
-    leaves: Label,
-    done: Label,
+struct Saved {
+    register: Register,
+    place: MemoryOperand,
 }
 
 pub struct Emitter {
@@ -200,60 +198,6 @@ impl Emitter {
         self.change_marks(marks, trap);
     }
 
-    /// Replaces a computed call or jump with one that leads into the copy.
-    pub fn computed_branch(
-        &mut self,
-        site: usize,
-        branch: &Instruction,
-        code_size: usize,
-    ) -> BranchCheck {
-        let check = BranchCheck {
-            site,
-            leaves: self.code.label(),
-            done: self.code.label(),
-        };
-        // These two carry no arguments, which a trap may want to see.
-        let scratch = Scratch {
-            address: R11,
-            value: R10,
-            live: Live::ALL,
-            from_anchor: None,
-        };
-        let destination = own(self.thread.destination);
-        self.save(scratch);
-        if branch.op0_register() == Register::None {
-            self.with_operand(Code::Mov_r64_rm64, R11, branch);
-        } else {
-            self.add(Instruction::with2(
-                Code::Mov_r64_rm64,
-                R11,
-                branch.op0_register(),
-            ));
-        }
-        self.add(Instruction::with2(Code::Mov_rm64_r64, destination, R11));
-        self.with_word(Code::Sub_r64_rm64, R11, Word::CodeAddress.into());
-        self.add(Instruction::with2(
-            Code::Cmp_rm64_imm32,
-            R11,
-            code_size as i32,
-        ));
-        self.code.jump_if(ConditionCode::ae, check.leaves);
-        self.with_word(Code::Lea_r64_m, R10, Target::Distances);
-        let distance = MemoryOperand::with_base_index_scale(R10, R11, size_of::<i32>() as u32);
-        self.add(Instruction::with2(Code::Movsxd_r64_rm32, R10, distance));
-        self.add(Instruction::with2(Code::Add_rm64_r64, destination, R10));
-        self.code.place(check.done);
-        self.restore(scratch);
-        self.add(Instruction::with1(branch.code(), destination));
-        check
-    }
-
-    pub fn rest_of_branch(&mut self, check: &BranchCheck) {
-        self.code.place(check.leaves);
-        self.trap(check.site);
-        self.code.jump(check.done);
-    }
-
     fn change_marks(&mut self, marks: MarksAt, refused: Label) {
         let check = marks.check;
         self.test_marks(marks, data::not_required_by(check.site));
@@ -290,7 +234,7 @@ impl Emitter {
     }
 
     pub fn save(&mut self, scratch: Scratch) {
-        for (register, place) in self.saved_registers(scratch) {
+        for Saved { register, place } in self.saved_registers(scratch) {
             self.add(Instruction::with2(Code::Mov_rm64_r64, place, register));
         }
         if scratch.live.has_flags() {
@@ -310,17 +254,23 @@ impl Emitter {
                 emitter.add(Ok(Instruction::with(Code::Sahf)));
             });
         }
-        for (register, place) in self.saved_registers(scratch) {
+        for Saved { register, place } in self.saved_registers(scratch) {
             self.add(Instruction::with2(Code::Mov_r64_rm64, register, place));
         }
     }
 
-    fn saved_registers(&self, scratch: Scratch) -> Vec<(Register, MemoryOperand)> {
+    fn saved_registers(&self, scratch: Scratch) -> Vec<Saved> {
         let mut saved = vec![
-            (scratch.address, own(self.thread.address_register)),
-            (scratch.value, own(self.thread.value_register)),
+            Saved {
+                register: scratch.address,
+                place: own(self.thread.address_register),
+            },
+            Saved {
+                register: scratch.value,
+                place: own(self.thread.value_register),
+            },
         ];
-        saved.retain(|(register, _)| scratch.live.has(*register));
+        saved.retain(|it| scratch.live.has(it.register));
         saved
     }
 
@@ -365,32 +315,12 @@ impl Emitter {
         }
     }
 
-    /// An instruction with the memory operand of an original one.
-    fn with_operand(&mut self, code: Code, register: Register, original: &Instruction) {
-        if original.is_ip_rel_memory_operand() {
-            let target = Target::Address(original.ip_rel_memory_address());
-            self.with_word(code, register, target);
-            return;
-        }
-        let mut operand = MemoryOperand::with_base_index_scale_displ_size(
-            original.memory_base(),
-            original.memory_index(),
-            original.memory_index_scale(),
-            original.memory_displacement64() as i64,
-            ADDRESS_SIZE,
-        );
-        if matches!(original.segment_prefix(), FS | GS) {
-            operand.segment_prefix = original.segment_prefix();
-        }
-        self.add(Instruction::with2(code, register, operand));
-    }
-
-    fn with_word(&mut self, code: Code, register: Register, word: Target) {
+    pub fn with_word(&mut self, code: Code, register: Register, word: Target) {
         let instruction = Instruction::with2(code, register, relative());
         self.code.add_relative(instruction, word);
     }
 
-    fn add(&mut self, instruction: Result<Instruction, iced_x86::IcedError>) {
+    pub fn add(&mut self, instruction: Result<Instruction, iced_x86::IcedError>) {
         self.code.add(instruction);
     }
 }

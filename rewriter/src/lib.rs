@@ -6,6 +6,7 @@
 
 mod assembler;
 mod checks;
+mod computed;
 mod data;
 mod effects;
 mod fate;

@@ -1,7 +1,7 @@
 //! Finds the registers and flags that a check may overwrite without saving them.
 
 use crate::Image;
-use crate::program::{Decoded, Destination};
+use crate::program::{Decoded, Destination, Program};
 use iced_x86::{
     FlowControl, Instruction, InstructionInfoFactory, OpAccess, Register, RflagsBits as Flag,
 };
@@ -69,9 +69,9 @@ struct Node {
 ///
 /// A compiler that sees both sides of a call may keep values in any register across it. So the
 /// calling convention is trusted only for imports, and for a function that no branch leads to.
-pub fn analyse(image: &Image, function: &Decoded, is_branched_to: bool) -> Vec<Live> {
+pub fn analyse(image: &Image, program: &Program, function: &Decoded) -> Vec<Live> {
     use Register::{R8, R9, R10, R11, RCX, RDI, RSI};
-    let at_return = if is_branched_to {
+    let at_return = if program.branches_to(function.function) {
         Live::REGISTERS
     } else {
         Live::REGISTERS.without(Live::of(&[RCX, RSI, RDI, R8, R9, R10, R11]))

@@ -47,10 +47,7 @@ struct Step {
 
 /// One for each instruction.
 pub fn checks(image: &Image, program: &Program, function: &Decoded) -> Vec<Option<Check>> {
-    let is_branched_to = program
-        .branch_targets
-        .contains(&function.function.span.begin);
-    let live = liveness::analyse(image, function, is_branched_to);
+    let live = liveness::analyse(image, program, function);
     let mut steps = steps(image, program, function);
     merge_updates(&mut steps);
 
@@ -112,28 +109,37 @@ impl Step {
 
 /// One check serves a read and a write of the same bytes, if no other access is between them.
 fn merge_updates(steps: &mut [Step]) {
-    let mut latest_read: Option<(usize, Operand)> = None;
     for index in 0..steps.len() {
-        let step = &steps[index];
-        let earlier = latest_read.take().filter(|_| !step.is_joined);
-        match (step.kind, earlier) {
-            (Some(Kind::Plain(write)), Some((position, mut read)))
+        if let Some(Kind::Plain(mut read)) = steps[index].kind
+            && read.operation == Operation::Read
+            && let Some(later) = write_after(&read, &steps[index..])
+        {
+            read.operation = Operation::Update;
+            steps[index].kind = Some(Kind::Plain(read));
+            steps[index + later].kind = None;
+        }
+    }
+}
+
+/// The position of the next access after the first step, if it writes what that one reads.
+fn write_after(read: &Operand, steps: &[Step]) -> Option<usize> {
+    for (position, pair) in (1..).zip(steps.windows(2)) {
+        if pair[0].changes(&read.memory) || pair[1].is_joined {
+            return None;
+        }
+        match pair[1].kind {
+            None => {}
+            Some(Kind::Plain(write))
                 if write.operation == Operation::Write
                     && write.size() == read.size()
                     && distance(&read.memory, &write.memory) == Some(0) =>
             {
-                read.operation = Operation::Update;
-                steps[position].kind = Some(Kind::Plain(read));
-                steps[index].kind = None;
+                return Some(position);
             }
-            (Some(Kind::Plain(read)), _) if read.operation == Operation::Read => {
-                latest_read = Some((index, read));
-            }
-            (None, _) => latest_read = earlier,
-            _ => {}
+            Some(_) => return None,
         }
-        latest_read.take_if(|(_, read)| steps[index].changes(&read.memory));
     }
+    None
 }
 
 /// `None` unless the two differ only by a small displacement.

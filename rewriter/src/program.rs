@@ -77,6 +77,10 @@ pub fn is_branch(instruction: &Instruction) -> bool {
 }
 
 impl<'a> Program<'a> {
+    pub fn branches_to(&self, function: &Function) -> bool {
+        self.branch_targets.contains(&function.span.begin)
+    }
+
     /// A Fortran image holds megabytes of its runtime, most of which no kernel uses.
     pub fn reachable(image: &'a Image) -> Self {
         let kernels = image.functions.iter().filter(|it| it.is_kernel);

@@ -1,7 +1,8 @@
 //! Makes the checked copy of an image.
 
 use crate::assembler::{self, Assembler, Label, Target};
-use crate::checks::{AccessCheck, BranchCheck, Emitter};
+use crate::checks::{AccessCheck, Emitter};
+use crate::computed::BranchCheck;
 use crate::data::{self, Controls};
 use crate::patch::{Patch, Room};
 use crate::plan::{self, Check};
@@ -126,8 +127,8 @@ struct Translator<'a> {
     unchecked: Vec<String>,
     /// Of the current function.
     origins: Vec<Origin>,
-    /// The rest of its checks, each with its instruction's address.
-    postponed: Vec<(u64, Postponed)>,
+    /// The rarely run parts of its checks.
+    postponed: Vec<Postponed>,
 }
 
 impl Translator<'_> {
@@ -158,10 +159,9 @@ impl Translator<'_> {
         self.out.code.jump(self.target(function.span.end));
         self.finish_checks();
 
-        let is_branched_to = self.program.branch_targets.contains(&function.span.begin);
         if let Some(from) = Room::find(self.image, self.program, function) {
             self.entries.push(Redirection { from, to: entry });
-        } else if self.sites.len() > sites_before && !is_branched_to {
+        } else if self.sites.len() > sites_before && !self.program.branches_to(function) {
             self.unchecked.push(function.name.clone());
         }
         self.stand_for(function.span.end);
@@ -173,8 +173,7 @@ impl Translator<'_> {
             Check::Inline { operand, scratch } => {
                 let site = self.site(instruction, Kind::Plain(operand));
                 let check = self.out.access(site, operand, scratch);
-                self.postponed
-                    .push((instruction.ip(), Postponed::Access(check)));
+                self.postponed.push(Postponed::Access(check));
             }
             Check::Masked { operand, scratch } => {
                 let first_site = self.sites.len();
@@ -186,8 +185,7 @@ impl Translator<'_> {
                     .out
                     .masked_access(first_site, instruction, &elements, scratch)
                 {
-                    self.postponed
-                        .push((instruction.ip(), Postponed::Access(check)));
+                    self.postponed.push(Postponed::Access(check));
                 }
             }
             Check::Trap(kind) => {
@@ -198,8 +196,12 @@ impl Translator<'_> {
     }
 
     fn finish_checks(&mut self) {
-        for (address, check) in std::mem::take(&mut self.postponed) {
-            self.stand_for(address);
+        for check in std::mem::take(&mut self.postponed) {
+            let site = match &check {
+                Postponed::Access(check) => check.site,
+                Postponed::Branch(check) => check.site,
+            };
+            self.stand_for(self.sites[site].address());
             match check {
                 Postponed::Access(check) => self.out.rest_of_access(&check),
                 Postponed::Branch(check) => self.out.rest_of_branch(&check),
@@ -218,7 +220,7 @@ impl Translator<'_> {
                 let check = self
                     .out
                     .computed_branch(site, branch, self.image.code.len());
-                self.postponed.push((branch.ip(), Postponed::Branch(check)));
+                self.postponed.push(Postponed::Branch(check));
             }
         }
     }
@@ -348,7 +350,10 @@ mod tests {
     fn each_element_under_a_mask_is_a_site() {
         assert_eq!(sites(|a| a.vmovdqu8(ptr(rdi).k1(), zmm0)), 64);
         assert_eq!(sites(|a| a.vmaskmovpd(ymm0, ymm1, ptr(rdi))), 4);
-        assert_eq!(sites(|a| a.vgatherqps(xmm0, ptr(rdi + ymm1 * 4), xmm2)), 4);
+        assert_eq!(
+            sites(|a| a.vgatherqps_3(xmm0, ptr(rdi + ymm1 * 4), xmm2)),
+            4
+        );
         assert_eq!(sites(|a| a.vscatterdpd(ptr(rdi + ymm17 * 8).k1(), zmm2)), 8);
     }
 }

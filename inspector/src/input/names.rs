@@ -1,11 +1,6 @@
 //! The texts in which compilers describe directives, kernels and mapped items.
 
-use super::place::Place;
-use std::path::Path;
-
-const FORTRAN_EXTENSIONS: [&str; 11] = [
-    "f", "for", "fpp", "ftn", "f77", "f90", "f95", "f03", "f08", "f18", "cuf",
-];
+use super::place::{Place, is_fortran_file};
 
 /// `;FIRST;SECOND;LINE;COLUMN;;`
 struct Fields<'a> {
@@ -121,13 +116,6 @@ impl ItemName {
             fortran: false,
         }
     }
-}
-
-pub fn is_fortran_file(text: &str) -> bool {
-    let extension = Path::new(text).extension().unwrap_or_default();
-    FORTRAN_EXTENSIONS
-        .iter()
-        .any(|known| extension.eq_ignore_ascii_case(known))
 }
 
 /// The C expression `s.f` looks like a Fortran file, so the other field has to decide.

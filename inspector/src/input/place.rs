@@ -4,6 +4,10 @@ use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+const FORTRAN_EXTENSIONS: [&str; 11] = [
+    "f", "for", "fpp", "ftn", "f77", "f90", "f95", "f03", "f08", "f18", "cuf",
+];
+
 #[derive(Clone, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 pub struct Place {
     /// As the compiler was given it.
@@ -33,6 +37,13 @@ impl fmt::Display for Place {
     }
 }
 
+pub fn is_fortran_file(text: &str) -> bool {
+    let extension = Path::new(text).extension().unwrap_or_default();
+    FORTRAN_EXTENSIONS
+        .iter()
+        .any(|known| extension.eq_ignore_ascii_case(known))
+}
+
 pub fn file_name(path: &str) -> &str {
     Path::new(path)
         .file_name()
@@ -41,6 +52,10 @@ pub fn file_name(path: &str) -> &str {
 }
 
 impl Place {
+    pub fn is_fortran(&self) -> bool {
+        self.file.as_deref().is_some_and(is_fortran_file)
+    }
+
     /// Whether it is a line of the program, and not of the C++ or Fortran library.
     pub fn is_users(&self) -> bool {
         let file = self.file.as_deref().unwrap_or_default();

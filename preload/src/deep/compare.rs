@@ -104,7 +104,30 @@ pub fn copied_out(shadow: &Shadow, device: i64, copy: Span, host: &[u8]) {
     }
 }
 
-/// For a mapping that outlives its module or the program.
+/// For a `declare target` variable, under `--sanitize`. Its image may have been unloaded by now, so
+/// the runtime must not be asked for its bytes.
+pub fn variable_at_exit(mirror: &Mirror, mapping: &Mapping) {
+    let Some(shadow) = mirror.shadows.get(mapping.id) else {
+        return;
+    };
+    let Some(results) = sanitize::results(mapping) else {
+        return;
+    };
+    sanitize::write_usage_at_exit(mapping);
+    let span = shadow.span();
+    if let Some(device) = sys::read_memory(results.copy.first(span.len())) {
+        at_end(mirror, Difference::AT_EXIT, mapping, &device);
+        return;
+    }
+    let comparison = Comparison {
+        thread: Difference::AT_EXIT,
+        device: mapping.device,
+        span,
+    };
+    comparison.report(DifferenceKind::DeviceNewer, Found::whole(results.first_run));
+}
+
+/// For a mapping that outlives the program.
 pub fn at_exit(mirror: &Mirror, mapping: &Mapping) {
     sanitize::write_usage_at_exit(mapping);
     if let Some(device) = mirror.snapshot(mapping) {

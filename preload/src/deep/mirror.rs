@@ -145,9 +145,7 @@ pub fn module_unloaded(runtime: &'static Runtime, module: u32) {
     with(runtime, |mirror| {
         for mapping in mirror.model.unload(module) {
             mirror.unplaced.retain(|it| it.id != mapping.id);
-            if sanitize::has_results(&mapping) {
-                compare::at_exit(mirror, &mapping);
-            }
+            compare::variable_at_exit(mirror, &mapping);
             sanitize::global_unloaded(&mapping);
             mirror.shadows.end(mapping.id);
             mirror.initial_bytes.remove(&mapping.span.begin);

@@ -49,8 +49,7 @@ fn is_checked(caller: Caller, number: i32) -> bool {
     let Some(runtime) = Runtime::serving(caller) else {
         return false;
     };
-    let device = devices::device(runtime, number);
-    device.offloads() && sanitize::checks(number, device.is_host_plugin())
+    sanitize::checks(number, devices::device(runtime, number))
 }
 
 fn describe(caller: Caller, allocation: Allocation, address: u64, number: i32) -> Option<Block> {

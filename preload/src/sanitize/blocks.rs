@@ -137,6 +137,10 @@ impl Blocks {
             .is_some()
     }
 
+    pub fn has_an_arena(&self) -> bool {
+        self.arenas.values().any(Option::is_some)
+    }
+
     pub fn arena_of(&mut self, device: i32) -> Option<&mut Arena> {
         self.arenas.get_mut(&device)?.as_mut()
     }

@@ -5,18 +5,14 @@ use super::{STATE, State, arena, elf, install, launch};
 use crate::guard::own;
 use crate::images::Loaded;
 use crate::lock::{Lock, Map, new_map};
-use crate::{memory, trace};
+
 use omplens_core::marks;
 use omplens_core::span::Span;
 use omplens_core::trace::{Code, Operation};
-use omplens_rewriter::{
-    self as rewriter, Controls, Effect, Event, Fate, Handler, Image, Site, Trap,
-};
+use omplens_rewriter::{self as rewriter, Controls, Effect, Event, Fate, Handler, Site, Trap};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const FUNCTIONS_NAMED: usize = 5;
-/// A generous estimate of the memory that rewriting takes, for each byte of an image.
-const COST: u64 = 64;
 
 pub const EVERYTHING: Span = Span {
     begin: 0,
@@ -40,22 +36,22 @@ pub struct OpenSite {
 /// Rewrites it, or says why not.
 pub fn check(loaded: &'static Loaded) {
     if let Err(reason) = rewrite(loaded) {
-        STATE.lock().has_unchecked_code = true;
-        trace::notice(format!(
-            "the kernels of a device image were not checked, because {reason}"
-        ));
+        give_up(reason);
     }
 }
 
+pub fn give_up(reason: &str) {
+    super::note_unchecked(format!(
+        "the kernels of a device image were not checked, because {reason}"
+    ));
+}
+
 fn rewrite(loaded: &'static Loaded) -> Result<(), &'static str> {
-    if !memory::has_room(loaded.span.len().saturating_mul(COST)) {
-        return Err("memory was short");
-    }
     let parsed = elf::parse(loaded).ok_or("it could not be read")?;
     let rewritten = rewriter::rewrite(&parsed.image);
     let placed = install::place(&rewritten, parsed.image.code_span());
     let placed = placed.ok_or("there was no room for code near it")?;
-    name_unchecked(&parsed.image, &rewritten.unchecked);
+    name_unchecked(&rewritten.unchecked);
     let image: &'static CheckedImage = Box::leak(Box::new(CheckedImage {
         loaded,
         parsed,
@@ -72,21 +68,16 @@ fn rewrite(loaded: &'static Loaded) -> Result<(), &'static str> {
     Ok(())
 }
 
-fn name_unchecked(image: &Image, functions: &[String]) {
-    if image.catches {
-        trace::notice(
-            "once a kernel has caught an exception, the rest of that function is not checked",
-        );
+fn name_unchecked(functions: &[String]) {
+    if functions.is_empty() {
+        return;
     }
-    if !functions.is_empty() {
-        let named = &functions[..functions.len().min(FUNCTIONS_NAMED)];
-        trace::notice(format!(
-            "{} of the kernels' functions could not be checked: `{}`",
-            functions.len(),
-            named.join("`, `")
-        ));
-    }
-    STATE.lock().has_unchecked_code |= image.catches || !functions.is_empty();
+    let named = &functions[..functions.len().min(FUNCTIONS_NAMED)];
+    super::note_unchecked(format!(
+        "{} of the kernels' functions could not be checked: `{}`",
+        functions.len(),
+        named.join("`, `")
+    ));
 }
 
 #[derive(Eq, Hash, PartialEq)]

@@ -1,19 +1,16 @@
 //! Decides about an instruction that has trapped.
 
-use super::blocks::Block;
 use super::host::{self, HostMemory, Owner};
-use super::image::{CheckedImage, EVERYTHING, required_for};
+use super::image::{CheckedImage, EVERYTHING};
 use super::launch::{self, Launch};
 use super::report::{self, Bad};
 use super::{STATE, arena, library, provenance};
 use crate::{deep, query, trace};
-use omplens_core::marks::{self, Marks, STALE, VALID, WRITTEN};
-use omplens_core::shadow::PATTERN;
+
 use omplens_core::span::Span;
-use omplens_core::trace::{DeviceBlock, Fault, Operation, Writer};
+use omplens_core::trace::{DeviceBlock, Fault, Operation};
 use omplens_rewriter::{Access, Allowance, Effect, Event, Loaded, Site, Trap, WIDEST_ACCESS};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 pub struct Judge<'a> {
     pub image: &'static CheckedImage,
@@ -23,7 +20,7 @@ pub struct Judge<'a> {
     pub function: Option<&'static str>,
     trap: &'a Trap<'a>,
     /// Its reads only move bytes, so their having no value is no fault.
-    only_copies: bool,
+    pub only_copies: bool,
 }
 
 impl<'a> Judge<'a> {
@@ -35,6 +32,13 @@ impl<'a> Judge<'a> {
             Event::Departure { to, .. } => provenance::import_at(image, to),
             _ => None,
         };
+        if function.is_some_and(library::throws) {
+            super::note_unchecked(
+                "a kernel threw an exception, and the rest of the function that caught it was not \
+                 checked"
+                    .into(),
+            );
+        }
         let effects = match (&event, function) {
             (Event::Import { arguments, .. } | Event::Departure { arguments, .. }, Some(name)) => {
                 library::effects(name, *arguments)
@@ -67,7 +71,11 @@ impl<'a> Judge<'a> {
             only_copies: function.is_some() || site.is_string_instruction(),
         };
         match (effects, event) {
-            (Some(effects), _) => effects.into_iter().for_each(|it| judge.effect(it)),
+            (Some(effects), _) => {
+                for effect in effects {
+                    judge.effect(effect);
+                }
+            }
             (None, Event::Single(access)) => judge.access(access),
             (None, Event::Import { arguments, .. }) => judge.lend(arguments),
             (None, Event::Departure { to, arguments }) => {
@@ -79,47 +87,13 @@ impl<'a> Judge<'a> {
     }
 
     fn effect(&self, effect: Effect) {
-        let unset_source = match effect {
-            Effect::Copy { from, .. } => self.unset_runs(from),
-            Effect::Access(_) => Vec::new(),
-        };
-        for access in effect.accesses() {
-            self.access(access);
-        }
-        if let Effect::Copy { from, to } = effect
-            && let Some(block) = STATE.lock().blocks.holding(to.begin)
-        {
-            for run in unset_source {
-                let copy = Span::sized(to.begin + (run.begin - from.begin), run.len());
-                block.marks(copy).update(marks::made_unset);
-            }
+        match effect {
+            Effect::Access(access) => self.access(access),
+            Effect::Copy { from, to } => self.copy(from, to),
         }
     }
 
-    /// The first runs of bytes without a value. Any others will count as written.
-    fn unset_runs(&self, span: Span) -> Vec<Span> {
-        const MOST_RUNS: usize = 64;
-        let mut runs = Vec::new();
-        let mut state = STATE.lock();
-        let Some(block) = state.blocks.holding(span.begin) else {
-            return runs;
-        };
-        let mut rest = block.span.intersection(span);
-        while runs.len() < MOST_RUNS
-            && let Some(start) = block.marks(rest).position(marks::unset)
-        {
-            rest.begin += start as u64;
-            let length = block
-                .marks(rest)
-                .position(|word| !marks::unset(word) & marks::USABLE);
-            let run = rest.first(length.map_or(u64::MAX, |it| it as u64));
-            runs.push(run);
-            rest.begin = run.end;
-        }
-        runs
-    }
-
-    fn access(&self, access: Access) {
+    pub fn access(&self, access: Access) {
         if access.span.is_empty() {
             return;
         }
@@ -182,73 +156,6 @@ impl<'a> Judge<'a> {
         }
         let is_widened = is_straddling && !self.image.fate(self.site, Loaded::Part).may_matter;
         is_widened || self.image.fate(self.site, Loaded::Whole).is_selected
-    }
-
-    /// Judges and marks the part of an access that lies in the block at `begin`.
-    fn inside(&self, mut access: Access, begin: u64) {
-        let mut state = STATE.lock();
-        let Some(block) = state.blocks.holding(begin) else {
-            return;
-        };
-        access.span = block.span.intersection(access.span);
-        let marks = block.marks(access.span);
-        let mut required = required_for(access.operation);
-        let mut found = None;
-        if access.operation.reads() && !marks.all_have(required) {
-            found = self.without_value(block, access, &marks);
-            let is_tolerated =
-                !self.only_copies && !self.image.fate(self.site, Loaded::Whole).is_used;
-            if found.is_some() || is_tolerated {
-                required = VALID;
-            }
-        }
-        let described = block.describe();
-        if access.operation.writes() && self.note_write(block) {
-            state.first_writes.push(begin);
-        }
-        marks.apply(access.operation);
-        self.image.open(&mut state, self.site, required);
-        drop(state);
-
-        if let Some(found) = found {
-            access.span.begin += found.offset as u64;
-            self.report(found.fault, access, Some(described));
-        }
-    }
-
-    /// Whether it is the block's first.
-    fn note_write(&self, block: &mut Block) -> bool {
-        let earlier = block.usage.writer.replace(Writer {
-            site: self.launch.plan.site,
-            code: self.image.code(self.site),
-        });
-        earlier.is_none() && !block.all_marks().any_has(WRITTEN)
-    }
-
-    fn without_value(&self, block: &mut Block, access: Access, marks: &Marks) -> Option<Found> {
-        if let Some(offset) = marks.position(|word| word & STALE) {
-            let fault = Fault::Stale;
-            return Some(Found { fault, offset });
-        }
-        let offset = marks.position(marks::unset)?;
-        if self.only_copies {
-            return None;
-        }
-        if was_written_unseen(block, access.span) {
-            block.usage.lent = true;
-            marks.update(marks::after_copy_in);
-            return None;
-        }
-        let loaded = if marks.any_has(marks::USABLE) {
-            Loaded::Part
-        } else {
-            Loaded::Whole
-        };
-        let fault = Fault::Unset;
-        self.image
-            .fate(self.site, loaded)
-            .is_used
-            .then_some(Found { fault, offset })
     }
 
     fn in_image(&self, access: Access) {
@@ -323,9 +230,10 @@ impl<'a> Judge<'a> {
             return;
         }
         if STATE.lock().indirect_functions.contains(&to) {
-            return trace::notice(
+            return super::note_unchecked(
                 "the `declare target indirect` functions that kernels called ran as the host's \
-                 code, and were not checked",
+                 code, and were not checked"
+                    .into(),
             );
         }
         // A library's function is the host's too, if the host took its address.
@@ -358,7 +266,7 @@ impl<'a> Judge<'a> {
         }
     }
 
-    fn report(&self, fault: Fault, access: Access, block: Option<DeviceBlock>) {
+    pub fn report(&self, fault: Fault, access: Access, block: Option<DeviceBlock>) {
         report::write(self, Bad::new(fault, access, block));
     }
 
@@ -369,26 +277,4 @@ impl<'a> Judge<'a> {
         };
         report::write(self, bad);
     }
-}
-
-struct Found {
-    fault: Fault,
-    /// From the start of the access to its first bad byte.
-    offset: usize,
-}
-
-/// The host, or a library for the kernel, can write to a block without leaving marks. The pattern
-/// in the words around the access is then gone.
-fn was_written_unseen(block: &Block, span: Span) -> bool {
-    const WORD: u64 = size_of::<u64>() as u64;
-    if !arena::covers(span) {
-        return false;
-    }
-    let first = span.begin - span.begin % WORD;
-    let bytes = arena::contents(span)
-        .iter()
-        .flat_map(|word| word.load(Relaxed).to_le_bytes());
-    (first..).zip(bytes).any(|(address, byte)| {
-        !PATTERN.contains(&byte) && block.marks(Span::sized(address, 1)).any(marks::unset)
-    })
 }

@@ -75,6 +75,10 @@ pub fn is_watched(name: &str) -> bool {
     is_mathematical.is_none() && !starts_with_any(&UNWATCHED)
 }
 
+pub fn throws(name: &str) -> bool {
+    name == "__cxa_throw" || name.contains("__throw_")
+}
+
 /// `None` for a function that is not known.
 pub fn effects(name: &str, arguments: [u64; 6]) -> Option<Vec<Effect>> {
     let [first, second, third, ..] = arguments;

@@ -23,6 +23,7 @@ mod plugin;
 mod provenance;
 mod report;
 mod usage;
+mod values;
 
 pub use arena::holds as is_in_an_arena;
 pub use host::kernel_allocated;
@@ -32,13 +33,14 @@ pub use plugin::{is_runtime, serving};
 
 use crate::images::Loaded;
 use crate::lock::Lock;
+use crate::openmp::Device;
 use crate::{images, settings, sys, trace};
 use blocks::Blocks;
 use omplens_core::marks;
 use omplens_core::model::Mapping;
 use omplens_core::regions::RegionMap;
 use omplens_core::span::Span;
-use omplens_core::trace::{Checked, DeviceBlock};
+use omplens_core::trace::{Checked, DeviceBlock, Difference};
 use once_cell::race::OnceBool;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -77,6 +79,12 @@ fn fall_back(reason: &str) {
     ));
 }
 
+/// A kernel has run code without checks, or may do so.
+fn note_unchecked(notice: String) {
+    STATE.lock().has_unchecked_code = true;
+    trace::notice(notice);
+}
+
 /// Whether it was asked for, and can work here.
 pub fn is_on() -> bool {
     static IS_POSSIBLE: OnceBool = OnceBool::new();
@@ -104,11 +112,11 @@ pub fn before_registration() {
 }
 
 /// Whether a device's blocks come from an arena, which its first use tries to make.
-pub fn checks(device: i32, is_host_plugin: bool) -> bool {
-    if !is_on() {
+pub fn checks(device: i32, target: Device) -> bool {
+    if !target.offloads() || !is_on() {
         return false;
     }
-    if !is_host_plugin {
+    if !target.is_host_plugin() {
         fall_back(&format!("device {device} is not the host plugin's"));
         return false;
     }
@@ -127,8 +135,15 @@ pub fn checks(device: i32, is_host_plugin: bool) -> bool {
 }
 
 pub fn image_loaded(image: &'static Loaded) {
-    if is_on() {
+    if STATE.lock().blocks.has_an_arena() {
         image::check(image);
+    }
+}
+
+/// A device image was loaded that no module has registered in that form.
+pub fn image_not_recognised() {
+    if is_on() {
+        image::give_up("it was not recognised");
     }
 }
 
@@ -146,11 +161,28 @@ pub fn mapped(mapping: &Mapping, address: u64) {
     }
 }
 
-/// Whether a kernel has written to it, and no copy has fetched that.
-pub fn has_results(mapping: &Mapping) -> bool {
+/// What kernels have written to a mapping, and no copy has fetched.
+pub struct Results {
+    /// The whole device copy.
+    pub copy: Span,
+    /// The host addresses of the first such bytes.
+    pub first_run: Span,
+}
+
+pub fn results(mapping: &Mapping) -> Option<Results> {
     let mut state = STATE.lock();
-    let block = state.blocks.of_mapping(mapping);
-    block.is_some_and(|block| block.all_marks().any_has(marks::WRITTEN))
+    let block = state.blocks.of_mapping(mapping)?;
+    let start = block
+        .marks_of_host(mapping.span)
+        .position(|word| word & marks::WRITTEN)?;
+    let rest = Span::between(mapping.span.begin + start as u64, mapping.span.end);
+    let length = block
+        .marks_of_host(rest)
+        .position(|word| !word & marks::WRITTEN);
+    Some(Results {
+        copy: block.span,
+        first_run: rest.first(length.map_or(u64::MAX, |it| it as u64)),
+    })
 }
 
 pub fn global_unloaded(mapping: &Mapping) {
@@ -191,9 +223,8 @@ pub fn mark_unsent(mapping: &Mapping, find: impl FnOnce(&mut dyn FnMut(Span))) {
 /// For a mapping that outlives the program.
 pub fn write_usage_at_exit(mapping: &Mapping) {
     let mut state = STATE.lock();
-    let is_lent = state.has_unchecked_code;
-    if let Some(block) = state.blocks.of_mapping(mapping) {
-        block.write_usage(omplens_core::trace::Difference::AT_EXIT, is_lent);
+    if let Some(begin) = state.blocks.of_mapping(mapping).map(|it| it.span.begin) {
+        state.write_usage(begin, Difference::AT_EXIT);
     }
 }
 
@@ -215,10 +246,7 @@ pub fn block_at(address: u64) -> Option<DeviceBlock> {
 /// The runtime frees a block, or the program does, which the host plugin forgives.
 pub fn release(address: u64) {
     let mut state = STATE.lock();
-    let is_lent = state.has_unchecked_code;
-    if let Some(block) = state.blocks.holding(address) {
-        block.write_usage(trace::thread(), is_lent);
-    }
+    state.write_usage(address, trace::thread());
     state.blocks.free(address);
 }
 

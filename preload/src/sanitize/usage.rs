@@ -1,10 +1,21 @@
 //! Sums up a block's marks, at each copy and at its end.
 
+use super::State;
 use super::blocks::Block;
 use crate::trace;
 use omplens_core::marks::{self, READ_AS_SENT, READ_AS_WRITTEN, SENT, WRITTEN};
 use omplens_core::span::Span;
 use omplens_core::trace::Usage;
+
+impl State {
+    /// For the block that holds an address.
+    pub fn write_usage(&mut self, address: u64, thread: u32) {
+        if let Some(block) = self.blocks.holding(address) {
+            block.usage.lent |= self.has_unchecked_code;
+            block.write_usage(thread);
+        }
+    }
+}
 
 impl Block {
     pub fn copied_in(&mut self, span: Span) {
@@ -22,7 +33,7 @@ impl Block {
         marks.update(marks::after_copy_out);
     }
 
-    pub fn write_usage(&self, thread: u32, is_lent: bool) {
+    fn write_usage(&self, thread: u32) {
         let Some(link) = self.link else { return };
         let marks = self.all_marks();
         let has_results = marks.any_has(WRITTEN);
@@ -34,7 +45,7 @@ impl Block {
             read_input: marks.any_has(READ_AS_SENT),
             wrote: self.usage.wrote || self.usage.returned_results || has_results,
             reread: marks.any(|word| word & READ_AS_WRITTEN | marks::written_and_read(word)),
-            lent: self.usage.lent || is_lent,
+
             writer: if has_unread_results {
                 self.usage.writer
             } else {

@@ -3,11 +3,14 @@
 use super::clause::Site;
 use super::process::Process;
 use super::step::Mapping;
+use crate::input::debuginfo::model::Type;
 use crate::input::names::is_outlined;
 use crate::input::place::Place;
+use omplens_core::model::Tenure;
 use omplens_core::span::Span;
 use omplens_core::trace::{Access, Code, DeviceBlock, Provenance};
 use std::rc::Rc;
+use std::sync::Arc;
 
 pub struct Touch {
     pub seen: Access,
@@ -16,6 +19,8 @@ pub struct Touch {
     pub mapping: Option<Rc<Mapping>>,
     /// The mapping that holds the pointer which led there.
     pub holder: Option<Rc<Mapping>>,
+    /// The type of the mapped variable, where its clause has none: it is global, or of variable length.
+    pub variable_type: Option<Arc<Type>>,
 }
 
 /// An instruction of a kernel, in the user's terms.
@@ -34,15 +39,28 @@ pub struct Call {
 }
 
 impl Touch {
-    pub(super) fn new(process: &Process, launch: &Site, device: i64, seen: Access) -> Self {
+    pub(super) fn new(process: &Process, launch: &Site, device: i64, mut seen: Access) -> Self {
+        if let Some(block) = &mut seen.block
+            && block.origin.is_none()
+        {
+            block.origin = associated_origin(process, block);
+        }
         let holder = match seen.pointer {
             Some(Provenance::HeldAt(address)) => process.find(device, address).cloned(),
             _ => None,
         };
+        let mapping = seen.block.and_then(|block| mapping_of(process, &block));
+        let mut variable_type = None;
+        if let Some(origin) = mapping.as_ref().map(|it| &it.origin)
+            && origin.object().is_none()
+        {
+            variable_type = process.catalog.type_of(launch, origin.label());
+        }
         Self {
             source: KernelSource::new(process, launch, &seen.stack),
-            mapping: seen.block.and_then(|block| mapping_of(process, &block)),
+            mapping,
             holder,
+            variable_type,
             seen,
         }
     }
@@ -50,6 +68,27 @@ impl Touch {
     /// The host address that corresponds to its first byte.
     pub fn host_address(&self) -> Option<u64> {
         self.seen.block?.to_host(self.seen.span.begin)
+    }
+}
+
+/// For a block that `omp_target_associate_ptr` has given to one mapping.
+fn associated_origin(process: &Process, block: &DeviceBlock) -> Option<u64> {
+    let mut origins = Vec::new();
+    for mapping in process.live() {
+        if let Tenure::Associated { device_address } = mapping.tenure
+            && block.span.contains(device_address)
+        {
+            origins.push(
+                mapping
+                    .span
+                    .begin
+                    .wrapping_sub(device_address - block.span.begin),
+            );
+        }
+    }
+    match origins[..] {
+        [only] => Some(only),
+        _ => None,
     }
 }
 

@@ -68,11 +68,9 @@ impl Check for StaleOnDevice {
                 Action::CopiedIn => state.skipped = None,
                 // What a checked kernel does not read is no fault.
                 Action::Found if step.is_launch() && is_checked => {}
+                Action::Found if step.is_launch() && is_only_written(&change.clause) => {}
                 Action::Found if step.is_launch() => {
-                    // A plain `from` says that the kernel does not read it.
-                    if change.clause.has(Flags::TO) || !change.clause.has(Flags::FROM) {
-                        state.check_kernel(process, step, change, findings);
-                    }
+                    state.check_kernel(process, step, change, findings);
                 }
                 Action::Found => state.note_skipped_copy(process, step, change),
                 Action::Removed if !is_checked => state.check_end(change, findings),
@@ -185,6 +183,11 @@ impl State {
             });
         }
     }
+}
+
+/// A plain `from` says that the kernel does not read it.
+fn is_only_written(clause: &Clause) -> bool {
+    clause.has(Flags::FROM) && !clause.has(Flags::TO)
 }
 
 fn asks_for_a_copy(clause: &Clause) -> bool {

@@ -103,7 +103,7 @@ fn argument_name(step: &Step, value: u64) -> Option<Rc<str>> {
         let entry = clause.entry();
         entry.begin == value && (entry.size == 0 || entry.is_lambda_capture())
     })?;
-    Some(kernel::argument_name(&clause).into())
+    Some(kernel::pointer::argument_name(&clause).into())
 }
 
 /// The path of the word at `address`. `None` if it is not a pointer by its type.

@@ -81,10 +81,7 @@ impl UnreadInput {
             && let Some(cost) = self.costs.remove(mapping.id)
             && let Some(usage) = &change.usage
             && (step.is_launch() || step.launches_before > mapping.launches_before)
-            && is_needless(
-                usage,
-                step.site().id == origin.site().id && step.is_launch(),
-            )
+            && is_needless(usage, step, origin)
         {
             item.unread_runs += 1;
             item.was_written |= usage.wrote;
@@ -104,7 +101,8 @@ fn is_plain_input(clause: &Clause) -> bool {
 }
 
 /// Bytes that go back as they came must be sent, unless the same clause can stop fetching them.
-fn is_needless(usage: &Usage, is_one_clause: bool) -> bool {
+fn is_needless(usage: &Usage, removal: &Step, origin: &Clause) -> bool {
+    let is_one_clause = removal.is_launch() && removal.site().id == origin.site().id;
     let passes_through = usage.returned_input && (usage.wrote || !is_one_clause);
     !usage.lent && !usage.read_input && !passes_through
 }

@@ -23,9 +23,10 @@ pub fn line(place: &Place, search: &[PathBuf]) -> Option<String> {
 
 /// The text at a place in each file that may be the one.
 fn candidates(place: &Place, search: &[PathBuf]) -> Vec<String> {
-    let (Some(file), Some(line)) = (&place.file, place.line) else {
+    let Some(file) = &place.file else {
         return Vec::new();
     };
+    let line = place.line.unwrap_or(0);
     let mut paths = Vec::from_iter(place.path());
     for folder in search {
         paths.push(folder.join(file));

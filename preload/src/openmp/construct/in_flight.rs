@@ -59,7 +59,7 @@ impl InFlight {
             frame,
             is_sampled: false,
             is_observed: false,
-            is_checked: target.offloads() && sanitize::checks(device, target.is_host_plugin()),
+            is_checked: sanitize::checks(device, target),
             shares_memory: false,
             entries: Vec::new(),
             mappers: Mappers::new(call.kind),

@@ -27,7 +27,19 @@ impl Indexing {
         if let Some(bounds) = touch.seen.array.as_ref().filter(|it| it.element_size > 0) {
             return Some(Self::described(name, bounds));
         }
-        Self::declared(name, &touch.mapping.as_ref()?.origin)
+        let origin = &touch.mapping.as_ref()?.origin;
+        if let Some(Shape::Array(element)) = touch.variable_type.as_ref().map(|it| &it.shape)
+            && element.size > 0
+            && !touch.source.place.is_fortran()
+        {
+            return Some(Self {
+                name: name.into(),
+                first: origin.entry().object_base(),
+                element_size: element.size,
+                form: Form::C(element.clone()),
+            });
+        }
+        Self::declared(name, origin)
     }
 
     fn described(name: &str, bounds: &ArrayBounds) -> Self {

@@ -1,8 +1,9 @@
 //! A kernel touches a block that was unmapped or freed.
 
 use super::super::findings::Findings;
-use super::super::{content, wording};
-use super::{action, pointer_path};
+use super::super::wording;
+use super::action;
+use super::pointer::Pointer;
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::replay::{Clause, Mapping, Process, Step, Touch};
 use omplens_core::model::Action;
@@ -31,10 +32,10 @@ impl Freed {
         }
         for touch in step.touches_with(Fault::Freed) {
             let removal = self.removal_of(touch);
-            let pointer = pointer_path(step, touch);
+            let pointer = Pointer::behind(step, touch);
             let name: Rc<str> = match (removal, &pointer) {
                 (Some(removal), _) => removal.mapping.origin.item().label.clone(),
-                (None, Some(pointer)) => content::without_indices(pointer).into(),
+                (None, Some(pointer)) => pointer.name(),
                 (None, None) => "a device block".into(),
             };
             findings.report_touch(Severity::Error, step.about(&name), step, touch, || {
@@ -42,7 +43,7 @@ impl Freed {
                     Some(removal) => unmapped(touch, removal),
                     None => freed(process, touch, &name),
                 };
-                finding.maybe_note(pointer.map(|it| format!("it gets there through `{it}`")))
+                finding.maybe_note(pointer.map(|it| format!("it gets there through `{}`", it.path)))
             });
         }
         for change in step.with(Action::Removed) {

@@ -1,18 +1,15 @@
 //! A kernel touches or calls host memory that its device cannot reach.
 
-use super::super::content::without_indices;
 use super::super::findings::Findings;
 use super::super::{address_mixup, wording};
-use super::{action, pointer_path};
+use super::action;
+use super::pointer::{Kind, Pointer};
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::replay::{Process, Step, Touch};
-use crate::input::names::is_fortran_file;
+
 use crate::text::bytes;
 use omplens_core::trace::{Fault, Operation};
 use std::rc::Rc;
-
-/// With this, the standard library's members begin.
-const LIBRARY_MEMBERS: [&str; 2] = ["._M_", ".__"];
 
 pub fn check(process: &Process, step: &Step, findings: &mut Findings) {
     let mut first = None;
@@ -20,17 +17,17 @@ pub fn check(process: &Process, step: &Step, findings: &mut Findings) {
         if address_mixup::explains(step, touch) {
             continue;
         }
-        let path = pointer_path(step, touch);
+        let pointer = Pointer::behind(step, touch);
         // The kernel has found this pointer in the host memory that it should not have read.
         if let Some(first) = first
-            && path.is_none()
+            && pointer.is_none()
         {
             findings[first].relate_touch(touch);
             continue;
         }
-        let pointer = path.map(Pointer::new);
+
         let name: Rc<str> = match &pointer {
-            Some(pointer) => without_indices(&pointer.path).into(),
+            Some(pointer) => pointer.name(),
             None => "host memory".into(),
         };
         let reported =
@@ -38,23 +35,6 @@ pub fn check(process: &Process, step: &Step, findings: &mut Findings) {
                 describe(process, step, touch, pointer)
             });
         first.get_or_insert(reported);
-    }
-}
-
-struct Pointer {
-    path: String,
-    /// It lies inside a container of the standard library, which `path` names.
-    is_in_container: bool,
-}
-
-impl Pointer {
-    fn new(mut path: String) -> Self {
-        let inside = LIBRARY_MEMBERS.iter().filter_map(|it| path.find(it)).min();
-        path.truncate(inside.unwrap_or(path.len()));
-        Self {
-            path,
-            is_in_container: inside.is_some(),
-        }
     }
 }
 
@@ -67,13 +47,17 @@ fn describe(process: &Process, step: &Step, touch: &Touch, pointer: Option<Point
         "host memory"
     };
     let message = match &pointer {
+        Some(pointer) if pointer.kind == Kind::VirtualTable => format!(
+            "the kernel makes a virtual call on `{}`, which was constructed on the host",
+            pointer.path
+        ),
         Some(pointer) => format!("{action} {what} through `{}`", pointer.path),
         None => format!("{action} {what}"),
     };
     let target = process.find(step.device, touch.seen.span.begin);
     let help = match &pointer {
         _ if is_call => "take the function's address inside the kernel".into(),
-        Some(pointer) => help(step, pointer, target.is_some()),
+        Some(pointer) => help(process, step, touch, pointer),
         None => "map what the kernel uses, or allocate it as managed or pinned memory".into(),
     };
     let mut finding = Finding::new(message, help)
@@ -97,30 +81,38 @@ fn describe(process: &Process, step: &Step, touch: &Touch, pointer: Option<Point
     }
 }
 
-fn help(step: &Step, pointer: &Pointer, is_target_mapped: bool) -> String {
-    let path = without_indices(&pointer.path).replace("[]", "[i]");
-    if pointer.is_in_container {
-        return format!(
-            "give the kernel a plain pointer in its place, `auto *p = {path}.data()`, with \
-             `map(tofrom: p[0:{path}.size()])`"
-        );
-    }
-    let is_fortran = step
-        .site()
-        .place
-        .file
-        .as_deref()
-        .is_some_and(is_fortran_file);
-    let section = match path.rsplit("::").next() {
-        Some(own_name) if is_fortran => own_name.replace('.', "%"),
-        _ => format!("{path}[0:n]"),
+fn help(process: &Process, step: &Step, touch: &Touch, pointer: &Pointer) -> String {
+    let path = pointer.name().replace("[]", "[i]");
+    let last_part = |separator| path.rsplit(separator).next().unwrap_or_default();
+    let section = match pointer.kind {
+        _ if step.site().place.is_fortran() => last_part("::").replace('.', "%"),
+        Kind::Plain => format!("{path}[0:n]"),
+        Kind::Captured => {
+            let name = last_part(".");
+            return format!(
+                "map what it points to around the launch, with `target data map(tofrom: \
+                 {name}[0:n])`"
+            );
+        }
+        Kind::InContainer => {
+            return format!(
+                "give the kernel a plain pointer in its place, `auto *p = {path}.data()`, with \
+                 `map(tofrom: p[0:{path}.size()])`"
+            );
+        }
+        Kind::VirtualTable => {
+            return "construct the object inside a kernel, or call the function of its own class \
+                    by its qualified name"
+                .into();
+        }
+        Kind::Hidden => return format!("map what the pointers inside `{path}` point to"),
     };
     let each = if path.contains("[i]") {
         ", for each `i`"
     } else {
         ""
     };
-    if is_target_mapped {
+    if process.find(step.device, touch.seen.span.begin).is_some() {
         format!("attach it, by mapping `{section}` after what holds it{each}")
     } else {
         format!("map what it points to, `map(tofrom: {section})`{each}")

@@ -4,13 +4,15 @@ pub mod element;
 pub mod freed;
 pub mod host_memory;
 pub mod overrun;
+pub mod pointer;
 
-use super::content::{self, Content};
 use super::findings::{Findings, Reported, Subject};
 use crate::analysis::finding::{Finding, Severity};
-use crate::analysis::replay::{Clause, KernelSource, Process, Step, Touch};
+use crate::analysis::replay::{Clause, KernelSource, Mapping, Process, Step, Touch};
 use omplens_core::map::Flags;
-use omplens_core::trace::{Fault, Operation, Provenance};
+use omplens_core::model::Tenure;
+use omplens_core::trace::{Fault, Operation};
+use pointer::Pointer;
 use std::rc::Rc;
 
 impl Step {
@@ -92,42 +94,13 @@ pub fn action(touch: &Touch) -> String {
     }
 }
 
-/// The pointer that led to an access, as the source would spell it.
-pub fn pointer_path(step: &Step, touch: &Touch) -> Option<String> {
-    match touch.seen.pointer? {
-        Provenance::Argument(index) => Some(argument_name(&step.clause(index as usize)?)),
-        Provenance::HeldAt(address) => {
-            let holds_it = |clause: &Clause| clause.entry().span().contains(address);
-            let mut clauses = step.clauses.iter().filter(holds_it);
-            let user = clauses.find(|it| it.object().is_some() || it.has(Flags::PRIVATE));
-            let owner = user.or(touch.holder.as_ref().map(|it| it.origin.clone()))?;
-            Some(match content::in_clause(&owner, address) {
-                Some(Content::Leaf(leaf)) => leaf.path,
-                _ => owner.label().into(),
-            })
-        }
-    }
-}
-
-pub fn argument_name(clause: &Clause) -> String {
-    match clause.map().parent {
-        Some(lambda) if clause.entry().is_lambda_capture() => {
-            format!("{}.{}", clause.list.get(lambda).label(), clause.label())
-        }
-        _ => clause.label().into(),
-    }
-}
-
 /// What to call the block of an access.
 pub fn block_name(step: &Step, touch: &Touch) -> Rc<str> {
     if let Some(mapping) = &touch.mapping {
-        return naming_clause(step, mapping.span, &mapping.origin)
-            .item()
-            .label
-            .clone();
+        return naming_clause(step, mapping).item().label.clone();
     }
-    if let Some(path) = pointer_path(step, touch) {
-        return content::without_indices(&path).into();
+    if let Some(pointer) = Pointer::behind(step, touch) {
+        return pointer.name();
     }
     let size = touch.seen.block.map(|block| block.span.len());
     let private: Vec<Clause> = step
@@ -145,13 +118,14 @@ pub fn block_name(step: &Step, touch: &Touch) -> Rc<str> {
 }
 
 /// The clause that made a mapping, or one of the kernel's own if only that has a name.
-fn naming_clause(step: &Step, span: omplens_core::span::Span, origin: &Clause) -> Clause {
+fn naming_clause(step: &Step, mapping: &Mapping) -> Clause {
     let is_named = |clause: &Clause| clause.item().expression.is_some();
-    if is_named(origin) {
+    let origin = &mapping.origin;
+    if is_named(origin) && !matches!(mapping.tenure, Tenure::Associated { .. }) {
         return origin.clone();
     }
     let mut own = step.clauses.iter();
-    let named = own.find(|it| is_named(it) && span.contains(it.entry().begin));
+    let named = own.find(|it| is_named(it) && mapping.span.contains(it.entry().begin));
     named.unwrap_or_else(|| origin.clone())
 }
 

@@ -6,6 +6,7 @@ use super::{action, block_name, with_maker};
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::replay::{Clause, Process, Step, Touch};
 use crate::text::{bytes, counted};
+use omplens_core::model::Tenure;
 use omplens_core::span::Span;
 use omplens_core::trace::{DeviceBlock, Fault};
 
@@ -70,7 +71,7 @@ impl Extent {
             });
         }
         let mapping = touch.mapping.as_ref()?;
-        if mapping.is_permanent() {
+        if mapping.tenure == Tenure::Global {
             let span = mapping.span;
             return Some(Self {
                 span,

@@ -1,27 +1,29 @@
 //! An address of one side is given where that of another is expected.
 
+mod kernels;
+
+pub use kernels::explains;
+
 use super::findings::{Findings, Subject};
-use super::kernel;
+
 use super::rule::{Check, Needs, Rule};
 use super::wording::with_origin;
 use crate::analysis::finding::{Finding, Severity};
-use crate::analysis::replay::{Clause, Event, Mapping, Process, Step, Touch};
-use omplens_core::map::Flags;
+use crate::analysis::replay::{Clause, Event, Mapping, Process, Step};
+
 use omplens_core::model::{Action, PerMapping};
 use omplens_core::regions::RegionMap;
 use omplens_core::span::Span;
-use omplens_core::trace::{Argument, Fault, Memcpy, Provenance, Record, RegionKind, Whereabouts};
+use omplens_core::trace::{Memcpy, Record, RegionKind};
 use std::rc::Rc;
 
 pub static RULE: Rule = Rule {
     name: "address-mixup",
-    manual: include_str!("manual/address-mixup.md"),
+    manual: include_str!("../manual/address-mixup.md"),
     needs: Needs::Calls,
     needs_history: true,
     new: || Box::<AddressMixup>::default(),
 };
-
-const DEVICE_CLAUSES: [&str; 2] = ["is_device_ptr", "has_device_addr"];
 
 #[derive(Default)]
 struct AddressMixup {
@@ -41,8 +43,8 @@ impl Check for AddressMixup {
         match event {
             Event::Step(step) => {
                 self.follow(process, step, findings);
-                check_arguments(step, findings);
-                check_touches(process, step, findings);
+                kernels::check_arguments(step, findings);
+                kernels::check_touches(process, step, findings);
             }
             Event::Record(Record::Memcpy(copy)) => self.check_copy(process, copy, findings),
             _ => {}
@@ -61,7 +63,7 @@ impl AddressMixup {
             }
             if change.action == Action::Created
                 && let Some(memory) = self.device_memory(process, change.clause.entry().begin)
-                && !may_be_device_clause(&change.clause)
+                && !kernels::may_be_device_clause(&change.clause)
             {
                 findings.report(Severity::Error, change.clause.on(step.device), || {
                     mapped_device_address(&change.clause, &memory)
@@ -194,115 +196,5 @@ fn mapped_device_address(clause: &Clause, memory: &DeviceMemory) -> Finding {
             finding.also(mapping.origin.site(), message)
         }
         None => finding,
-    }
-}
-
-/// The clause in which a directive says that an item is a device address.
-fn device_clause(clause: &Clause) -> Option<&'static str> {
-    let statement = clause.site().place.source.as_deref()?.to_lowercase();
-    let name = clause.label().to_lowercase();
-    DEVICE_CLAUSES
-        .into_iter()
-        .find(|keyword| lists(&statement, keyword, &name))
-}
-
-/// Clang 16 passes a scalar in `has_device_addr` as if it were mapped `to`.
-fn may_be_device_clause(clause: &Clause) -> bool {
-    let statement = clause.site().place.source.as_deref().unwrap_or_default();
-    clause.entry().flags == Flags::TO | Flags::TARGET_PARAM
-        && (device_clause(clause).is_some() || !statement.to_lowercase().contains("map"))
-}
-
-fn lists(statement: &str, keyword: &str, name: &str) -> bool {
-    statement.split(keyword).skip(1).any(|rest| {
-        let list = rest.split(')').next().unwrap_or_default();
-        let mut words = list.split(|c: char| !c.is_alphanumeric() && c != '_');
-        words.any(|word| word == name)
-    })
-}
-
-fn mixed_up_argument(step: &Step, argument: &Argument) -> Option<Clause> {
-    let clause = step.clause(argument.entry as usize)?;
-    device_clause(&clause).map(|_| clause)
-}
-
-fn is_reached_through(touch: &Touch, argument: &Argument) -> bool {
-    touch.seen.pointer == Some(Provenance::Argument(argument.entry))
-}
-
-/// Whether an access only follows from an argument that this rule reports.
-pub fn explains(step: &Step, touch: &Touch) -> bool {
-    let mut arguments = step.arguments.iter();
-    arguments.any(|it| is_reached_through(touch, it) && mixed_up_argument(step, it).is_some())
-}
-
-fn check_arguments(step: &Step, findings: &mut Findings) {
-    for argument in &step.arguments {
-        let Some(clause) = mixed_up_argument(step, argument) else {
-            continue;
-        };
-        let reported = findings.report(Severity::Error, clause.on(step.device), || {
-            wrong_argument(&clause, argument, step.device)
-        });
-        for touch in step
-            .touches
-            .iter()
-            .filter(|it| is_reached_through(it, argument))
-        {
-            findings[reported].relate_touch(touch);
-        }
-    }
-}
-
-fn wrong_argument(clause: &Clause, argument: &Argument, device: i64) -> Finding {
-    let name = clause.label();
-    let keyword = device_clause(clause).unwrap_or_default();
-    let (actual, help) = match argument.points_to {
-        Whereabouts::MappedHost => (
-            "the host's address of mapped data",
-            format!("leave `{keyword}({name})` out, and the kernel gets the device's address"),
-        ),
-        Whereabouts::OtherDevice => (
-            "another device's address",
-            "run the kernel on the device that has the memory, or copy it over first".into(),
-        ),
-        _ => (
-            "a host address",
-            format!("map the data in place of `{keyword}({name})`"),
-        ),
-    };
-    let message =
-        format!("`{keyword}({name})` promises an address on device {device}, but it is {actual}");
-    Finding::new(message, help)
-}
-
-fn check_touches(process: &Process, step: &Step, findings: &mut Findings) {
-    for touch in step.touches_with(Fault::OtherDevice) {
-        let Some(block) = touch.seen.block.filter(|_| !explains(step, touch)) else {
-            continue;
-        };
-        let name = kernel::block_name(step, touch);
-        findings.report_touch(Severity::Error, step.about(&name), step, touch, || {
-            let message = format!(
-                "on device {}, {} `{name}`, which is on device {}",
-                step.device,
-                kernel::action(touch),
-                block.device
-            );
-            let help = "run the kernel on the device that has the memory, or copy it over first";
-            kernel::with_maker(Finding::new(message, help), process, touch)
-        });
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_clauses_own_list_counts() {
-        let statement = "#pragma omp target is_device_ptr (a, \\\n pb) firstprivate(b)";
-        assert!(lists(statement, "is_device_ptr", "pb"));
-        assert!(!lists(statement, "is_device_ptr", "b"));
     }
 }
