@@ -70,3 +70,14 @@ fn a_crash_that_another_finding_explains_is_not_reported_again() {
     assert_eq!(run.faults(), ["warning uninitialized-read s.middle"]);
     assert_contains(&run.done.stderr, "the program crashed in this kernel");
 }
+
+#[test]
+fn an_unmapped_pointer_that_an_old_runtime_makes_null_is_named() {
+    let code = "int main(void) {
+        int storage[4], *counts = storage;
+        #pragma omp target
+        counts[0] = 1;
+        }";
+    let run = snippet(15, "nulled.c", code).run(&["--sanitize"]);
+    assert_eq!(run.faults(), ["warning unattached-pointer counts"]);
+}

@@ -1,6 +1,7 @@
 //! The evidence of deep mode. A record with a `thread` belongs to that thread's current construct.
 
 use super::Code;
+use crate::is_default;
 use crate::span::Span;
 use serde::{Deserialize, Serialize};
 
@@ -62,6 +63,9 @@ format_types! {
         pub moved: bool,
         /// The kernel changed the host's memory there.
         pub written: bool,
+        /// `--sanitize` records an `access` if the kernel follows it.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub watched: bool,
     }
 
     /// The copies that a construct made in each direction.

@@ -82,6 +82,7 @@ pub fn unattached_pointer(version: Version) -> Script {
             value: GRID.address,
             moved: false,
             written: true,
+            watched: false,
         });
     }
     script.done();

@@ -4,7 +4,7 @@ use super::heap;
 use super::mirror::Mirror;
 use super::watch::Construct;
 use crate::openmp::Device;
-use crate::{linker, query, sys, trace};
+use crate::{linker, query, sanitize, sys, trace};
 use omplens_core::POINTER_SIZE;
 use omplens_core::map::{Entry, Flags, Map};
 use omplens_core::model::Mapping;
@@ -62,17 +62,15 @@ pub fn find(mirror: &Mirror, construct: &Construct, maps: &[Map]) -> Vec<Suspect
     search.run();
 
     let mut suspects = Vec::new();
-    for pointer in search.found.into_iter().take(MOST_POINTERS) {
+    for mut pointer in search.found.into_iter().take(MOST_POINTERS) {
         if pointer.moved {
             trace::write(pointer);
             continue;
         }
-        // `--sanitize` will see whether the kernel follows it.
-        if construct.is_checked && is_host_address(pointer.value) {
-            continue;
-        }
         let answer = query::ask(construct.caller, pointer.value, 1, construct.device);
         if !answer.reason.is_accessible() {
+            pointer.watched = construct.is_checked
+                && (is_host_address(pointer.value) || sanitize::is_on_main_stack(pointer.value));
             trace::write(pointer.clone());
             if !construct.is_checked {
                 suspects.extend(Suspect::new(pointer));
@@ -202,6 +200,7 @@ fn pointer(held_at: Option<u64>, value: u64) -> Pointer {
         value,
         moved: false,
         written: false,
+        watched: false,
     }
 }
 

@@ -67,6 +67,12 @@ pub fn note_main_stack() {
     }
 }
 
+pub fn is_on_main_stack(address: u64) -> bool {
+    MAIN_STACK
+        .get()
+        .is_some_and(|stack| stack.contains(address))
+}
+
 /// Knowing a large block's bounds saves a trap for each of its pages.
 pub fn kernel_allocated(block: Span) {
     if block.len() > PAGE {

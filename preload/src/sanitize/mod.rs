@@ -26,7 +26,7 @@ mod usage;
 mod values;
 
 pub use arena::holds as is_in_an_arena;
-pub use host::kernel_allocated;
+pub use host::{is_on_main_stack, kernel_allocated};
 pub use image::FATES;
 pub use launch::{Plan, Running, is_in_kernel};
 pub use plugin::{is_runtime, serving};

@@ -34,7 +34,8 @@ impl Check for UnattachedPointer {
         let Event::Step(step) = event else { return };
         kernel::host_memory::check(process, step, findings);
         for pointer in &step.pointers {
-            if is_superseded(step, &pointer.seen) {
+            let used = Use::of(process, step, &pointer.seen);
+            if is_superseded(step, &pointer.seen) || is_settled(step, &pointer.seen, used) {
                 continue;
             }
             let name = match pointer.seen.held_at {
@@ -42,7 +43,6 @@ impl Check for UnattachedPointer {
                 None => argument_name(step, pointer.seen.value),
             };
             let Some(name) = name else { continue };
-            let used = Use::of(process, step, &pointer.seen);
             let subject = Subject {
                 site: step.site(),
                 name: &name,
@@ -88,6 +88,14 @@ impl Use {
             Self::Unknown => "this is harmless if the kernel never follows it",
         }
     }
+}
+
+/// Whether `--sanitize` has shown what the kernel does with it. Old runtimes pass null for an
+/// argument that is not mapped, and then a crash is the only sign.
+fn is_settled(step: &Step, pointer: &Pointer, used: Use) -> bool {
+    let may_have_been_null =
+        matches!(used, Use::Crashed) && pointer.held_at.is_none() && step.touches.is_empty();
+    pointer.watched && !may_have_been_null
 }
 
 /// A pointer that was written through is recorded again after the kernel.
