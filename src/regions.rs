@@ -37,6 +37,10 @@ impl<T> RegionMap<T> {
         self.by_begin.try_reserve(1)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.by_begin.is_empty()
+    }
+
     /// The region that holds `address`.
     pub fn get(&self, address: u64) -> Option<&Region<T>> {
         if let Some(region) = self.by_begin.get(&address) {

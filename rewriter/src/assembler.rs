@@ -129,7 +129,8 @@ impl Assembler {
         self.refer(self.position() - DISTANCE_SIZE, target);
     }
 
-    /// Writes the code to where it will run, and gives that address. `None` if a target is out of reach.
+    /// Writes the code to where it will run, and gives that address. `None` if a target is out of
+    /// reach.
     pub fn link(&self, out: &mut [u8], places: Places) -> Option<u64> {
         let code_address = out.as_ptr() as u64;
         out[..self.bytes.len()].copy_from_slice(&self.bytes);

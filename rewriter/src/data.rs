@@ -29,7 +29,8 @@ pub enum Word {
     ShiftedByRead,
     KeptByWrite,
     SetByWrite,
-    /// Where the sites' words begin: the bits that each does not require of the marks that it changes.
+    /// Where the sites' words begin: the bits that each does not require of the marks that it
+    /// changes.
     NotRequired,
 }
 

@@ -18,8 +18,11 @@ thread_local! {
     static SERVED: Cell<Option<i32>> = const { Cell::new(None) };
 }
 
-/// Runs a forwarded call that may allocate on a device.
+/// Runs a forwarded call that may allocate on a device. With `None`, it only runs it.
 pub fn serving<R>(device: Option<i32>, forward: impl FnOnce() -> R) -> R {
+    if device.is_none() {
+        return forward();
+    }
     let outer = SERVED.replace(device);
     let result = forward();
     SERVED.set(outer);

@@ -19,7 +19,8 @@ pub struct Touch {
     pub mapping: Option<Rc<Mapping>>,
     /// The mapping that holds the pointer which led there.
     pub holder: Option<Rc<Mapping>>,
-    /// The type of the mapped variable, where its clause has none: it is global, or of variable length.
+    /// The type of the mapped variable, where its clause has none: it is global, or of variable
+    /// length.
     pub variable_type: Option<Arc<Type>>,
 }
 

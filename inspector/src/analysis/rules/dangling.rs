@@ -38,7 +38,13 @@ impl Check for Dangling {
             Event::Step(step) => {
                 self.blocks.check(process, step, findings);
                 for change in &step.changes {
-                    self.changed(process, step, change, findings);
+                    // Without deep mode no `free` is seen, and only finding a mapping can show a
+                    // fault.
+                    if process.header.deep
+                        || matches!(change.action, Action::Found | Action::Overlapped)
+                    {
+                        self.changed(process, step, change, findings);
+                    }
                 }
             }
             Event::Record(Record::Freed(freed)) => self.freed(process, freed),

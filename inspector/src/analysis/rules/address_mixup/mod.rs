@@ -54,6 +54,14 @@ impl Check for AddressMixup {
 
 impl AddressMixup {
     fn follow(&mut self, process: &Process, step: &Step, findings: &mut Findings) {
+        let knows_device_memory = !self.copies.is_empty() || !process.regions.is_empty();
+        if knows_device_memory {
+            self.check_maps(process, step, findings);
+        }
+        self.note_copies(step);
+    }
+
+    fn check_maps(&mut self, process: &Process, step: &Step, findings: &mut Findings) {
         for change in &step.changes {
             let mapping = &change.mapping;
             if change.action == Action::Removed
@@ -70,6 +78,9 @@ impl AddressMixup {
                 });
             }
         }
+    }
+
+    fn note_copies(&mut self, step: &Step) {
         // What a launch has made is gone by now.
         if step.is_launch() || step.placed.is_empty() {
             return;
