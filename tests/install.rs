@@ -117,7 +117,7 @@ fn the_archive_works_anywhere_and_needs_only_an_old_glibc() {
     publish(checkout.path());
     let bin = place.path().join("bin");
     let unpack = format!(
-        "tar -C {0} --strip-components 1 -xf \"$(scripts/package)\" && cp examples/cell.c {0}",
+        "tar -C {0} --strip-components 1 -xf \"$(scripts/package)\" && cp examples/*.c {0}",
         text(&place)
     );
     shell(checkout.path(), &bin, &unpack).succeeded();
@@ -140,6 +140,12 @@ fn the_archive_works_anywhere_and_needs_only_an_old_glibc() {
         format!("{}/lib/libomplens.so\n8 steps\n", text(&place))
     );
     assert_contains(&done.stderr, "error[misaligned]: `c.flux`");
+
+    let script = "clang -g -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu ramp.c -o ramp; omplens \
+                  run --sanitize -- ./ramp; readelf -d lib/libomplens.so";
+    let done = shell(place.path(), &bin, script).succeeded();
+    assert_contains(&done.stderr, "the kernel writes `ramp[101]`");
+    assert_contains(&done.stdout, "INITFIRST");
 
     let symbols = shell(
         place.path(),

@@ -235,6 +235,14 @@ fn an_item_gets_the_map_type_that_its_kernels_need() {
         .run(&["--sanitize"])
         .succeeded();
     assert_contains(&run.done.stderr, "0 errors, 0 warnings and 0 notes");
+
+    let astray = offload(22, &fixture("kernels/oob_far_index.c"), &["-g", "-O0"]);
+    assert!(
+        astray
+            .run(&["--sanitize"])
+            .findings("unused-transfer")
+            .is_empty()
+    );
 }
 
 #[test]

@@ -60,7 +60,7 @@ fn report(process: &Process, step: &Step, crash: &Crash, findings: &mut Findings
     let help = if process.is_checked(step.device) {
         "look at that line in a debugger, and at the pointers and divisors that it uses"
     } else {
-        "run it with --sanitize, which names the bad access"
+        "run it with --sanitize, which checks each access before it happens"
     };
     let mut finding = Finding::new(
         format!("the program died of {signal} inside this kernel"),

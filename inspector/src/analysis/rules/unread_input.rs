@@ -19,6 +19,8 @@ pub struct UnreadInput {
     costs: PerMapping<Cost>,
     /// Advice must hold for every run of a directive.
     items: BTreeMap<Key, Item>,
+    /// A kernel that goes astray may have meant to read what it did not.
+    has_seen_a_fault: bool,
 }
 
 #[derive(Eq, Ord, PartialEq, PartialOrd)]
@@ -40,11 +42,12 @@ impl UnreadInput {
     pub fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
         match event {
             Event::Step(step) if process.is_checked(step.device) => {
+                self.has_seen_a_fault |= !step.touches.is_empty();
                 for change in &step.changes {
                     self.follow(step, change);
                 }
             }
-            Event::Finished if process.exited => {
+            Event::Finished if process.exited && !self.has_seen_a_fault => {
                 for item in self.items.values().filter(|it| it.runs == it.unread_runs) {
                     item.cost
                         .report_all(findings, &item.clause, item.device, item.runs, || {
