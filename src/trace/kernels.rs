@@ -192,3 +192,12 @@ impl DeviceBlock {
         )
     }
 }
+
+impl ArrayBounds {
+    /// The host bytes that its elements take.
+    pub fn span(&self) -> Span {
+        let extents = self.axes.iter().map(|axis| axis.extent);
+        let size = extents.fold(self.element_size, u64::saturating_mul);
+        Span::sized(self.first, size)
+    }
+}

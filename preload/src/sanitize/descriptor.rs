@@ -2,7 +2,6 @@
 
 use super::launch::Launch;
 use crate::sys;
-use omplens_core::span::Span;
 use omplens_core::trace::{ArrayBounds, Axis};
 use std::ops::Range;
 
@@ -20,11 +19,8 @@ const HIGHEST_RANK: u8 = 15;
 pub fn bounds_at(launch: &Launch, address: u64) -> Option<ArrayBounds> {
     let mapped = launch.plan.entries.iter().filter(|it| it.is_mapped());
     let places = mapped.flat_map(|entry| [entry.begin, entry.base()]);
-    places.filter_map(read).find(|array| {
-        let count = array.axes.iter().map(|axis| axis.extent);
-        let size = count.fold(array.element_size, u64::saturating_mul);
-        Span::sized(array.first, size).contains(address)
-    })
+    let mut arrays = places.filter_map(read);
+    arrays.find(|array| array.span().contains(address))
 }
 
 fn read(descriptor: u64) -> Option<ArrayBounds> {

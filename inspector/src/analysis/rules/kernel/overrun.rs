@@ -63,10 +63,8 @@ fn may_be_the_compilers(touch: &Touch) -> bool {
 impl Extent {
     fn of(touch: &Touch) -> Option<Self> {
         if let Some(array) = &touch.seen.array {
-            let extents = array.axes.iter().map(|axis| axis.extent);
-            let size = extents.fold(array.element_size, u64::saturating_mul);
             return Some(Self {
-                span: Span::sized(array.first, size),
+                span: array.span(),
                 kind: "the array",
             });
         }
