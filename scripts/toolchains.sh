@@ -71,12 +71,64 @@ install_llvm() {
   once "$tools/llvm-$version" unpack_packages "${runtime[@]}"
 }
 
+# borrow_llvm VERSION SUITE: unpacks a version that this Debian lacks from a later one, together with
+# the glibc that it needs.
+borrow_llvm() {
+  install_packages patchelf debian-archive-keyring
+  once "$tools/llvm-$1" unpack_from_suite "$1" "$2"
+}
+
+unpack_from_suite() {
+  local version=$1 suite=$2 mirror file
+  local packages=("clang-$version" "clang-tools-$version" "llvm-$version" "libomp-$version-dev")
+  local system=$tools/llvm-$version/usr/lib/x86_64-linux-gnu
+  [ "$version" -lt 20 ] || packages+=("liboffload-$version-dev")
+  echo "unpacking into $tools, from $suite: ${packages[*]}"
+  update_package_lists
+  # shellcheck disable=SC2016 # apt expands it.
+  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+  mkdir -p apt/lists/partial apt/archives/partial
+  touch apt/status
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main" >apt/list
+  local apt=(apt-get -qq -o APT::Sandbox::User="$(id -un)" -o "Dir::Etc::sourcelist=$PWD/apt/list"
+    -o Dir::Etc::sourceparts=none -o "Dir::State::lists=$PWD/apt/lists"
+    -o "Dir::State::status=$PWD/apt/status" -o "Dir::Cache=$PWD/apt")
+  "${apt[@]}" update
+  "${apt[@]}" install -y --download-only --no-install-recommends "${packages[@]}"
+  for file in apt/archives/*.deb; do
+    dpkg -x "$file" .
+  done
+  rm -r apt
+
+  for file in "usr/lib/llvm-$version/bin"/{clang,clang-linker-wrapper,*-offload-*,llvm-objcopy}; do
+    [ -L "$file" ] || patchelf --set-interpreter "$system/ld-linux-x86-64.so.2" \
+      --force-rpath --set-rpath "$system/../llvm-$version/lib:$system" "$file"
+  done
+  # A library's own RUNPATH would hide the executable's path from it.
+  find usr/lib -type f \( -name 'libLLVM*.so.*' -o -name 'libclang-cpp.so.*' -o -name 'libomp*.so.*' \) \
+    -exec patchelf --remove-rpath {} \;
+}
+
 # install_wheels NAME REQUIREMENT...
 install_wheels() {
   local name=$1
   shift
   [ -d "$tools/$name" ] || echo "installing from PyPI into $tools/$name: $*"
   once "$tools/$name" python3 -m pip install --quiet --disable-pip-version-check --no-deps --target . "$@"
+}
+
+# Their libraries are data files, which `pip install --target` drops.
+unpack_intel_runtime() {
+  local wheel
+  echo "unpacking into $tools: Intel's OpenMP runtime, from PyPI"
+  python3 -m pip download --quiet --disable-pip-version-check --no-deps \
+    intel-openmp==2025.3.1 intel-cmplr-lib-rt==2025.3.1
+  for wheel in *.whl; do
+    python3 -m zipfile -e "$wheel" wheels
+  done
+  mkdir lib
+  mv wheels/*.data/data/lib/*.so* lib
+  rm -r ./*.whl wheels
 }
 
 # Sets `offload_cc` to a command that compiles for the host plugin, and makes its runtime loadable.
@@ -90,7 +142,7 @@ choose_compiler() {
     export PATH=/usr/lib/llvm-$version/bin:$PATH
     offload_cc=(clang -isystem "$(echo "$lib"/clang/*/include)")
   else
-    command -v clang >/dev/null || die "clang is not on PATH; omplens needs clang 14 to 22 with libomp and libomptarget"
+    command -v clang >/dev/null || die "clang is not on PATH; omplens needs clang 14 to 23 with libomp and libomptarget"
     lib=$(clang -print-resource-dir)/../..
     lib=$lib:$lib/$(clang -print-target-triple)
     offload_cc=(clang)

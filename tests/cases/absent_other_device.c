@@ -1,6 +1,6 @@
 // expect: not-present
 // subject: s.b
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: error
 // why: The struct was mapped on another device.
 int main(void) {

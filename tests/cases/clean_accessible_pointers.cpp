@@ -1,6 +1,6 @@
 // expect: clean
 // subject: -
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // why: Every pointer that the kernels get is attached, null, a bound, or to memory that the device can access.
 #include <omp.h>
 

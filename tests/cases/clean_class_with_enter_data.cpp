@@ -1,6 +1,6 @@
 // expect: clean
 // subject: -
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // why: A class maps itself and its array in its constructor, and unmaps both in its destructor.
 struct Field {
   int size;

@@ -1,5 +1,5 @@
 // expect: clean
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // why: Each address is on the side that it is said to be on, and a host address is only compared.
 #include <omp.h>
 

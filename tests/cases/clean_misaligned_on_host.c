@@ -1,6 +1,6 @@
 // expect: clean
 // subject: -
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // why: The pointer is as misaligned on the host as on the device, which is not the mapping's doing.
 #include <stdlib.h>
 

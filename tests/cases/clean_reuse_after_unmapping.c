@@ -1,6 +1,6 @@
 // expect: clean
 // subject: -
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // why: Blocks are resized, freed and reused, but only while unmapped, or are unmapped right after being freed.
 #include <stdlib.h>
 

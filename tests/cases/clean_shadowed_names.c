@@ -1,6 +1,6 @@
 // expect: clean
 // subject: -
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // why: Namesakes of the mapped variable and of its members are over-aligned, but are not what is mapped.
 struct Wide { long head[2]; int used; _Alignas(32) double lanes[4]; } tile;
 struct Narrow { long head[2]; int used; double lanes[4]; };

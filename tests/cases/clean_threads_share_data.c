@@ -1,7 +1,7 @@
 // expect: clean
 // subject: -
-// llvm: 14 15 16 19 22
-// builds: 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
+// builds: 17 18 19 21 22 23
 // why: Threads map the same input and their own outputs at the same time, which crashes older runtimes by itself.
 #include <pthread.h>
 

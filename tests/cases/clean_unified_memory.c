@@ -1,6 +1,6 @@
 // expect: clean
 // subject: -
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // why: Under unified shared memory nothing is placed, so nothing is misplaced, stale or unattached.
 #include <stdlib.h>
 #pragma omp requires unified_shared_memory

@@ -1,6 +1,6 @@
 // expect: clean
 // subject: -
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // why: Each change is moved by an update, a strided update, always, or the device address itself.
 #include <omp.h>
 

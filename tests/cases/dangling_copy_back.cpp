@@ -1,6 +1,6 @@
 // expect: dangling
 // subject: buffer
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: error
 // why: The array is deleted before the exit copies into it.
 int main() {

@@ -1,6 +1,6 @@
 // expect: dangling
 // subject: scratch
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: warning
 // why: Another function's array lands where the first was left mapped.
 static void prepare(void) {

@@ -1,6 +1,6 @@
 // expect: extension
 // subject: v
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: error
 // why: The update names more than is mapped, so the runtime copies nothing and says nothing.
 int main(void) {

@@ -1,6 +1,6 @@
 // expect: leak
 // subject: buffer
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: warning
 // why: Every step maps a new buffer and none is unmapped.
 #include <stdlib.h>

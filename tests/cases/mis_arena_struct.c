@@ -1,6 +1,6 @@
 // expect: misaligned
 // subject: records
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // gpu: yes
 // why: A typed section lies inside a byte buffer that an earlier directive mapped from an odd offset.
 #include <complex.h>

@@ -1,6 +1,6 @@
 // expect: misaligned
 // subject: body.spin
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // gpu: yes
 // why: Both members are inherited from a second base, and reached through a reference in a deferred task.
 #include <cstdint>

@@ -1,6 +1,6 @@
 // expect: misaligned
 // subject: gain
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // gpu: yes
 // why: The newer packing rule misplaces an item too, when the one before it ends off its own alignment.
 #include <cstdint>

@@ -1,6 +1,6 @@
 // expect: misaligned
 // subject: this->lanes
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // gpu: yes
 // why: No clause names the members: the compiler maps those that the kernel uses.
 #include <cstdint>

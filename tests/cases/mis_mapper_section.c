@@ -1,8 +1,8 @@
 // expect: misaligned
 // subject: t.lanes
-// llvm: 19 22
+// llvm: 18 19 21 22 23
 // gpu: yes
-// builds: 19 22
+// builds: 18 19 21 22 23
 // why: A mapper maps a section of an aligned member array, and another struct has a member of that name.
 #include <stdint.h>
 

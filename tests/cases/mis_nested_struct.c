@@ -1,6 +1,6 @@
 // expect: misaligned
 // subject: body.state
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // gpu: yes
 // why: The alignment comes from a union inside a struct inside the mapped member.
 #include <stdint.h>

@@ -1,6 +1,6 @@
 // expect: misaligned
 // subject: field
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // gpu: yes
 // why: The aligned array is known in the parallel region only through a parameter that lacks its alignment.
 #include <stdint.h>

@@ -1,6 +1,6 @@
 // expect: misaligned
 // subject: grid->values
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // gpu: yes
 // why: A section with variable bounds starts inside an aligned member array, in a parallel region.
 #include <stdint.h>

@@ -1,6 +1,6 @@
 // expect: misaligned
 // subject: s.wide
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // gpu: yes
 // why: The attribute asks for 16 bytes, but cannot lower the 32 that the member's type has.
 #include <stdint.h>

@@ -1,6 +1,6 @@
 // expect: address-mixup
 // subject: cells
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: error
 // says: it is a host address
 // help: map the data

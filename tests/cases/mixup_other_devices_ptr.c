@@ -1,6 +1,6 @@
 // expect: address-mixup
 // subject: block
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: error
 // says: another device's address
 // help: on the device that has the memory

@@ -1,6 +1,6 @@
 // expect: out-of-bounds
 // subject: table.weights
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: error
 // why: The section is longer than the array that ends a global struct.
 struct { int count; double weights[8]; } table;

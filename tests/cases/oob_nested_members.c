@@ -1,6 +1,6 @@
 // expect: out-of-bounds
 // subject: o.in.b
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: error
 // why: Valid code: the compiler's block covers only the first of two nested members.
 #include <stdint.h>

@@ -1,6 +1,6 @@
 // expect: out-of-bounds
 // subject: halo
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: error
 // why: The second number of the section was meant as an end.
 int main(void) {

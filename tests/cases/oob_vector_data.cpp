@@ -1,6 +1,6 @@
 // expect: out-of-bounds
 // subject: data
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: error
 // why: The section is one element longer than the vector.
 #include <vector>

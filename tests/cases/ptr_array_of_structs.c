@@ -1,6 +1,6 @@
 // expect: unattached-pointer
 // subject: rows[].values
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: warning
 // why: Each element's pointer is copied as it is, and the kernel writes through one.
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 // expect: unattached-pointer
 // subject: fill.work
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // why: The lambda captures a pointer whose array was never mapped.
 template <class Body> void forall(int count, Body fill) {
 #pragma omp target // HERE

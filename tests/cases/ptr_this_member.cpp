@@ -1,6 +1,6 @@
 // expect: unattached-pointer
 // subject: this->values
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // why: A method's kernel uses a pointer member whose array was never mapped.
 #include <cstdint>
 

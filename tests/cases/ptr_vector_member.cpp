@@ -1,6 +1,6 @@
 // expect: unattached-pointer
 // subject: mesh.cells._M_impl._M_start
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // why: Mapping a vector copies its three pointers and none of its elements.
 #include <vector>
 

@@ -1,6 +1,6 @@
 // expect: stale-on-device
 // subject: input
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: note
 // why: The input is mapped alloc, so the kernel reads garbage.
 int main(void) {

@@ -1,6 +1,6 @@
 // expect: stale-on-device
 // subject: input
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: warning
 // why: The array was allocated without a copy, so the later map(to:) finds it present.
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 // expect: stale-on-device
 // subject: limits
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: warning
 // why: A declare target variable is always present, so map(to:) never copies it.
 int limits[2] = {1, 2};

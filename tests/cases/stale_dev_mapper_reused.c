@@ -1,6 +1,6 @@
 // expect: stale-on-device
 // subject: v
-// llvm: 22
+// llvm: 21 22
 // severity: warning
 // why: Valid code: the runtime keeps the first call's struct mapped, and 22 then refuses to copy over its attached pointer.
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 // expect: stale-on-host
 // subject: result
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: warning
 // why: Two entries have one exit, whose from therefore copies nothing.
 int main(void) {

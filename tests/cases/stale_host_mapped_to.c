@@ -1,6 +1,6 @@
 // expect: stale-on-host
 // subject: s.total
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: note
 // why: The kernel's result is in a member that is mapped to, not tofrom.
 int main(void) {

@@ -1,6 +1,6 @@
 // expect: uninitialized-copy
 // subject: sum
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: warning
 // why: A double is accumulated into although it is only mapped from.
 int main(void) {

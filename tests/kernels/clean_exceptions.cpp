@@ -1,6 +1,6 @@
 // expect: clean
-// llvm: 14 15 16 19 22
-// builds: 14 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
+// builds: 14 16 17 18 19 21 22 23
 // why: An exception passes through checked frames, and runs their destructors.
 #pragma omp declare target
 struct Counter {

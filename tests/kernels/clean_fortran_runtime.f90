@@ -1,5 +1,5 @@
 ! expect: clean
-! llvm: 14 15 16 19 22
+! llvm: 14 15 16 17 18 19 21 22
 ! why: Fortran's runtime assigns and reduces arrays for the kernel.
 program whole
   implicit none

@@ -1,5 +1,5 @@
 // expect: clean
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // may-note: out-of-bounds
 // why: The compiler may load the whole declared array, of which a guarded part is mapped.
 int main(int argc, char **argv) {

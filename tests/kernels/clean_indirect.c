@@ -1,6 +1,6 @@
 // expect: clean
-// llvm: 14 15 16 19 22
-// builds: 19 22
+// llvm: 14 15 16 18 19 21 22 23
+// builds: 18 19 21 22 23
 // why: A GPU translates the host's address of an indirect function.
 int twice(int x) { return 2 * x; }
 #pragma omp declare target to(twice) indirect

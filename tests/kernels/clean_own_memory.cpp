@@ -1,6 +1,6 @@
 // expect: clean
-// llvm: 14 15 16 19 22
-// builds: 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
+// builds: 16 17 18 19 21 22 23
 // why: Workers allocate through libstdc++, and use errno, the character tables and stderr.
 #include <cctype>
 #include <cerrno>

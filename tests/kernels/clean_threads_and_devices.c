@@ -1,6 +1,6 @@
 // expect: clean
-// llvm: 14 15 16 19 22
-// builds: 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
+// builds: 15 16 17 18 19 21 22 23
 // why: Host threads launch the same kernels on several devices at once.
 #include <omp.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 // expect: clean
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // why: The host changes what the kernel does not read, and scratch is read again.
 #include <stdlib.h>
 

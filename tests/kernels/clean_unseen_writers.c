@@ -1,5 +1,5 @@
 // expect: clean
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // may-note: stale-on-host
 // why: The C library and the host write to device memory, and a kernel then uses that.
 #include <math.h>

@@ -1,5 +1,5 @@
 // expect: clean
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // why: Bit-fields are set one by one, structs are copied whole, and a member is used only where it is set.
 struct Cell { unsigned alive : 1, age : 7; double mass; };
 

@@ -1,6 +1,6 @@
 // expect: address-mixup
 // subject: list.items
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: error
 // says: on device 1, the kernel writes
 // help: on the device that has the memory

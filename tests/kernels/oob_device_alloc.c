@@ -1,6 +1,6 @@
 // expect: out-of-bounds
 // subject: scratch
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: error
 // says: outside the device block of `scratch`
 // help: or the block is too short

@@ -1,6 +1,6 @@
 // expect: out-of-bounds
 // subject: bins
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: error
 // says: `bins[3000000]`
 // help: the index is too large

@@ -1,6 +1,6 @@
 // expect: out-of-bounds
 // subject: cells
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: error
 // says: `cells[6].mass`, but only `cells[0:6]` is mapped
 // help: the map is too short

@@ -1,6 +1,6 @@
 // expect: out-of-bounds
 // subject: buffer
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: error
 // says: `buffer[64]`
 // help: the index is too large

@@ -1,6 +1,6 @@
 // expect: unattached-pointer
 // subject: list.items
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 17 18 19 21 22 23
 // severity: error
 // says: through `list.items`
 // help: attach it, by mapping `list.items[0:n]`

@@ -1,6 +1,6 @@
 // expect: unattached-pointer
 // subject: view.values
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: error
 // says: through `view.values`
 // help: map(tofrom: view.values[0:n])

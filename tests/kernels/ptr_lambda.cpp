@@ -1,6 +1,6 @@
 // expect: unattached-pointer
 // subject: body.values
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: error
 // says: through `body.values`
 // help: target data map(tofrom: values[0:n])

@@ -1,7 +1,7 @@
 // expect: unattached-pointer
 // subject: counts
-// llvm: 14 15 16 19 22
-// builds: 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
+// builds: 16 17 18 19 21 22 23
 // severity: error
 // says: host memory through `counts`
 // help: map(tofrom: counts[0:n])

@@ -1,6 +1,7 @@
 // expect: unattached-pointer
 // subject: shape
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22
+// builds: 14 15 16 17 18 19 21 22
 // severity: error
 // says: virtual call on `shape`
 // help: construct the object inside a kernel

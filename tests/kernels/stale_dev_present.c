@@ -1,6 +1,6 @@
 // expect: stale-on-device
 // subject: rates
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: warning
 // says: copied nothing
 // help: map(always, to: rates)

@@ -1,6 +1,6 @@
 // expect: stale-on-device
 // subject: limits
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: warning
 // says: has changed and never sent
 // help: target update to(limits)

@@ -1,6 +1,6 @@
 // expect: uninitialized-read
 // subject: u
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: warning
 // says: `u[0]`
 // help: target update to(u

@@ -1,6 +1,6 @@
 // expect: uninitialized-read
 // subject: total
-// llvm: 14 15 16 19 22
+// llvm: 14 15 16 17 18 19 21 22 23
 // severity: warning
 // says: `total`
 // help: map(tofrom: total)
