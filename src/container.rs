@@ -4,30 +4,33 @@ use crate::little_endian::{u16_at, u32_at, usize_at};
 use std::ffi::CStr;
 
 const MAGIC: [u8; 4] = [0x10, 0xff, 0x10, 0xad];
-const KNOWN_VERSION: u32 = 1;
 
 /// Offsets in the container's header.
 mod header {
     pub const VERSION: usize = 4;
     pub const TOTAL_SIZE: usize = 8;
-    pub const ENTRY: usize = 16;
+    pub const ENTRIES: usize = 16;
+    /// From version 2; before it, there is one entry.
+    pub const ENTRY_COUNT: usize = 24;
     pub const SIZE: usize = 32;
 }
 
-/// Offsets in the entry that describes its image.
+/// Offsets in an entry, which describes one image.
 mod entry {
     pub const IMAGE_KIND: usize = 0;
     pub const STRINGS: usize = 8;
     pub const STRING_COUNT: usize = 16;
     pub const IMAGE: usize = 24;
     pub const IMAGE_SIZE: usize = 32;
+    pub const SIZE: usize = 40;
 }
 
 /// Offsets in a pair of the entry's strings.
 mod pair {
     pub const KEY: usize = 0;
     pub const VALUE: usize = 8;
-    pub const SIZE: usize = 16;
+    pub const SIZE_IN_VERSION_1: usize = 16;
+    pub const SIZE_IN_VERSION_2: usize = 24;
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -59,37 +62,56 @@ impl From<u16> for ImageKind {
 pub struct Container<'a> {
     /// The bytes that it occupies.
     pub size: usize,
-    pub image_kind: ImageKind,
-    pub image: &'a [u8],
+    pub images: Vec<Image<'a>>,
+}
+
+#[derive(Debug)]
+pub struct Image<'a> {
+    pub kind: ImageKind,
+    pub bytes: &'a [u8],
     pub triple: Option<&'a str>,
     pub arch: Option<&'a str>,
 }
 
 /// Reads the container at the start of `bytes`; `None` if it is damaged or of an unknown version.
 pub fn parse(bytes: &[u8]) -> Option<Container<'_>> {
-    if !bytes.starts_with(&MAGIC) || u32_at(bytes, header::VERSION)? != KNOWN_VERSION {
+    if !bytes.starts_with(&MAGIC) {
         return None;
     }
+    let (count, pair_size) = match u32_at(bytes, header::VERSION)? {
+        1 => (1, pair::SIZE_IN_VERSION_1),
+        2 => (
+            usize_at(bytes, header::ENTRY_COUNT)?,
+            pair::SIZE_IN_VERSION_2,
+        ),
+        _ => return None,
+    };
     let size = usize_at(bytes, header::TOTAL_SIZE)?;
     if size < header::SIZE {
         return None;
     }
     let bytes = bytes.get(..size)?;
-    let entry = bytes.get(usize_at(bytes, header::ENTRY)?..)?;
-    let from_image = bytes.get(usize_at(entry, entry::IMAGE)?..)?;
-    Some(Container {
-        size,
-        image_kind: u16_at(entry, entry::IMAGE_KIND)?.into(),
-        image: from_image.get(..usize_at(entry, entry::IMAGE_SIZE)?)?,
-        triple: string_named(bytes, entry, "triple"),
-        arch: string_named(bytes, entry, "arch"),
-    })
+    let entries = bytes.get(usize_at(bytes, header::ENTRIES)?..)?;
+    let entries = entries.get(..count.checked_mul(entry::SIZE)?)?;
+    let mut images = Vec::new();
+    for entry in entries.chunks_exact(entry::SIZE) {
+        let from_image = bytes.get(usize_at(entry, entry::IMAGE)?..)?;
+        images.push(Image {
+            kind: u16_at(entry, entry::IMAGE_KIND)?.into(),
+            bytes: from_image.get(..usize_at(entry, entry::IMAGE_SIZE)?)?,
+            triple: string_named(bytes, entry, pair_size, "triple"),
+            arch: string_named(bytes, entry, pair_size, "arch"),
+        });
+    }
+    // An entry may hold nothing but strings.
+    images.retain(|image| !image.bytes.is_empty());
+    Some(Container { size, images })
 }
 
-fn string_named<'a>(bytes: &'a [u8], entry: &[u8], key: &str) -> Option<&'a str> {
+fn string_named<'a>(bytes: &'a [u8], entry: &[u8], pair_size: usize, key: &str) -> Option<&'a str> {
     let pairs = bytes.get(usize_at(entry, entry::STRINGS)?..)?;
     let count = usize_at(entry, entry::STRING_COUNT)?;
-    for pair in pairs.chunks_exact(pair::SIZE).take(count) {
+    for pair in pairs.chunks_exact(pair_size).take(count) {
         if string_at(bytes, usize_at(pair, pair::KEY)?) == Some(key) {
             return string_at(bytes, usize_at(pair, pair::VALUE)?);
         }

@@ -6,6 +6,7 @@
 pub mod access;
 pub mod container;
 pub mod launcher;
+pub mod lineage;
 pub mod llvm;
 pub mod map;
 pub mod marks;

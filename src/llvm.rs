@@ -3,13 +3,16 @@
 //! Layouts that name their own version (`KernelArgs`, offload entries, image containers) are told
 //! apart where they are read.
 
-use crate::map::{Entry, Flags, Map};
+use crate::lineage::Vendor;
+use crate::map::{Entry, Flags, Map, Striding};
 use crate::padding::PaddingRule;
 use crate::span::Span;
 use std::fmt;
 
+const AMD_ATTACH: Flags = Flags(0x8000);
+
 /// A major version of LLVM's libomptarget.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub struct Llvm(u32);
 
 /// Everything in which one runtime differs from another.
@@ -18,8 +21,17 @@ pub struct Behaviour {
     /// For messages. Nothing may be decided by it.
     pub llvm: Llvm,
     pub padding: PaddingRule,
-    /// The map-type bits that mean something. The runtime ignores the rest.
+    /// The map-type bits that mean something, as upstream numbers them. The runtime ignores the
+    /// rest.
     pub defined_flags: Flags,
+    /// Whose fork it is, for the bits that a fork numbers differently.
+    pub vendor: Option<Vendor>,
+    pub striding: Striding,
+    /// A mapper's first component changes no existing mapping's count, so what it maps stays.
+    pub spares_first_component: bool,
+    /// Whatever a list's order, a `to` copies if the construct makes the mapping, and a `from` if
+    /// it ends it.
+    pub copies_by_construct: bool,
     /// An exit keeps a mapping's last reference until the end of its list, and a member's `delete`
     /// does nothing.
     pub defers_last_release: bool,
@@ -49,7 +61,7 @@ pub struct Block {
 
 impl Llvm {
     pub const OLDEST: Self = Self(14);
-    pub const NEWEST: Self = Self(22);
+    pub const NEWEST: Self = Self(23);
 
     pub fn new(major: u32) -> Option<Self> {
         Self::all().find(|llvm| llvm.0 == major)
@@ -66,16 +78,6 @@ impl Llvm {
             .unwrap_or(Self::NEWEST)
     }
 
-    /// The version that a soname such as `libomptarget.so.19.1` stands for, if it is a known one.
-    pub fn from_soname(soname: &str) -> Option<Self> {
-        let version = soname.strip_prefix("libomptarget.so")?;
-        if version.is_empty() {
-            return Some(Self::OLDEST);
-        }
-        let major = version.split('.').nth(1)?;
-        Self::new(major.parse().ok()?)
-    }
-
     pub fn major(self) -> u32 {
         self.0
     }
@@ -90,14 +92,22 @@ impl Llvm {
             },
             defined_flags: match major {
                 ..=21 => Flags::COMMON,
-                _ => Flags::COMMON | Flags::ATTACH,
+                22 => Flags::COMMON | Flags::ATTACH,
+                _ => Flags::COMMON | Flags::ATTACH | Flags::NULL_IF_ABSENT,
             },
+            vendor: None,
+            striding: match major {
+                ..=22 => Striding::Steps,
+                _ => Striding::Bytes,
+            },
+            spares_first_component: major <= 22,
+            copies_by_construct: major >= 23,
             defers_last_release: major == 14,
             finds_by_base: major >= 15,
             frees_after_each_mapper: major <= 15,
-            protects_attachments: major >= 22,
+            protects_attachments: major >= 21,
             requires_in_entries: major >= 19,
-            sizes_trailing_sections: major >= 19,
+            sizes_trailing_sections: major >= 18,
         }
     }
 }
@@ -128,13 +138,36 @@ impl Behaviour {
         }
     }
 
-    /// Clears the bits of a list that this runtime does not define. Gives those, and any others
-    /// that the model cannot explain.
+    /// Whether the runtime leaves an existing mapping's count alone for this entry, as it does for
+    /// a member.
+    pub fn spares(&self, map: &Map) -> bool {
+        self.spares_first_component && map.is_first_component()
+    }
+
+    /// The bits of a map type that this runtime defines, as upstream numbers them.
+    pub fn understood(&self, flags: Flags) -> Flags {
+        let mut understood = flags & self.defined_flags;
+        if self.vendor == Some(Vendor::Amd) {
+            // Upstream's two bits mean something else there, or did in some release.
+            understood = understood & Flags::COMMON;
+            if flags & AMD_ATTACH != Flags::NONE {
+                understood = understood | Flags::ATTACH;
+            }
+        }
+        understood
+    }
+
+    /// Leaves each entry only the bits that are understood. Gives the others, and any that the
+    /// model cannot explain.
     pub fn strip_foreign_flags(&self, list: &mut [Entry]) -> Flags {
+        let known = match self.vendor {
+            Some(Vendor::Amd) => Flags::COMMON | AMD_ATTACH,
+            _ => self.defined_flags,
+        };
         let mut foreign = Flags::NONE;
         for entry in list {
-            foreign = foreign | entry.flags.without(self.defined_flags);
-            entry.flags = entry.flags & self.defined_flags;
+            foreign = foreign | entry.flags.without(known);
+            entry.flags = self.understood(entry.flags);
             // No upstream compiler asks an attachment to copy, so the bit is a fork's own.
             if entry.has(Flags::ATTACH) && entry.has(Flags::TO | Flags::FROM) {
                 foreign = foreign | Flags::ATTACH;
@@ -149,13 +182,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn sonames() {
-        let major = |soname| Llvm::from_soname(soname).map(Llvm::major);
-        assert_eq!(major("libomptarget.so"), Some(14));
-        assert_eq!(major("libomptarget.so.16"), Some(16));
-        assert_eq!(major("libomptarget.so.22.1"), Some(22));
-        assert_eq!(major("libomptarget.so.23.1"), None);
-        assert_eq!(major("libomptarget.rtl.cuda.so"), None);
+    fn amd_has_its_own_attach_bit() {
+        let rocm = Behaviour {
+            vendor: Some(Vendor::Amd),
+            ..Llvm(22).behaviour()
+        };
+        let descriptor = Flags::TO | Flags::ATTACH;
+        let mut list = [AMD_ATTACH, descriptor].map(|flags| Entry::new(8, 8, 8, flags.0));
+        assert_eq!(rocm.strip_foreign_flags(&mut list[..1]), Flags::NONE);
+        assert_eq!(rocm.strip_foreign_flags(&mut list[1..]), Flags::ATTACH);
+        assert_eq!(list.map(|it| it.flags), [Flags::ATTACH, Flags::TO]);
     }
 
     #[test]

@@ -26,6 +26,7 @@ impl Flags {
     pub const PRESENT: Self = Self(0x1000);
     pub const HOLD: Self = Self(0x2000);
     pub const ATTACH: Self = Self(0x4000);
+    pub const NULL_IF_ABSENT: Self = Self(0x8000);
     pub const NON_CONTIG: Self = Self(1 << 44);
 
     /// The bits that every version defines: `TO` up to `CLOSE`, and three more.
@@ -53,6 +54,15 @@ impl BitAnd for Flags {
     }
 }
 
+/// What the offsets of a strided update count.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Striding {
+    /// Up to LLVM 22: strides. Each piece is one element.
+    Steps,
+    /// From LLVM 23: bytes. A piece is all that leaves no gap.
+    Bytes,
+}
+
 /// One dimension of a strided update. The last one describes the element.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -68,8 +78,11 @@ impl Dimension {
         self.count.wrapping_mul(self.stride)
     }
 
-    fn position(&self, step: u64) -> u64 {
-        self.offset.wrapping_add(step).wrapping_mul(self.stride)
+    fn position(&self, step: u64, striding: Striding) -> u64 {
+        match striding {
+            Striding::Steps => self.offset.wrapping_add(step).wrapping_mul(self.stride),
+            Striding::Bytes => self.offset.wrapping_add(step.wrapping_mul(self.stride)),
+        }
     }
 }
 
@@ -157,24 +170,28 @@ impl Entry {
     }
 
     /// The contiguous ranges of an update.
-    pub fn pieces(&self) -> impl Iterator<Item = Span> {
+    pub fn pieces(&self, striding: Striding) -> impl Iterator<Item = Span> {
         let walked = self.walked_dimensions();
+        let piece = match striding {
+            Striding::Steps => self.dimensions.last(),
+            Striding::Bytes => self.dimensions[..walked.len()].last(),
+        };
         let count = self.piece_count().min(Self::MOST_PIECES);
         (0..count).map(move |mut number| {
-            let Some(element) = self.dimensions.last() else {
+            let Some(piece) = piece else {
                 return self.span();
             };
             let mut begin = self.base();
             for dimension in walked.iter().rev() {
-                begin = begin.wrapping_add(dimension.position(number % dimension.count));
+                begin = begin.wrapping_add(dimension.position(number % dimension.count, striding));
                 number /= dimension.count;
             }
-            Span::sized(begin, element.extent())
+            Span::sized(begin, piece.extent())
         })
     }
 
-    /// The runtime drops dimensions that leave no gap, without making the pieces any larger. It
-    /// takes only the first step of the last one that is left.
+    /// The runtime drops as many dimensions as leave no gap. It takes only the first step of the
+    /// last one that is left.
     fn walked_dimensions(&self) -> Vec<Dimension> {
         let pairs = self.dimensions.windows(2);
         let gapless = pairs.filter(|pair| pair[1].extent() == pair[0].stride);
@@ -188,6 +205,11 @@ impl Entry {
     /// Whether the runtime looks this entry up in its table of mappings.
     pub fn is_mapped(&self) -> bool {
         !self.has(Flags::LITERAL | Flags::PRIVATE | Flags::ATTACH)
+    }
+
+    /// Whether the runtime maps the entry's own span.
+    pub fn names_a_range(&self) -> bool {
+        self.is_mapped() && !self.mapper && self.dimensions.is_empty()
     }
 
     /// Whether the base is the address of a pointer that the runtime sets on the device.
@@ -233,7 +255,6 @@ pub struct Map {
 }
 
 impl Map {
-    /// The runtime changes no existing mapping's count for this entry.
     pub fn is_first_component(&self) -> bool {
         self.component == Some(0)
     }
@@ -325,8 +346,15 @@ mod tests {
             dimensions: vec![dimension(1, 3, 8), dimension(0, 1, 4)],
             ..Entry::new(1000, 0, 2, Flags::NON_CONTIG.0)
         };
-        let begins: Vec<u64> = entry.pieces().map(|piece| piece.begin).collect();
-        assert_eq!(begins, [1008, 1016, 1024]);
-        assert!(entry.pieces().all(|piece| piece.len() == 4));
+        let pieces = Vec::from_iter(entry.pieces(Striding::Steps));
+        assert_eq!(pieces, [1008, 1016, 1024].map(|at| Span::sized(at, 4)));
+
+        // `m[1:2:2][1:3]` of `int m[4][6]`.
+        let entry = Entry {
+            dimensions: vec![dimension(24, 2, 48), dimension(4, 3, 4), dimension(0, 4, 1)],
+            ..entry
+        };
+        let pieces = Vec::from_iter(entry.pieces(Striding::Bytes));
+        assert_eq!(pieces, [1028, 1076].map(|at| Span::sized(at, 12)));
     }
 }

@@ -1,5 +1,6 @@
 //! The flags of `#pragma omp requires`, merged and compared as the runtime does it.
 
+use crate::map::{Entry, Flags};
 use serde::{Deserialize, Serialize};
 
 /// 0 means that no module has said anything yet.
@@ -36,7 +37,8 @@ impl Requirements {
     pub const UNSTATED: Self = Self(0);
     pub const NONE: Self = Self(0x1);
     pub const UNIFIED_SHARED_MEMORY: Self = Self(0x8);
-    const AUTOMATIC_ZERO_COPY: Self = Self(0x20);
+    /// The runtime adds this one by itself, as on an APU.
+    pub const AUTOMATIC_ZERO_COPY: Self = Self(0x20);
 
     pub fn merge(&mut self, next: Self) {
         let is_first = *self == Self::UNSTATED;
@@ -53,11 +55,20 @@ impl Requirements {
             .map(|clause| clause.name)
     }
 
+    /// Whether kernels use the host's own memory, for either reason.
     pub fn shares_memory(self) -> bool {
-        self.has(Self::UNIFIED_SHARED_MEMORY)
+        self.has(Self::UNIFIED_SHARED_MEMORY) || self.has(Self::AUTOMATIC_ZERO_COPY)
     }
 
-    fn has(self, bit: Self) -> bool {
+    /// Whether an entry that finds no mapping gets a block on the device.
+    pub fn lets_allocate(self, entry: &Entry) -> bool {
+        if self.has(Self::AUTOMATIC_ZERO_COPY) {
+            return false;
+        }
+        !self.has(Self::UNIFIED_SHARED_MEMORY) || entry.has(Flags::CLOSE)
+    }
+
+    pub fn has(self, bit: Self) -> bool {
         self.0 & bit.0 != 0
     }
 }

@@ -362,10 +362,6 @@ fn libgomp_is_left_alone_and_said_to_be_untraced() {
         &["-fopenmp", "-foffload=disable"],
     ));
     assert_contains(
-        &program.run(&[]).succeeded().done.stderr,
-        "libgomp, whose mappings are not traced",
-    );
-    assert_contains(
         &program.args(["ask"]).run(&[]).succeeded().done.stderr,
         "not traced: the mappings of GCC's libgomp",
     );

@@ -23,39 +23,8 @@ fn of_kernels(binary: &Value, field: &str) -> Value {
     kernels.iter().map(|kernel| kernel[field].clone()).collect()
 }
 
-/// A real sm_90 build. `ptxas` must be CUDA 12's for these compilers; only CUDA 13's wheel has the
-/// linker.
 fn for_gpu(llvm: u32, flags: &[&str]) -> PathBuf {
-    let root = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cuda");
-    for folder in ["bin", "include", "lib64"] {
-        std::fs::create_dir_all(root.join(folder)).unwrap();
-    }
-    for (link, target) in [
-        ("bin/ptxas", "cuda-12/nvidia/cuda_nvcc/bin/ptxas"),
-        ("bin/nvlink", "cuda-13/nvidia/cu13/bin/nvlink"),
-        ("bin/fatbinary", "cuda-13/nvidia/cu13/bin/fatbinary"),
-        ("nvvm", "cuda-12/nvidia/cuda_nvcc/nvvm"),
-        (
-            "include/cuda.h",
-            "cuda-12/nvidia/cuda_runtime/include/cuda.h",
-        ),
-    ] {
-        let _ = std::os::unix::fs::symlink(tool(target), root.join(link));
-    }
-    let mut clang = openmp_compiler(llvm, &fixture("programs/kernels.c"));
-    clang.env(
-        "PATH",
-        format!("{}/bin:/usr/lib/llvm-{llvm}/bin:/usr/bin:/bin", text(&root)),
-    );
-    build(
-        "kernels",
-        clang
-            .args([
-                "--offload-arch=sm_90",
-                &format!("--cuda-path={}", text(&root)),
-            ])
-            .args(flags),
-    )
+    for_sm_90(llvm, &fixture("programs/kernels.c"), flags).path
 }
 
 #[test]
@@ -76,9 +45,11 @@ fn host_binaries_of_every_version_and_form() {
                 "openmp_version",
             ]
             .map(|key| binary[key].clone());
+            // Some of Debian's compilers record their command line unasked.
+            let version = (flags == ["-g"] && binary["forced_usm"] == false).then_some("5.1");
             assert_eq!(
                 json!(facts),
-                json!([llvm, null, [], flags == ["-g"], "none", null]),
+                json!([llvm, null, [], flags == ["-g"], "none", version]),
                 "{flags:?}"
             );
             let [image] = list(&binary["images"]) else {

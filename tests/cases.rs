@@ -120,7 +120,7 @@ impl Case {
         announced.split(", ").any(|it| it == brief)
     }
 
-    fn holds(&self, llvm: u32, report: &Value) -> bool {
+    pub fn holds(&self, llvm: u32, report: &Value) -> bool {
         let findings = list(&report["findings"]);
         if self.header("expect") == Some("clean") {
             return report["summary"]["constructs"] != 0 && self.is_clean(findings);
@@ -143,7 +143,7 @@ fn is_fault(finding: &Value) -> bool {
     finding["severity"] != "note"
 }
 
-fn listing(report: &Value) -> String {
+pub fn listing(report: &Value) -> String {
     let mut lines = String::new();
     for it in list(&report["findings"]) {
         lines += &format!(

@@ -133,7 +133,7 @@ fn python_loading(libraries: &[&Program]) -> Program {
 
 #[test]
 fn python_loads_and_unloads_offloading_libraries() {
-    for llvm in VERSIONS {
+    for llvm in INSTALLED {
         let library = program(llvm, "extension.c", &["-shared", "-fPIC"]);
         let python = python_loading(&[&library, &library]).on(llvm);
         let bare = python.bare();
@@ -174,33 +174,28 @@ fn a_second_runtime_gets_its_own_calls() {
 }
 
 #[test]
-fn an_unknown_runtime_is_forwarded_untouched() {
+fn an_unknown_runtime_is_forwarded_untouched_and_the_run_is_unchecked() {
+    // Without this export it is no libomptarget that omplens can use.
     let rename = |bytes: &mut Vec<u8>| {
-        let at = bytes
-            .windows(20)
-            .position(|window| window == b"libomptarget.so.22.1")
-            .unwrap();
-        bytes[at + 16..][..2].copy_from_slice(b"99");
+        let at = memchr::memmem::find(bytes, b"__tgt_init_all_rtls").unwrap();
+        bytes[at] = b'X';
     };
-    let future = patched(
-        &runtime(22).join("libomptarget.so.22.1"),
-        "libomptarget.so.99.1",
-        rename,
-    );
-    let mut program = storm(10)
-        .libraries(future.parent().unwrap())
+    let name = "libomptarget.so.22.1";
+    let unknown = patched(&runtime(22).join(name), name, rename);
+    let program = Program::new(storm(0).path)
+        .args([10])
+        .libraries(unknown.parent().unwrap())
+        .on(22)
         .env("LIBOMPTARGET_INFO", 1);
-    program.path = patched(&program.path, "storm", rename);
     let run = program.preloaded().succeeded();
     assert_eq!(
         (run.done.stdout.as_str(), &run.done.stderr),
         ("10\n", &program.bare().stderr)
     );
     assert!(run.records("begin").is_empty());
-    assert_contains(
-        &run.omplens(&["report"]).stdout,
-        "libomptarget.so.99.1, which is not a known runtime",
-    );
+    let report = run.omplens(&["report"]);
+    assert_eq!(report.status, 2);
+    assert_contains(&report.stdout, "runtime that is not LLVM's libomptarget");
 }
 
 #[test]

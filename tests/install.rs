@@ -37,12 +37,29 @@ fn shell(folder: &Path, bin: &Path, script: &str) -> Done {
     // time.
     bash.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0")
         .env("CARGO_PROFILE_RELEASE_LTO", "off");
-    bash.env("LIBRARY_PATH", runtime(22))
-        .env("LD_LIBRARY_PATH", runtime(22));
+    bash.env("LIBRARY_PATH", runtime(22)).env(
+        "LD_LIBRARY_PATH",
+        format!("{}:{}", text(runtime(22)), text(runtime(19))),
+    );
     bash.env("OMPLENS_TOOLS", tool(""))
         .env("XDG_CACHE_HOME", bin.with_file_name("cache"))
         .env("CARGO_INSTALL_ROOT", bin.parent().unwrap());
     bash.finish()
+}
+
+/// A `clang-19` in `bin` that finds its runtime and CUDA, as an installed one does.
+fn install_gpu_compiler(bin: &Path) {
+    let script = format!(
+        "#!/bin/sh\nPATH={cuda}/bin:/usr/lib/llvm-19/bin:$PATH LIBRARY_PATH={lib} exec clang \
+         -L{lib} -isystem {lib}/clang/19/include --cuda-path={cuda} \"$@\"\n",
+        cuda = text(cuda_toolkit()),
+        lib = text(runtime(19)),
+    );
+    let mut install = Command::new("install");
+    install
+        .args([source("clang-19", &script), bin.into()])
+        .finish()
+        .succeeded();
 }
 
 fn shell_blocks(page: &str) -> Vec<String> {
@@ -97,13 +114,20 @@ fn the_readme_and_the_walkthrough_work_from_a_fresh_clone() {
         &fs::read_to_string(outside.path().join("report.html")).unwrap(),
         "<svg",
     );
+    install_gpu_compiler(&home.path().join("bin"));
     let walked = run(
         &outside.path().join("examples"),
         &shell_blocks("docs/walkthrough.md").concat(),
     )
     .succeeded();
-    assert_contains(&walked.stdout, "misaligned on LLVM 14-22");
-    assert_contains(&walked.stderr, "0 errors, 1 warning");
+    assert_contains(&walked.stdout, "misaligned on LLVM 14-23");
+    for verdict in [
+        "1 error, 0 warnings and 1 note in 1 process and 8 kernels; dry run",
+        "0 errors, 0 warnings and 1 note in 1 process and 8 kernels; dry run",
+        "0 errors, 0 warnings and 3 notes in 1 process and 8 kernels\n",
+    ] {
+        assert_contains(&walked.stderr, verdict);
+    }
 }
 
 #[test]

@@ -187,11 +187,11 @@ fn one_run_shows_how_other_versions_place_a_struct() {
     assert_eq!(velocity(&[]), (8, 16, "mapped".into()));
     assert_eq!(velocity(&["--llvm", "16"]), (0, 8, "misaligned".into()));
     let page = run.omplens(&["layout"]).stdout;
-    assert_contains(&page, "fine on LLVM 17-22, misaligned on 14-16");
+    assert_contains(&page, "fine on LLVM 17-23, misaligned on 14-16");
     assert_contains(&page, "8 mod 16 = 8 bytes of padding");
     assert_contains(
         &run.omplens(&["layout", "--llvm", "9"]).stderr,
-        "from 14 to 22",
+        "from 14 to 23",
     );
 }
 

@@ -99,6 +99,8 @@ fn each_launchers_variables_give_the_rank() {
         "OMPI_COMM_WORLD_RANK",
         "PMI_RANK",
         "PMIX_RANK",
+        "PALS_RANKID",
+        "FLUX_TASK_RANK",
         "SLURM_PROCID",
     ] {
         assert_eq!(
@@ -120,4 +122,32 @@ fn a_slurm_batch_script_is_not_one_rank_of_many() {
         .env("SLURM_JOB_ID", 7)
         .run(&[]);
     assert_contains(&run.done.stderr, "in 1 process and 1 kernel");
+}
+
+#[test]
+fn each_run_in_a_job_shows_a_finding_once() {
+    let launchers = [
+        (
+            "SLURM_PROCID",
+            "SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=2",
+        ),
+        ("PMIX_RANK", "PMIX_NAMESPACE=job@1"),
+        ("PALS_RANKID", "PALS_APID=7"),
+        ("FLUX_TASK_RANK", "FLUX_JOB_ID=ƒ7 FLUX_JOB_SIZE=2"),
+    ];
+    let faulty = offload(22, &fixture("cases/mis_alignas32_member.c"), &["-g", "-O0"]);
+    for (rank_variable, settings) in launchers {
+        let folder = scratch();
+        let shown = [0, 1, 1, 0, 0].map(|rank| {
+            let run = faulty
+                .clone()
+                .behind(OMPLENS, ["run", "-o", &text(&folder), "--"]);
+            let done = run
+                .behind("env", settings.split(' '))
+                .env(rank_variable, rank)
+                .bare();
+            done.stderr.matches("error[misaligned]").count()
+        });
+        assert_eq!(shown, [1, 0, 1, 0, 1], "{rank_variable}");
+    }
 }

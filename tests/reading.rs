@@ -266,8 +266,9 @@ fn no_trace_makes_the_inspector_panic() {
         }
         for command in COMMANDS {
             let done = on_bytes(mutants.as_bytes(), command);
+            let is_unchecked = done.status == 2 && done.stdout.contains("unchecked");
             assert!(
-                done.status <= 1,
+                done.status <= 1 || is_unchecked,
                 "seed {seed}, {command:?}: {}",
                 done.stderr
             );

@@ -30,7 +30,7 @@ impl Group {
     }
 }
 
-const GROUPS: [Group; 22] = [
+const GROUPS: [Group; 23] = [
     Group::new("a", "a, 64"),
     Group::new("a[4:8]", "a + 4, 32"),
     Group::new("a[6:2]", "a + 6, 8"),
@@ -46,6 +46,7 @@ const GROUPS: [Group; 22] = [
     Group::new("cell.items[0:8]", "&cell.items, 8"),
     Group::new("other.count, other.tail", "&other.count, 28"),
     Group::new("other.mass", "&other.mass, 8"),
+    Group::new("wide.steps, wide.flux", "&wide.steps, 48"),
     Group::new("list", "&list, 16"),
     Group::new("lists", "lists, 48"),
     Group::new("lists[1:1]", "lists + 1, 16"),
@@ -65,7 +66,33 @@ fn maps(random: &mut Rng, groups: &[Group], modifiers: &[&str], kinds: &[&str]) 
     clauses.join(" ")
 }
 
-fn directive(random: &mut Rng) -> String {
+/// Whether a program may also call the routines that need a real device.
+#[derive(Clone, Copy)]
+pub enum Steps {
+    DirectivesOnly,
+    WithRoutines,
+}
+
+/// The lines of a program's steps, and the options that build `random_constructs.c` with them.
+pub fn random_steps(seed: u64, steps: Steps) -> (Vec<String>, [String; 2]) {
+    let mut random = Rng::with_seed(seed);
+    let lines: Vec<String> = (0..DIRECTIVES)
+        .map(|index| {
+            format!(
+                "case {index}: MARK; {} break;",
+                directive(&mut random, steps)
+            )
+        })
+        .collect();
+    let file = source("steps.h", &lines.join("\n"));
+    let options = [
+        format!("-DSTEPS=\"{}\"", text(file)),
+        format!("-DCOUNT={DIRECTIVES}"),
+    ];
+    (lines, options)
+}
+
+fn directive(random: &mut Rng, steps: Steps) -> String {
     let mut chosen = random.choose_multiple(GROUPS, 2);
     if chosen[0].variable() == chosen[1].variable() || random.bool() {
         chosen.truncate(1);
@@ -90,7 +117,11 @@ fn directive(random: &mut Rng) -> String {
     let wait = "_Pragma(\"omp taskwait\")";
     let first = chosen[0].items;
     let direction = random.choice(["to", "from"]).unwrap();
-    match random.u8(..24) {
+    let kinds = match steps {
+        Steps::DirectivesOnly => 22,
+        Steps::WithRoutines => 24,
+    };
+    match random.u8(..kinds) {
         0..=3 => format!(
             "if ({guard}) {{ {} }}",
             pragma(&format!("enter data {enter}"))
@@ -125,7 +156,7 @@ fn directive(random: &mut Rng) -> String {
                 .unwrap()
         )),
         21 => format!(
-            "if (omp_target_is_present({}, device) || rand() % 20 == 0) {{ {} {{}} }}",
+            "if (is_present({}, device) || rand() % 20 == 0) {{ {} {{}} }}",
             chosen[0].start(),
             pragma(&format!("map(present, alloc: {first})"))
         ),
@@ -133,8 +164,9 @@ fn directive(random: &mut Rng) -> String {
                omp_target_alloc(32, device), 32, 0, device); else if (!depth) \
                omp_target_disassociate_ptr(placed, device);"
             .into(),
-        _ => "{ void *block = omp_target_alloc(64, device); omp_target_memcpy(block, a, 64, 0, 0, \
-              device, host); omp_target_memcpy(a, block, 32, 0, 0, host, device); }"
+        _ => "{ void *block = omp_target_alloc(64, device); int host = omp_get_initial_device(); \
+              omp_target_memcpy(block, a, 64, 0, 0, device, host); omp_target_memcpy(a, block, \
+              32, 0, 0, host, device); }"
             .into(),
     }
 }
@@ -167,6 +199,7 @@ impl Log {
         for line in text.lines() {
             log.read(line);
         }
+        log.totals.retain(|_, totals| *totals != Totals::default());
         log
     }
 
@@ -177,13 +210,18 @@ impl Log {
         } else if let Some(line) = text.strip_prefix("LINE ") {
             self.line = line.parse().unwrap();
         } else if text.contains("Creating new map entry") && !text.contains("DynRefCount=INF") {
-            self.current().allocations += 1;
+            // omplens may map a byte of its own, once.
+            self.current().allocations += u64::from(field("Size") != 1);
         } else if text.contains("Removing map entry") {
-            self.current().removals += 1;
+            self.current().removals += u64::from(field("Size") != 1);
         } else if text.contains("Copying data") {
             let size = field("Size");
             // The runtime sets an attached pointer by a copy from a buffer of its own.
-            if size == 0 || !self.data.contains(&field("HstPtr")) {
+            // LLVM 18 swaps the two addresses of a copy back.
+            let is_own = ["HstPtr", "TgtPtr"]
+                .iter()
+                .any(|it| self.data.contains(&field(it)));
+            if size == 0 || !is_own {
                 return;
             }
             let totals = self.current();
@@ -238,12 +276,7 @@ fn check(llvm: u32) {
     let mut constructs = 0;
     let mut aborts = 0;
     for seed in 0..sample_size(3) {
-        let mut random = Rng::with_seed(seed);
-        let lines: Vec<String> = (0..DIRECTIVES)
-            .map(|index| format!("case {index}: MARK; {} break;", directive(&mut random)))
-            .collect();
-        let steps = format!("-DSTEPS=\"{}\"", text(source("steps.h", &lines.join("\n"))));
-        let count = format!("-DCOUNT={DIRECTIVES}");
+        let (lines, [steps, count]) = random_steps(seed, Steps::WithRoutines);
         let memory = if seed % 3 == 2 { "-DSHARED" } else { "-O0" };
         let program = program(llvm, "random_constructs.c", &[&steps, &count, memory]);
         for order in 0..12 {
@@ -302,4 +335,12 @@ fn llvm_19() {
 #[test]
 fn llvm_22() {
     check(22);
+}
+
+#[test]
+#[cfg_attr(not(feature = "slow-tests"), ignore = "scripts/test --all runs it")]
+fn borrowed_versions() {
+    for llvm in [17, 18, 21, 23] {
+        check(llvm);
+    }
 }

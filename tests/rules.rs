@@ -108,7 +108,7 @@ fn aborts_are_explained() {
         (
             16,
             "ext_member_section_short.c",
-            &["the code is valid: the compiler", "use LLVM 19 or later"],
+            &["the code is valid: the compiler", "use LLVM 18 or later"],
         ),
         (
             22,

@@ -143,6 +143,12 @@ fn sarif_is_valid_with_relative_paths() {
                 .collect::<Vec<_>>(),
             [""; 0]
         );
+        for rule in list(&log["runs"][0]["tool"]["driver"]["rules"]) {
+            assert!(
+                (40..1000).contains(&string(&rule["fullDescription"]["text"]).len()),
+                "{rule}"
+            );
+        }
         log["runs"][0]["results"][0].clone()
     };
     let run = hostile_run(folder.path());
@@ -171,6 +177,13 @@ fn sarif_is_valid_with_relative_paths() {
             result["relatedLocations"][0]["physicalLocation"]["region"]["startLine"],
             11
         );
+        let region = &location["region"];
+        assert_eq!(region["endLine"], 18);
+        assert!(number(&region["endColumn"]) > 50, "{region}");
+        assert_contains(
+            string(&result["message"]["text"]),
+            ":11](0): used by this kernel",
+        );
     }
     let without_g = offload(22, &fixture("cases/ext_section_grows.c"), &[]).run(&[]);
     assert_eq!(log(&without_g, folder.path())["ruleId"], "extension");
@@ -179,6 +192,20 @@ fn sarif_is_valid_with_relative_paths() {
         string(&log(&braces, folder.path())["message"]["text"]),
         "grid\\[0:34\\]",
     );
+}
+
+#[test]
+fn a_fingerprint_survives_moved_lines_and_tells_findings_apart() {
+    let code = std::fs::read_to_string(repository().join("examples/cell.c")).unwrap();
+    let fingerprints = |code: &str| {
+        let run = snippet(22, "cell.c", code).run(&[]);
+        let log = run.omplens(&["report", "--format", "sarif"]).json();
+        let results = list(&log["runs"][0]["results"]).iter();
+        Vec::from_iter(results.map(|it| it["partialFingerprints"].clone()))
+    };
+    let before = fingerprints(&code);
+    assert_ne!(before[0], before[1]);
+    assert_eq!(fingerprints(&format!("\n\n{code}")), before);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use crate::arch::Caller;
 
 /// The beginnings of the names of the CUDA and OpenMP functions that we export.
-pub const PREFIXES: [&str; 5] = ["cu", "__cuda", "omp_", "llvm_omp_", "__tgt_"];
+pub const PREFIXES: [&str; 6] = ["cu", "__cuda", "omp_", "llvm_omp_", "__tgt_", "GOMP_"];
 /// The one export that works where no other library defines it.
 pub const STANDALONE: &[u8] = b"omp_target_is_accessible";
 
@@ -17,6 +17,10 @@ impl Missing for () {
 }
 
 impl Missing for u64 {
+    const RESULT: Self = 0;
+}
+
+impl Missing for i64 {
     const RESULT: Self = 0;
 }
 

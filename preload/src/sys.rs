@@ -169,6 +169,11 @@ pub fn read_word(address: u64) -> Option<u64> {
     read_into(address, &mut bytes).then(|| u64::from_ne_bytes(bytes))
 }
 
+/// Whether a range's first and last byte can be read. Cheaper than [`is_readable`].
+pub fn has_readable_ends(span: Span) -> bool {
+    span.is_empty() || (read_into(span.begin, &mut [0]) && read_into(span.end - 1, &mut [0]))
+}
+
 /// False if reading would fault.
 pub fn read_into(begin: u64, bytes: &mut [u8]) -> bool {
     let length = bytes.len();

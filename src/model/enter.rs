@@ -65,7 +65,7 @@ impl Entering<'_> {
             span: block.booked,
             base: entry.object_base(),
             block_origin: block.origin,
-            adds_reference: !entry.is_inline_member() && !map.is_first_component(),
+            adds_reference: !entry.is_inline_member() && !self.model.behaviour.spares(map),
         });
         if let Some(target) = &target
             && self.copies_in(entry, target, block.booked)
@@ -91,7 +91,7 @@ impl Entering<'_> {
             span: entry.pointer_span(),
             base: entry.base(),
             block_origin: entry.base(),
-            adds_reference: entry.member_of == 0 && !map.is_first_component(),
+            adds_reference: entry.member_of == 0 && !self.model.behaviour.spares(map),
         })
     }
 
@@ -121,14 +121,15 @@ impl Entering<'_> {
         if request.adds_reference {
             *row.counts.selected_by(request.entry) += 1;
         }
-        let counts_as_new = !request.adds_reference && row.count() == 1;
+        let counts_as_new = (!request.adds_reference && row.count() == 1)
+            || (self.model.behaviour.copies_by_construct && self.is_new(id));
         self.add(Action::Found, request.index, id, request.span);
         Acquired { id, counts_as_new }
     }
 
     fn create(&mut self, request: &Request) -> Option<Acquired> {
         let entry = request.entry;
-        if self.model.shares_memory() && !entry.has(Flags::CLOSE) {
+        if !self.model.requirements.lets_allocate(entry) {
             return None;
         }
         if request.span.is_empty() || entry.has(Flags::PRESENT) {
@@ -161,10 +162,13 @@ impl Entering<'_> {
         let Some(target) = self.model.find(self.device, entry.begin) else {
             return;
         };
-        let is_new = |id: MappingId| id.serial >= self.first_serial;
-        if entry.has(Flags::ALWAYS) || is_new(holder) || is_new(target.id) {
+        if entry.has(Flags::ALWAYS) || self.is_new(holder) || self.is_new(target.id) {
             self.attach(index, holder, entry.base());
         }
+    }
+
+    fn is_new(&self, id: MappingId) -> bool {
+        id.serial >= self.first_serial
     }
 
     fn attach(&mut self, index: usize, holder: MappingId, pointer: u64) {

@@ -7,6 +7,7 @@ use super::mapping::MappingId;
 use super::outcome::{Action, Effect, Outcome};
 use super::table::{Counts, Lookup};
 use crate::map::{Flags, Map};
+use crate::regions::RegionMap;
 use crate::span::Span;
 
 /// An entry that found its mapping.
@@ -17,6 +18,8 @@ pub struct Release {
     span: Span,
     /// The mapping's counts afterwards.
     counts: Counts,
+    /// It finds only the last reference left.
+    ends: bool,
     copies_out: bool,
     may_free: bool,
     removes: bool,
@@ -61,6 +64,9 @@ impl Model {
         releases.sort_unstable_by_key(|release| (release.id, std::cmp::Reverse(release.map)));
         for of_mapping in releases.chunk_by_mut(|a, b| a.id == b.id) {
             self.count_down(maps, of_mapping);
+            if self.behaviour.copies_by_construct {
+                copy_by_construct(maps, of_mapping);
+            }
             self.decide_removal(maps, of_mapping);
         }
         releases.sort_unstable_by_key(|release| std::cmp::Reverse(release.map));
@@ -101,6 +107,7 @@ impl Model {
             id,
             span,
             counts: Counts::default(),
+            ends: false,
             copies_out: false,
             may_free: false,
             removes: false,
@@ -115,7 +122,7 @@ impl Model {
         for position in 0..releases.len() {
             let map = &maps[releases[position].map];
             let entry = &map.entry;
-            let drops_reference = !entry.is_inline_member() && !map.is_first_component();
+            let drops_reference = !entry.is_inline_member() && !self.behaviour.spares(map);
             let deletes = entry.has(Flags::DELETE);
 
             let total = row.count_with(counts);
@@ -131,6 +138,7 @@ impl Model {
             let (earlier, rest) = releases.split_at_mut(position);
             let release = &mut rest[0];
             release.counts = counts;
+            release.ends = was_last;
             release.copies_out = entry.has(Flags::FROM)
                 && (was_last || entry.has(Flags::ALWAYS))
                 && !release.span.is_empty();
@@ -184,6 +192,31 @@ fn spare_for_mapper(maps: &[Map], first: &Release, others: &mut [Release]) {
         let is_same_mapper = maps[other.map].listed_at == maps[first.map].listed_at;
         if is_same_mapper && other.span.begin == first.span.begin {
             other.may_free = false;
+        }
+    }
+}
+
+/// Each `from` copies if the mapping ends, unless another has copied its bytes.
+fn copy_by_construct(maps: &[Map], releases: &mut [Release]) {
+    let ends = releases.iter().any(|release| release.ends);
+    let mut copied = RegionMap::new();
+    // Those that need not wait for the mapping's end come first.
+    for waited in [false, true] {
+        for release in releases.iter_mut() {
+            let asks = maps[release.map].entry.has(Flags::FROM) && !release.span.is_empty();
+            let is_due = if waited {
+                ends && asks && !release.copies_out
+            } else {
+                release.copies_out
+            };
+            if !is_due {
+                continue;
+            }
+            let earlier = copied.get(release.span.begin);
+            release.copies_out = !earlier.is_some_and(|it| it.span.covers(release.span));
+            if release.copies_out {
+                copied.insert(release.span, ());
+            }
         }
     }
 }

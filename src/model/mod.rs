@@ -62,7 +62,7 @@ impl Model {
         self.requirements.merge(flags);
     }
 
-    /// If so, only `close` maps allocate.
+    /// If so, kernels use the host's own memory, and at most `close` maps allocate.
     pub fn shares_memory(&self) -> bool {
         self.requirements.shares_memory()
     }
@@ -186,7 +186,7 @@ impl Model {
     fn update(&self, device: i64, maps: &[Map], outcome: &mut Outcome) {
         for (index, map) in maps.iter().enumerate() {
             if map.entry.is_mapped() {
-                for span in map.entry.pieces() {
+                for span in map.entry.pieces(self.behaviour.striding) {
                     self.update_piece(device, index, map, span, outcome);
                 }
             }

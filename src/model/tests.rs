@@ -238,3 +238,15 @@ fn a_value_does_not_pass_to_the_next_mapping_in_its_slot() {
     assert_eq!(*values.at(second), 0);
     assert_eq!((model.count(first), model.count(second)), (0, 1));
 }
+
+#[test]
+fn from_llvm_23_the_order_of_a_list_does_not_decide_its_copies() {
+    let list = [item(ARRAY, 64, Flags::NONE), item(ARRAY, 64, TO_FROM)];
+    let copies = |major| {
+        let mut actions = play(&mut model(major), Launch, &list);
+        actions.retain(|it| matches!(it, CopiedIn | CopiedOut));
+        actions
+    };
+    assert_eq!(copies(22), []);
+    assert_eq!(copies(23), [CopiedIn, CopiedOut]);
+}

@@ -51,6 +51,10 @@ format_types! {
         pub site: u32,
         pub device: i64,
         pub list: u32,
+        /// In a dry run, the directive names device 0, and the program asks for the host's number,
+        /// which is then 0 too.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub may_be_host: bool,
     }
 
     /// The components that a mapper gave for one entry of the thread's current construct.
@@ -113,8 +117,26 @@ format_types! {
         pub device_address: Option<u64>,
     }
 
-    /// A successful `omp_target_memcpy`.
+    /// A successful call of a routine that copies. A rectangle has the addresses of its first bytes
+    /// and the size of all its rows.
     pub struct Memcpy {
+        pub thread: u32,
+        pub code: Option<Code>,
+        pub at: u64,
+        /// For an asynchronous copy, only the time to ask for it.
+        pub took: u64,
+        pub size: u64,
+        pub to: u64,
+        pub to_device: i32,
+        pub from: u64,
+        pub from_device: i32,
+        /// Its name, unless it is `omp_target_memcpy`.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub routine: Option<String>,
+    }
+
+    /// `omp_target_memset` or its asynchronous form.
+    pub struct Memset {
         pub thread: u32,
         pub code: Option<Code>,
         pub at: u64,
@@ -122,8 +144,25 @@ format_types! {
         pub size: u64,
         pub to: u64,
         pub to_device: i32,
-        pub from: u64,
-        pub from_device: i32,
+        pub routine: String,
+    }
+
+    /// The program asked whether or where a host address is mapped, and was told that it is.
+    /// `omp_target_is_present` is recorded only in a dry run.
+    pub struct Lookup {
+        pub code: Option<Code>,
+        pub device: i32,
+        pub address: u64,
+        /// It was `omp_get_mapped_ptr`, so the program can now reach the device copy by itself.
+        pub reveals: bool,
+    }
+}
+
+impl Memcpy {
+    pub const PLAIN: &str = "omp_target_memcpy";
+
+    pub fn routine(&self) -> &str {
+        self.routine.as_deref().unwrap_or(Self::PLAIN)
     }
 }
 

@@ -73,7 +73,7 @@ records! {
     Header, Module, Runtime, Untraced, Requires, Global, Unload, Devices, Device,
     Name, Site, List, Begin, Mapper, Padding, Placed, Entered, Done, Association, Memcpy,
     Region, Release, Query, Block, Freed, Difference, Pointer, Hashes, Notice, Dropped, End,
-    Checked, Access, Usage, Argument, Crash,
+    Checked, Access, Usage, Argument, Crash, ZeroCopy, Memset, Lookup,
 }
 
 // By hand, because the derived form rejects unknown kinds and extra keys.

@@ -1,6 +1,8 @@
 //! The process and what it has loaded.
 
 use crate::is_default;
+use crate::lineage::{Lineage, Vendor};
+use crate::llvm::Llvm;
 use crate::requires::Requirements;
 use crate::span::Span;
 use serde::{Deserialize, Serialize};
@@ -51,8 +53,17 @@ format_types! {
     /// The libomptarget whose calls follow.
     pub struct Runtime {
         pub soname: String,
+        /// The release that it is, or is most like.
         pub llvm: u32,
+        /// It is no release that omplens knows.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub untested: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub vendor: Option<Vendor>,
     }
+
+    /// The runtime uses the host's memory in place, although no module asked for that.
+    pub struct ZeroCopy {}
 
     /// Calls that were forwarded untouched and are missing from the trace.
     pub struct Untraced {
@@ -80,9 +91,13 @@ format_types! {
         pub module: u32,
     }
 
-    /// The number of offload devices from here on.
+    /// The number of offload devices from here on. With none, constructs make a dry run.
+    #[derive(Copy)]
     pub struct Devices {
         pub count: i32,
+        /// Offloading is turned off, which makes a dry run whatever the count.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub disabled: bool,
     }
 
     /// What an OpenMP device is. It precedes the device's first use.
@@ -120,5 +135,29 @@ format_types! {
         pub at: u64,
         /// The number of records that were not written.
         pub dropped: u64,
+    }
+}
+
+impl Runtime {
+    /// `None` for a version that a later omplens knows.
+    pub fn lineage(&self) -> Option<Lineage> {
+        Some(Lineage {
+            llvm: Llvm::new(self.llvm)?,
+            vendor: self.vendor,
+            is_release: !self.untested,
+        })
+    }
+}
+
+impl Devices {
+    pub fn is_dry(self) -> bool {
+        self.count == 0 || self.disabled
+    }
+
+    /// Whether a dry run takes this number for a GPU's. Without a device the host's is 0, and so is
+    /// the default device's.
+    pub fn is_imagined(self, number: i64) -> bool {
+        let is_host = self.count > 0 && number == i64::from(self.count);
+        self.is_dry() && number >= 0 && !is_host
     }
 }

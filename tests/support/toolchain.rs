@@ -6,7 +6,14 @@ use std::mem::offset_of;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-pub const VERSIONS: [u32; 5] = [14, 15, 16, 19, 22];
+/// Those that this Debian has packages of.
+pub const INSTALLED: [u32; 5] = [14, 15, 16, 19, 22];
+#[cfg(not(feature = "slow-tests"))]
+pub const VERSIONS: [u32; 5] = INSTALLED;
+#[cfg(feature = "slow-tests")]
+pub const VERSIONS: [u32; 9] = [14, 15, 16, 17, 18, 19, 21, 22, 23];
+/// These come from a later Debian, with its glibc.
+const BORROWED: [u32; 4] = [17, 18, 21, 23];
 
 type ElfHeader = elf::FileHeader64<object::LittleEndian>;
 
@@ -35,6 +42,15 @@ pub fn tool(relative: &str) -> PathBuf {
 pub fn runtime(llvm: u32) -> PathBuf {
     super::leftovers::remove_at_exit();
     tool(&format!("llvm-{llvm}/usr/lib/llvm-{llvm}/lib"))
+}
+
+/// The folder with a version's compilers.
+fn programs(llvm: u32) -> PathBuf {
+    if BORROWED.contains(&llvm) {
+        runtime(llvm).with_file_name("bin")
+    } else {
+        format!("/usr/lib/llvm-{llvm}/bin").into()
+    }
 }
 
 fn cache_folder(key: &[u8]) -> PathBuf {
@@ -94,7 +110,15 @@ pub fn openmp_compiler(llvm: u32, source: &Path) -> Command {
         "cpp" => "clang++",
         _ => "clang",
     };
-    let mut command = Command::new(format!("{driver}-{llvm}"));
+    let mut command = Command::new(programs(llvm).join(driver));
+    if BORROWED.contains(&llvm) {
+        let system = text(tool(&format!("llvm-{llvm}/usr/lib/x86_64-linux-gnu")));
+        command.arg(format!(
+            "-Wl,--allow-shlib-undefined,--disable-new-dtags,-rpath,{}:{system},\
+             --dynamic-linker={system}/ld-linux-x86-64.so.2",
+            text(&lib)
+        ));
+    }
     if language == "f90" {
         let shim = gcc("shim.o", &fixture("programs/flang_host_shim.c"), &["-c"]);
         command.args([
@@ -121,7 +145,7 @@ pub fn openmp_compiler(llvm: u32, source: &Path) -> Command {
         .arg(source);
     command
         .env("LIBRARY_PATH", lib)
-        .env("PATH", format!("/usr/lib/llvm-{llvm}/bin:/usr/bin:/bin"));
+        .env("PATH", format!("{}:/usr/bin:/bin", text(programs(llvm))));
     command
 }
 
@@ -140,6 +164,42 @@ pub fn offload(llvm: u32, source: &Path, flags: &[&str]) -> Program {
         name.into()
     };
     Program::new(build(&name, compiler(llvm, source).args(flags))).on(llvm)
+}
+
+/// Enough of a CUDA toolkit for clang 16 and 19. `ptxas` must be CUDA 12's for them; only CUDA 13's
+/// wheel has the linker.
+pub fn cuda_toolkit() -> PathBuf {
+    let root = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cuda");
+    for folder in ["bin", "include", "lib64"] {
+        std::fs::create_dir_all(root.join(folder)).unwrap();
+    }
+    for (link, target) in [
+        ("bin/ptxas", "cuda-12/nvidia/cuda_nvcc/bin/ptxas"),
+        ("bin/nvlink", "cuda-13/nvidia/cu13/bin/nvlink"),
+        ("bin/fatbinary", "cuda-13/nvidia/cu13/bin/fatbinary"),
+        ("nvvm", "cuda-12/nvidia/cuda_nvcc/nvvm"),
+        (
+            "include/cuda.h",
+            "cuda-12/nvidia/cuda_runtime/include/cuda.h",
+        ),
+    ] {
+        let _ = std::os::unix::fs::symlink(tool(target), root.join(link));
+    }
+    root
+}
+
+/// A real sm_90 build, set up to run where there is no GPU.
+pub fn for_sm_90(llvm: u32, source: &Path, flags: &[&str]) -> Program {
+    let root = text(cuda_toolkit());
+    let mut clang = openmp_compiler(llvm, source);
+    clang.env(
+        "PATH",
+        format!("{root}/bin:{}:/usr/bin:/bin", text(programs(llvm))),
+    );
+    clang.args(["--offload-arch=sm_90", &format!("--cuda-path={root}")]);
+    let name = source.file_stem().unwrap().to_str().unwrap();
+    let program = Program::new(build(name, clang.args(flags)));
+    program.on(llvm).env("OMP_TARGET_OFFLOAD", "default")
 }
 
 /// A program from `tests/programs`, with debug information.
@@ -215,6 +275,10 @@ impl Program {
                 .copy_from_slice(&SM_90_FLAGS.to_le_bytes());
         });
         self.with_driver()
+    }
+
+    pub fn with_offloading_disabled(self) -> Self {
+        self.env("OMP_TARGET_OFFLOAD", "disabled")
     }
 
     /// Makes the host plugin's blocks as aligned as a GPU's.

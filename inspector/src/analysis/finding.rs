@@ -2,11 +2,13 @@
 
 use super::layout::Layout;
 use super::replay::Site;
-use crate::input::place::Place;
+use crate::input::place::{Place, file_name};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
+
+use xxhash_rust::xxh3::xxh3_64;
 
 const MOST_RELATED: usize = 12;
 
@@ -62,6 +64,8 @@ pub struct Finding {
     pub nanoseconds: Option<u64>,
     pub devices: BTreeSet<i64>,
     pub ranks: BTreeSet<u32>,
+    /// Only runs from before a rebuild have it.
+    pub earlier_build: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -133,8 +137,22 @@ impl Finding {
         }
     }
 
+    /// What stays the same when lines move.
+    pub fn fingerprint(&self) -> u64 {
+        let place = &self.place;
+        let statement = place.source.as_deref().unwrap_or_default();
+        let parts = [
+            self.rule,
+            place.file.as_deref().map_or("", file_name),
+            place.function.as_deref().unwrap_or_default(),
+            self.subject.as_deref().unwrap_or_default(),
+            &String::from_iter(statement.split_whitespace()),
+        ];
+        xxh3_64(parts.join("\n").as_bytes())
+    }
+
     fn absorb(&mut self, mut other: Self) {
-        if other.severity > self.severity {
+        if (!other.earlier_build, other.severity) > (!self.earlier_build, self.severity) {
             std::mem::swap(self, &mut other);
         }
         self.count = self.count.saturating_add(other.count);
@@ -174,7 +192,7 @@ struct Weight {
     nanoseconds: Option<u64>,
 }
 
-fn sum(a: Option<u64>, b: Option<u64>) -> Option<u64> {
+pub fn sum(a: Option<u64>, b: Option<u64>) -> Option<u64> {
     match (a, b) {
         (Some(a), Some(b)) => Some(a.saturating_add(b)),
         _ => a.or(b),

@@ -6,6 +6,8 @@ use super::rules::{self, Checks, Needs};
 use super::silence::Silence;
 use super::transfers::{self, Transfer, Transfers};
 use super::untyped::Untyped;
+use crate::input::place::file_name;
+use crate::text::counted;
 use anyhow::Result;
 use serde::Serialize;
 use std::collections::BTreeSet;
@@ -19,6 +21,8 @@ pub struct Report {
     pub notices: BTreeSet<String>,
     /// The rules that lacked the evidence of `--deep`.
     pub needs_deep: Vec<&'static str>,
+    /// The rules that a dry run could not check.
+    pub needs_device: Vec<&'static str>,
     pub processes: Vec<Summary>,
 }
 
@@ -30,6 +34,10 @@ pub struct Totals {
     pub checked_kernels: u64,
     pub constructs: u64,
     pub complete: bool,
+    /// False if a process offloaded and none of that could be judged.
+    pub checked: bool,
+    /// Some process was judged without a device.
+    pub dry_run: bool,
     pub deep: bool,
     /// The findings that were left out on request.
     pub silenced: usize,
@@ -57,6 +65,7 @@ impl Report {
                 if let Some(rank) = summary.rank {
                     finding.ranks.insert(rank);
                 }
+                finding.earlier_build = !summary.rebuilt.is_empty();
                 findings.push(finding);
             }
             transfers.extend(output.transfers);
@@ -66,15 +75,24 @@ impl Report {
             processes.push(summary);
         }
         notices.extend(traces.debug_info.problems());
+        notices.extend(traces.notices.iter().cloned());
 
         let mut findings = finding::merged(findings);
         let silenced = findings.extract_if(.., |it| silence.hides(it)).count();
         let summary = Totals::of(&processes, silenced);
-        let unserved = rules::ALL
-            .iter()
-            .filter(|rule| rule.needs == Needs::Deep && !summary.deep);
+        notices.extend(earlier_builds(&processes, &findings));
+        let mut needs_deep = Vec::new();
+        let mut needs_device = Vec::new();
+        for rule in rules::ALL {
+            if rule.needs_device && summary.dry_run {
+                needs_device.push(rule.name);
+            } else if rule.needs == Needs::Deep && !summary.deep {
+                needs_deep.push(rule.name);
+            }
+        }
         let report = Self {
-            needs_deep: unserved.map(|rule| rule.name).collect(),
+            needs_deep,
+            needs_device,
             summary,
             findings,
             transfers: transfers::merged(transfers),
@@ -98,6 +116,23 @@ impl Report {
     }
 }
 
+fn earlier_builds(processes: &[Summary], findings: &[Finding]) -> Option<String> {
+    let rebuilt = processes.iter().flat_map(|process| &process.rebuilt);
+    let names: BTreeSet<&str> = rebuilt.map(|path| file_name(path)).collect();
+    if names.is_empty() {
+        return None;
+    }
+    let earlier = processes.iter().filter(|it| !it.rebuilt.is_empty()).count();
+    let theirs = findings.iter().filter(|it| it.earlier_build).count();
+    Some(format!(
+        "{} was rebuilt between these runs: {} ran an earlier build, with {} that no later one \
+         has; `omplens report --latest` leaves those out",
+        Vec::from_iter(names).join(", "),
+        counted(earlier, "process"),
+        counted(theirs, "finding")
+    ))
+}
+
 impl Totals {
     fn of(processes: &[Summary], silenced: usize) -> Self {
         Self {
@@ -110,6 +145,8 @@ impl Totals {
                 .sum(),
             constructs: processes.iter().map(|process| process.constructs).sum(),
             complete: processes.iter().all(|process| process.complete),
+            checked: processes.iter().all(|process| process.unchecked.is_none()),
+            dry_run: processes.iter().any(|process| process.dry_run),
             deep: processes.iter().all(|process| process.deep),
         }
     }

@@ -67,18 +67,19 @@ impl Totals {
     }
 
     fn of(step: &Step, change: &Change) -> Option<Self> {
+        let time = || step.time_for(change).unwrap_or(0);
         match change.action {
             Action::Created => Some(Self {
                 allocations: 1,
-                nanoseconds: step.time_for(change),
+                nanoseconds: time(),
                 ..Self::default()
             }),
             Action::Removed => Some(Self {
                 removals: 1,
                 ..Self::default()
             }),
-            Action::CopiedIn => Some(Self::copy_in(change.span.len(), step.time_for(change))),
-            Action::CopiedOut => Some(Self::copy_out(change.span.len(), step.time_for(change))),
+            Action::CopiedIn => Some(Self::copy_in(change.span.len(), time())),
+            Action::CopiedOut => Some(Self::copy_out(change.span.len(), time())),
             _ => None,
         }
     }
@@ -124,7 +125,7 @@ impl Transfers {
 
     fn add_memcpy(&mut self, process: &Process, copy: &Memcpy) {
         let site = process.catalog.call_site(copy.code);
-        let subject = "omp_target_memcpy".into();
+        let subject = copy.routine().into();
         if process.offloads_to(copy.to_device.into()) {
             self.add(&site, &subject, Totals::copy_in(copy.size, copy.took));
         }

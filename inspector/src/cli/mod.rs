@@ -5,6 +5,7 @@ mod binary;
 mod doctor;
 pub mod explain;
 mod export;
+mod flags;
 mod layout;
 mod options;
 mod report;
@@ -53,6 +54,7 @@ enum Command {
     Access(access::Options),
     Binary(binary::Options),
     Export(export::Options),
+    Flags(flags::Options),
     Explain(explain::Options),
     Doctor(doctor::Options),
     /// Print the absolute path of libomplens.so
@@ -82,6 +84,7 @@ impl Command {
             Self::Access(options) => options.run()?,
             Self::Binary(options) => options.run()?,
             Self::Export(options) => options.run()?,
+            Self::Flags(options) => options.run()?,
             Self::Explain(options) => options.run()?,
             Self::Doctor(options) => options.run()?,
             Self::PreloadPath => print_preload_path()?,

@@ -36,7 +36,10 @@ impl TraceOptions {
                 folder.display()
             );
         }
-        Ok(Traces::new(files::find(&self.traces)?, search))
+        let found = files::find(&self.traces)?;
+        let mut traces = Traces::new(found.files, search);
+        traces.notices = found.notices;
+        Ok(traces)
     }
 }
 

@@ -12,7 +12,7 @@ use std::{env, io};
 /// Print the findings in traces
 ///
 /// Exits with 0 if there is none at the --fail-on level or above, 1 if there is, and 2 if it
-/// could not do its job.
+/// could not do its job, or a process offloaded and none of that could be judged.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   omplens report traces
@@ -27,6 +27,9 @@ pub struct Options {
     /// The least severity that makes the exit status 1
     #[arg(long, value_enum, value_name = "LEVEL", default_value = "error")]
     fail_on: Severity,
+    /// Leave out the runs that were made before a rebuild
+    #[arg(long)]
+    latest: bool,
     /// Show notes in full
     #[arg(long)]
     notes: bool,
@@ -44,16 +47,18 @@ enum Format {
 
 impl Options {
     pub fn run(self) -> Result<ExitCode> {
-        let traces = self.traces.open()?;
+        let mut traces = self.traces.open()?;
+        traces.only_latest = self.latest;
         let silence = self.silence.load()?;
         let (report, drawings) = match self.format {
             Format::Html => Report::with(&traces, &silence, drawings::Collector::default)?,
             _ => (Report::new(&traces, &silence)?, Vec::new()),
         };
+        let notes = Notes::for_options(self.notes, self.fail_on);
         match self.format {
-            Format::Text => console::print(|out| {
-                Terminal::new(out, &io::stdout(), self.notes()).report(&report)
-            })?,
+            Format::Text => {
+                console::print(|out| Terminal::new(out, &io::stdout(), notes).report(&report))?
+            }
             Format::Json => console::print_json(&report)?,
             Format::Sarif => {
                 let log = sarif::log(&report, &explain::pages(), &env::current_dir()?);
@@ -64,17 +69,12 @@ impl Options {
                 console::print(|out| writeln!(out, "{page}"))?;
             }
         }
+        if !report.summary.checked {
+            return Ok(super::FAILED.into());
+        }
         if report.has(self.fail_on) {
             return Ok(ExitCode::FAILURE);
         }
         Ok(ExitCode::SUCCESS)
-    }
-
-    fn notes(&self) -> Notes {
-        if self.notes || self.fail_on == Severity::Note {
-            Notes::Full
-        } else {
-            Notes::Brief
-        }
     }
 }

@@ -1,5 +1,7 @@
 use super::options::{SearchOptions, SilenceOptions};
+use crate::analysis::finding::Severity;
 use crate::launch::{self, Request};
+use crate::output::console::complain;
 use crate::output::terminal::Notes;
 use anyhow::Result;
 use std::ffi::OsString;
@@ -25,9 +27,12 @@ pub struct Options {
     /// Also check every access that a kernel makes on the host plugin; implies --deep
     #[arg(long)]
     sanitize: bool,
-    /// Exit with N if an error was found
+    /// Exit with N if a finding reaches --fail-on, or the run could not be checked
     #[arg(long, value_name = "N")]
     error_exitcode: Option<u8>,
+    /// The least severity that counts for --error-exitcode [default: error]
+    #[arg(long, value_enum, value_name = "LEVEL")]
+    fail_on: Option<Severity>,
     /// Show notes in full
     #[arg(long)]
     notes: bool,
@@ -42,23 +47,24 @@ pub struct Options {
 
 impl Options {
     pub fn run(self) -> Result<ExitCode> {
+        if self.fail_on.is_some() && self.error_exitcode.is_none() {
+            complain("--fail-on changes the exit status only together with --error-exitcode");
+        }
+        let fail_on = self.fail_on.unwrap_or(Severity::Error);
         let ending = launch::run(Request {
             program: &self.command[0],
             arguments: &self.command[1..],
             folder: self.output.as_deref(),
             deep: self.deep,
             sanitize: self.sanitize,
-            notes: if self.notes {
-                Notes::Full
-            } else {
-                Notes::Brief
-            },
+            fail_on,
+            notes: Notes::for_options(self.notes, fail_on),
             search: &self.search.search_path,
             // Loaded first, so that a mistake in it does not wait until after a long run.
             silence: self.silence.load()?,
         })?;
         match self.error_exitcode {
-            Some(status) if ending.found_error => Ok(status.into()),
+            Some(status) if ending.has_failed => Ok(status.into()),
             _ => Ok(ending.status.into()),
         }
     }

@@ -4,7 +4,7 @@ use crate::os::map_file;
 use anyhow::{Context, Result, anyhow, ensure};
 use object::elf::{self, Dyn64, DynamicTag};
 use object::read::StringTable;
-use object::{LittleEndian, Object, ObjectSection, ObjectSegment};
+use object::{LittleEndian, Object, ObjectSection, ObjectSegment, ObjectSymbol};
 use omplens_core::span::Span;
 use std::path::{Path, PathBuf};
 
@@ -72,6 +72,24 @@ impl Elf {
     /// The libraries that it links.
     pub fn needed(&self) -> Vec<String> {
         self.dynamic_strings(elf::DT_NEEDED)
+    }
+
+    /// Whether it links a library whose name starts so.
+    pub fn needs(&self, prefix: &str) -> bool {
+        self.needed().iter().any(|name| name.starts_with(prefix))
+    }
+
+    pub fn imports(&self, name: &str) -> bool {
+        self.has_dynamic_symbol(name, true)
+    }
+
+    pub fn exports(&self, name: &str) -> bool {
+        self.has_dynamic_symbol(name, false)
+    }
+
+    fn has_dynamic_symbol(&self, name: &str, is_undefined: bool) -> bool {
+        let mut symbols = self.file.dynamic_symbols();
+        symbols.any(|it| it.is_undefined() == is_undefined && it.name() == Ok(name))
     }
 
     pub fn soname(&self) -> Option<String> {

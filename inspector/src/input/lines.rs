@@ -2,7 +2,8 @@
 
 use anyhow::{Result, bail, ensure};
 use omplens_core::trace::{FORMAT, LINE_LIMIT, Record};
-use std::io::{BufRead, Read};
+use std::fmt;
+use std::io::{BufRead, ErrorKind, Read};
 
 /// How far into a file its first header must be.
 const LINES_BEFORE_HEADER: u64 = 100;
@@ -13,6 +14,24 @@ pub enum Line {
     Damaged { number: u64, fault: String },
 }
 
+/// A file that may well have been a trace, but ends before its first record does.
+#[derive(Debug)]
+pub enum NoRecords {
+    Blank,
+    Cut,
+}
+
+impl fmt::Display for NoRecords {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Blank => f.write_str("not an omplens trace: it is empty"),
+            Self::Cut => f.write_str("not an omplens trace: it is cut short in its first line"),
+        }
+    }
+}
+
+impl std::error::Error for NoRecords {}
+
 /// Passes on every line from the first header on. An error means that this is no trace we can read.
 pub fn read(mut input: impl BufRead, each: impl FnMut(Line)) -> Result<()> {
     let mut reader = Reader {
@@ -20,6 +39,7 @@ pub fn read(mut input: impl BufRead, each: impl FnMut(Line)) -> Result<()> {
         number: 0,
         has_header: false,
         first_fault: None,
+        is_cut: false,
     };
     let mut buffer = Vec::new();
     while !reader.has_given_up() {
@@ -33,12 +53,16 @@ pub fn read(mut input: impl BufRead, each: impl FnMut(Line)) -> Result<()> {
                 reader.pass_damage(error.to_string());
                 break;
             }
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => bail!(NoRecords::Cut),
             Err(error) => return Err(error.into()),
         }
     }
-    let fault = reader.first_fault.as_deref().unwrap_or("it is empty");
-    ensure!(reader.has_header, "not an omplens trace: {fault}");
-    Ok(())
+    match reader.first_fault {
+        _ if reader.has_header => Ok(()),
+        Some(fault) => bail!("not an omplens trace: {fault}"),
+        None if reader.is_cut => bail!(NoRecords::Cut),
+        None => bail!(NoRecords::Blank),
+    }
 }
 
 struct Reader<F> {
@@ -47,6 +71,8 @@ struct Reader<F> {
     has_header: bool,
     /// What is wrong with the first line before any header.
     first_fault: Option<String>,
+    /// A header began, and its line ended too soon.
+    is_cut: bool,
 }
 
 impl<F: FnMut(Line)> Reader<F> {
@@ -105,6 +131,9 @@ impl<F: FnMut(Line)> Reader<F> {
         };
         match line {
             _ if self.has_header => self.pass_damage(fault),
+            _ if error.is_eof() && begins_a_header(line) && self.first_fault.is_none() => {
+                self.is_cut = true;
+            }
             b"[" => bail!("it is one JSON array; `jq -c '.[]'` puts each record on a line"),
             b"{" => bail!("its records span several lines; `jq -c .` puts each on one"),
             _ => {
@@ -125,6 +154,11 @@ impl<F: FnMut(Line)> Reader<F> {
     fn note_fault(&mut self, fault: String) {
         self.first_fault.get_or_insert(fault);
     }
+}
+
+/// A lone brace is how a file begins whose records were spread over lines.
+fn begins_a_header(line: &[u8]) -> bool {
+    line != b"{" && (line.starts_with(HEADER_START) || HEADER_START.starts_with(line))
 }
 
 fn check_format(format: u64) -> Result<()> {

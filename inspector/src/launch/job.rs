@@ -1,12 +1,18 @@
-//! Running as one of many ranks of an MPI or Slurm job.
+//! Running as one of many ranks of a job.
 
+use omplens_core::launcher;
 use std::fs;
 use std::hash::{BuildHasher, Hash};
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-/// A Slurm batch script has a rank too, but no step.
-const SIZE_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
+/// The launcher closest to the process first.
+const ID_VARIABLES: [&str; 4] = [
+    "PMIX_NAMESPACE",
+    "OMPI_MCA_ess_base_jobid",
+    "PALS_APID",
+    "FLUX_JOB_ID",
+];
 
 pub fn host_name() -> String {
     nix::unistd::gethostname()
@@ -24,17 +30,13 @@ pub struct Job {
 
 impl Job {
     pub fn current() -> Option<Self> {
-        let rank = omplens_core::launcher::rank(variable)?;
-        let size: u32 = SIZE_VARIABLES
-            .into_iter()
-            .find_map(variable)?
-            .parse()
-            .ok()?;
-        if size <= 1 {
+        let rank = launcher::rank(variable)?;
+        if !launcher::has_other_ranks(variable) {
             return None;
         }
-        let id = variable("PMIX_NAMESPACE")
-            .or_else(|| variable("OMPI_MCA_ess_base_jobid"))
+        let id = ID_VARIABLES
+            .into_iter()
+            .find_map(variable)
             .or_else(slurm_step)
             .unwrap_or_else(parent_process);
         Some(Self {
@@ -43,13 +45,39 @@ impl Job {
         })
     }
 
+    /// A script may run several programs in one job. Each rank's first run belongs to the first
+    /// round, and so on.
+    pub fn next_round(&self, folder: &Path) -> Round {
+        let mut round = Round {
+            claims: folder.join(".reported"),
+            name: String::new(),
+        };
+        for number in 0u64.. {
+            round.name = format!("{}-{number}", self.id);
+            if round.is_first_to_say(("rank", self.rank)) {
+                break;
+            }
+        }
+        round
+    }
+}
+
+/// One run of each rank.
+pub struct Round {
+    claims: PathBuf,
+    name: String,
+}
+
+impl Round {
     /// True for the first rank to ask about `what`. No rank waits for another, because launchers
     /// kill the rest when one fails.
-    pub fn is_first_to_say(&self, folder: &Path, what: impl Hash) -> bool {
-        let claims = folder.join(".reported");
+    pub fn is_first_to_say(&self, what: impl Hash) -> bool {
         let hash = rustc_hash::FxBuildHasher.hash_one(what);
-        let claim = claims.join(format!("{}-{hash:016x}", self.id));
-        match fs::create_dir_all(&claims).and_then(|()| fs::File::create_new(claim)) {
+        let claim = self.claims.join(format!("{}-{hash:016x}", self.name));
+        if fs::create_dir_all(&self.claims).is_err() {
+            return true;
+        }
+        match fs::File::create_new(claim) {
             Ok(_) => true,
             Err(error) => error.kind() != ErrorKind::AlreadyExists,
         }

@@ -1,6 +1,7 @@
 //! Runs a program under the preload, and reports on what it left.
 
 mod child;
+pub mod compiler;
 mod death;
 mod job;
 pub mod library;
@@ -31,6 +32,7 @@ pub struct Request<'a> {
     pub folder: Option<&'a Path>,
     pub deep: bool,
     pub sanitize: bool,
+    pub fail_on: Severity,
     pub notes: Notes,
     pub search: &'a [PathBuf],
     pub silence: Silence,
@@ -39,7 +41,8 @@ pub struct Request<'a> {
 pub struct Ending {
     /// The program's exit status, as a shell would give it.
     pub status: u8,
-    pub found_error: bool,
+    /// A finding reached the level that was asked for, or the run could not be checked.
+    pub has_failed: bool,
 }
 
 pub fn run(request: Request) -> Result<Ending> {
@@ -49,19 +52,16 @@ pub fn run(request: Request) -> Result<Ending> {
         Err(error) => {
             return Ok(Ending {
                 status: obstacles::explain_failed_start(run.request.program, &error),
-                found_error: false,
+                has_failed: false,
             });
         }
     };
     // From here on, no trouble of ours may hide the program's status.
-    let found_error = run.report(status).unwrap_or_else(|error| {
-        complain(&format!("{error:#}"));
-        false
+    let has_failed = run.report(status).unwrap_or_else(|error| {
+        complain(&format!("unchecked: {error:#}"));
+        true
     });
-    Ok(Ending {
-        status,
-        found_error,
-    })
+    Ok(Ending { status, has_failed })
 }
 
 struct Run<'a> {
@@ -115,16 +115,13 @@ impl<'a> Run<'a> {
         Ok(command)
     }
 
-    /// Says whether there was an error.
+    /// Says whether the run has failed.
     fn report(&self, status: u8) -> Result<bool> {
         let ending = format!(".{}.jsonl", self.id);
         let mut files = files::traces_in(&self.folder).unwrap_or_default();
         files.retain(|file| file.to_string_lossy().ends_with(&ending));
         if files.is_empty() {
-            if self.job.as_ref().is_none_or(|job| job.rank == 0) {
-                complain(&obstacles::why_no_trace(self.request.program, &self.folder));
-            }
-            return Ok(false);
+            return Ok(self.explain_no_trace());
         }
 
         if let Err(error) = death::record(&files, i32::from(status) - child::SIGNALLED) {
@@ -142,7 +139,7 @@ impl<'a> Run<'a> {
                 "cannot save debug information in {folder}: {error}"
             ));
         }
-        let found_error = report.has(Severity::Error);
+        let has_failed = report.has(self.request.fail_on) || !report.summary.checked;
 
         // One write, so that the reports of several ranks do not interleave.
         let mut text = Vec::new();
@@ -150,11 +147,29 @@ impl<'a> Run<'a> {
         if let Some(job) = &self.job {
             self.report_as_rank(job, report, &mut terminal)?;
         } else {
-            terminal.report(&report)?;
+            terminal.body(&report)?;
             terminal.notice(&format!("the trace is in {folder}"))?;
+            terminal.notice(&wording::verdict(&report))?;
         }
         let _ = io::stderr().write_all(&text);
-        Ok(found_error)
+        Ok(has_failed)
+    }
+
+    /// Says whether the program may have offloaded unseen.
+    fn explain_no_trace(&self) -> bool {
+        let name = self.request.program.display();
+        let obstacle = obstacles::to_a_trace(self.request.program, &self.folder);
+        if self.job.as_ref().is_none_or(|job| job.rank == 0) {
+            complain(&match &obstacle {
+                Some(obstacle) => format!("unchecked: no trace: {obstacle}"),
+                None => format!(
+                    "no trace: {name} never offloaded, allocated through CUDA or asked \
+                     omp_target_is_accessible; offloading needs -fopenmp with -fopenmp-targets or \
+                     --offload-arch"
+                ),
+            });
+        }
+        obstacle.is_some()
     }
 
     fn report_as_rank(
@@ -168,14 +183,20 @@ impl<'a> Run<'a> {
             "each finding is shown by the first rank to end; `omplens report {}` covers all ranks",
             self.folder.display()
         ));
+        let round = job.next_round(&self.folder);
         report
             .findings
-            .retain(|it| job.is_first_to_say(&self.folder, (it.identity(), it.severity)));
+            .retain(|it| round.is_first_to_say((it.identity(), it.severity)));
         terminal.findings(&report.findings)?;
         for notice in &notices {
-            if job.is_first_to_say(&self.folder, notice) {
+            if round.is_first_to_say(notice) {
                 terminal.notice(notice)?;
             }
+        }
+        if let Some(verdict) = wording::unchecked(&report)
+            && round.is_first_to_say("unchecked")
+        {
+            terminal.notice(&verdict)?;
         }
         Ok(())
     }

@@ -28,21 +28,14 @@ pub fn explain_failed_start(program: &OsStr, error: &io::Error) -> u8 {
     NOT_FOUND
 }
 
-pub fn why_no_trace(program: &OsStr, folder: &Path) -> String {
-    let name = program.display();
+/// What would have kept a program from leaving a trace, even if it offloaded.
+pub fn to_a_trace(program: &OsStr, folder: &Path) -> Option<String> {
     if let Ok(path) = which::which(program)
-        && let Some(obstacle) = obstacle::to_tracing(&path)
+        && let Some(obstacle) = obstacle::to_noticing(&path)
     {
-        return format!("no trace: {name} {obstacle}");
+        return Some(format!("{} {obstacle}", program.display()));
     }
-    if is_unwritable(folder) {
-        return format!("no trace: {} cannot be written to", folder.display());
-    }
-    format!(
-        "no trace: {name} never offloaded, allocated through CUDA or asked \
-         omp_target_is_accessible; offloading needs -fopenmp with -fopenmp-targets or \
-         --offload-arch"
-    )
+    is_unwritable(folder).then(|| format!("{} cannot be written to", folder.display()))
 }
 
 /// A folder that does not exist yet is judged by the nearest one that does.

@@ -11,9 +11,13 @@ pub fn lines(binaries: &Binaries) -> Vec<String> {
     for binary in &binaries.files {
         lines.push(binary.path.clone());
         lines.extend(facts(binary));
-        lines.extend(images(&binary.images));
-        lines.extend(kernels(&binary.kernels));
-        lines.extend(globals(&binary.globals));
+        lines.extend(listing("device images", &binary.images, images));
+        lines.extend(listing("kernels", &binary.kernels, kernels));
+        lines.extend(listing(
+            "`declare target` variables",
+            &binary.globals,
+            globals,
+        ));
         lines.push(String::new());
     }
     for mismatch in &binaries.mismatches {
@@ -22,10 +26,21 @@ pub fn lines(binaries: &Binaries) -> Vec<String> {
     lines
 }
 
+fn listing<T>(what: &str, items: &Option<Vec<T>>, lines: fn(&[T]) -> Vec<String>) -> Vec<String> {
+    match items {
+        Some(items) => lines(items),
+        None => vec![format!(
+            "  {what}: unknown, because they are not laid out as LLVM's are"
+        )],
+    }
+}
+
 fn facts(binary: &Binary) -> Vec<String> {
     let mut runtime = binary.runtime.as_deref().unwrap_or("none").to_owned();
     if let Some(major) = binary.llvm {
         runtime += &format!(" (LLVM {major})");
+    } else if runtime.starts_with("libomptarget") {
+        runtime += " (no release that omplens was tested on)";
     }
     let traceable = match &binary.obstacle {
         Some(obstacle) => format!("no: it {obstacle}"),

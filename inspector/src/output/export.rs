@@ -4,7 +4,7 @@ use super::console;
 use crate::analysis::replay::{Analysis, Event, Process, Step, Summary, Traces};
 use anyhow::Result;
 use omplens_core::model::Action;
-use omplens_core::trace::{Memcpy, Record};
+use omplens_core::trace::{Memcpy, Memset, Record};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::{Value, json};
 use std::cell::RefCell;
@@ -146,7 +146,7 @@ impl<'a, 'b> Tracks<'a, 'b> {
             "to device": copy.to_device,
         });
         let slice = Slice {
-            name: "omp_target_memcpy".into(),
+            name: copy.routine().into(),
             at: copy.at,
             took: copy.took,
             details,
@@ -155,9 +155,21 @@ impl<'a, 'b> Tracks<'a, 'b> {
         self.slice(process, track, &slice);
     }
 
+    fn memset(&mut self, process: &Process, set: &Memset) {
+        let slice = Slice {
+            name: set.routine.clone(),
+            at: set.at,
+            took: set.took,
+            details: json!({"bytes": set.size, "to device": set.to_device}),
+        };
+        let track = self.thread_track(set.thread);
+        self.slice(process, track, &slice);
+    }
+
     fn record(&mut self, process: &Process, record: &Record) {
         match record {
             Record::Memcpy(copy) => self.memcpy(process, copy),
+            Record::Memset(set) => self.memset(process, set),
             Record::Region(region) => {
                 let kind = region.kind.name();
                 let details = json!({"region": region.id, "kind": kind, "bytes": region.size});

@@ -17,10 +17,12 @@ pub fn lines(machine: &Machine) -> Vec<String> {
 
 fn runtimes(runtimes: &[Runtime]) -> Vec<String> {
     let mut lines = vec!["OpenMP runtimes:".into()];
-    for Runtime { path, llvm, .. } in runtimes {
-        lines.push(match llvm {
-            Some(major) => format!("  {path}: LLVM {major}, traced"),
-            None => format!("  {path}: queries are answered, and mappings are not traced"),
+    for runtime in runtimes {
+        let path = &runtime.path;
+        lines.push(match (runtime.llvm, &runtime.untested) {
+            (_, Some(description)) => format!("  {path}: {description}; traced, but never tested"),
+            (Some(major), None) => format!("  {path}: LLVM {major}, traced"),
+            (None, None) => format!("  {path}: queries are answered, and mappings are not traced"),
         });
     }
     if runtimes.iter().all(|runtime| runtime.llvm.is_none()) {
@@ -42,11 +44,9 @@ fn driver(driver: Option<&Driver>) -> String {
 }
 
 fn without_gpu() -> String {
-    let arch = std::env::consts::ARCH;
-    format!(
-        "No GPU is needed: build with `clang -g -fopenmp -fopenmp-targets={arch}-pc-linux-gnu`, \
-         and omplens judges the run as a GPU would."
-    )
+    "No GPU is needed: a GPU build gets a dry run, and one built with the options of `omplens \
+     flags` gets every check."
+        .into()
 }
 
 fn gpu(gpu: &Gpu) -> Vec<String> {

@@ -14,6 +14,12 @@ impl Page {
     pub fn summary(&self) -> &'static str {
         self.text.lines().nth(2).unwrap_or_default()
     }
+
+    /// The paragraph after the summary, on one line.
+    pub fn description(&self) -> String {
+        let paragraph = self.text.split("\n\n").nth(2).unwrap_or_default();
+        paragraph.replace('\n', " ")
+    }
 }
 
 pub fn index(pages: &[Page]) -> String {

@@ -25,6 +25,17 @@ pub enum Notes {
     Full,
 }
 
+impl Notes {
+    /// Notes that can fail a run are always shown in full.
+    pub fn for_options(are_asked_for: bool, fail_on: Severity) -> Self {
+        if are_asked_for || fail_on == Severity::Note {
+            Self::Full
+        } else {
+            Self::Brief
+        }
+    }
+}
+
 pub struct Terminal<'a> {
     out: &'a mut dyn Write,
     has_colour: bool,
@@ -46,12 +57,18 @@ impl<'a> Terminal<'a> {
     }
 
     pub fn report(&mut self, report: &Report) -> io::Result<()> {
+        self.body(report)?;
+        self.notice(&verdict(report))
+    }
+
+    /// All but the last line.
+    pub fn body(&mut self, report: &Report) -> io::Result<()> {
         self.findings(&report.findings)?;
         self.transfers(&report.transfers)?;
         for notice in notices(report) {
             self.notice(&notice)?;
         }
-        self.notice(&verdict(report))
+        Ok(())
     }
 
     pub fn notice(&mut self, notice: &str) -> io::Result<()> {
@@ -80,7 +97,10 @@ impl<'a> Terminal<'a> {
             let seen = by_rule.entry(note.rule).or_default();
             *seen += 1;
             if *seen <= NOTES_A_RULE {
-                let line = plain(&format!("{}: {}", note.place, note.message));
+                let mut line = plain(&format!("{}: {}", note.place, note.message));
+                if note.earlier_build {
+                    line += &format!(" ({})", wording::EARLIER_BUILD);
+                }
                 writeln!(self.out, "{}: {line}", self.label(note))?;
             }
         }

@@ -9,9 +9,29 @@ use omplens_core::llvm::Llvm;
 use std::collections::BTreeSet;
 
 const PROCESSES_NAMED: usize = 5;
+pub const EARLIER_BUILD: &str = "only in an earlier build";
 
 /// The report's last line.
 pub fn verdict(report: &Report) -> String {
+    unchecked(report).unwrap_or_else(|| counts(report))
+}
+
+/// What stands in place of the counts if a process's offloading could not be judged.
+pub fn unchecked(report: &Report) -> Option<String> {
+    let mut processes = report.processes.iter().filter(|it| it.unchecked.is_some());
+    let first = processes.next()?;
+    let mut text = format!("unchecked: {}", first.title());
+    let others = processes.count();
+    if others > 0 {
+        text += &format!(" and {others} more");
+    }
+    let reason = first.unchecked.as_deref()?;
+    Some(format!(
+        "{text} offloaded, and none of that could be judged ({reason})"
+    ))
+}
+
+fn counts(report: &Report) -> String {
     let totals = &report.summary;
     let mut text = format!(
         "{}, {} and {} in {} and {}",
@@ -24,7 +44,12 @@ pub fn verdict(report: &Report) -> String {
     if totals.silenced > 0 {
         text += &format!("; {} silenced", totals.silenced);
     }
-    if totals.constructs == 0 {
+    if totals.dry_run {
+        text += "; dry run, without a device";
+    }
+    if report.processes.iter().any(|process| process.has_gaps) {
+        text += "; some calls are missing from the traces";
+    } else if totals.constructs == 0 {
         text += "; no target construct ran";
     }
     text
@@ -37,7 +62,7 @@ pub fn notices(report: &Report) -> Vec<String> {
     let cut: Vec<&Summary> = report
         .processes
         .iter()
-        .filter(|process| !process.exited && process.pid != 0)
+        .filter(|process| !process.exited && !process.is_blank())
         .collect();
     for process in cut.iter().take(PROCESSES_NAMED) {
         notices.push(ending(process));
@@ -46,7 +71,16 @@ pub fn notices(report: &Report) -> Vec<String> {
         let more = cut.len() - PROCESSES_NAMED;
         notices.push(format!("{more} more traces have no end"));
     }
-    if !report.needs_deep.is_empty() && report.summary.constructs > 0 {
+    if !report.needs_device.is_empty() {
+        notices.push(format!(
+            "a dry run cannot check what kernels touch, nor {}; for those, build for the host \
+             plugin with the options that `omplens flags` prints, and run with offloading on and \
+             --sanitize",
+            report.needs_device.join(", ")
+        ));
+    }
+    let has_judged = |it: &Summary| it.constructs > 0 && it.unchecked.is_none();
+    if !report.needs_deep.is_empty() && report.processes.iter().any(has_judged) {
         let rules = report.needs_deep.join(", ");
         notices.push(format!("--deep would also check {rules}"));
     }
@@ -81,10 +115,14 @@ pub fn occurrences(finding: &Finding) -> String {
     let mut text = format!("seen {}", counted(finding.count, "time"));
     text += &numbered(" on device", &finding.devices);
     text += &numbered(" in rank", &finding.ranks);
-    if let Some(size) = finding.bytes
-        && let Some(time) = finding.nanoseconds
-    {
-        text += &format!(": {} and up to {}", bytes(size), duration(time));
+    if let Some(size) = finding.bytes {
+        text += &format!(": {}", bytes(size));
+    }
+    if let Some(time) = finding.nanoseconds {
+        text += &format!(" and up to {}", duration(time));
+    }
+    if finding.earlier_build {
+        text += &format!("; {EARLIER_BUILD}");
     }
     text
 }

@@ -214,10 +214,15 @@ impl Script {
             image: None,
         });
         script.add(Runtime {
+            untested: false,
+            vendor: None,
             soname: "libomptarget.so".into(),
             llvm,
         });
-        script.add(Devices { count: 1 });
+        script.add(Devices {
+            count: 1,
+            disabled: false,
+        });
         script.add(Device {
             number: 0,
             kind: DeviceKind::HostPlugin,
@@ -268,6 +273,7 @@ impl Script {
             more: false,
         });
         self.add(Begin {
+            may_be_host: false,
             thread: THREAD,
             at: self.records.len() as u64 * 1000,
             site: line,

@@ -8,7 +8,7 @@ use omplens_core::span::Span;
 
 /// Fills what an entry has created and copied nothing to. Only a mapping with a shadow is filled.
 pub fn fresh_memory(mirror: &mut Mirror, device: i64, maps: &[Map], outcome: &Outcome) {
-    if outcome.with(Action::Created).next().is_none() {
+    if !mirror.runtime.is_tested() || outcome.with(Action::Created).next().is_none() {
         return;
     }
     // A fill must never undo the runtime's work, even if our model of that is wrong.

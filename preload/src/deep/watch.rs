@@ -143,8 +143,8 @@ impl Watch {
 
     fn claim(&self, mirror: &mut Mirror, list: &[Entry]) {
         let mut spans = Vec::new();
-        for entry in list.iter().filter(|entry| names_a_range(entry)) {
-            heap::announce(entry.span());
+        heap::announce_all(list);
+        for entry in list.iter().filter(|entry| entry.names_a_range()) {
             let pointee = match entry.size {
                 0 => mirror.model.find(self.device(), entry.begin),
                 _ => None,
@@ -159,7 +159,7 @@ impl Watch {
 
     fn before_entry(&mut self, mirror: &Mirror, list: &[Entry]) {
         for (index, entry) in list.iter().enumerate() {
-            if !names_a_range(entry) {
+            if !entry.names_a_range() {
                 continue;
             }
             match mirror.model.reached_by(self.device(), entry.span()) {
@@ -283,9 +283,4 @@ impl Watch {
             }
         }
     }
-}
-
-/// Whether the runtime maps the entry's own span.
-fn names_a_range(entry: &Entry) -> bool {
-    entry.is_mapped() && !entry.mapper && entry.dimensions.is_empty()
 }

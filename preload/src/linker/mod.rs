@@ -13,7 +13,7 @@ mod search;
 mod tables;
 
 pub use objects::Object;
-pub use tables::{Import, Tables};
+pub use tables::Import;
 
 use crate::arch::Caller;
 use crate::guard::own;

@@ -4,9 +4,10 @@ use super::objects::{self, Object};
 use crate::arch::Caller;
 
 /// Libraries of which one process can hold several versions.
-const VERSIONED: [&str; 2] = ["libomptarget.so", "libcudart.so"];
+/// Python packages bring their own libgomp, under names such as `libgomp-a34b3233.so.1`.
+const VERSIONED: [&str; 3] = ["libomptarget.so", "libcudart.so", "libgomp"];
 /// Other libraries that are no interposers, wherever they come in the load order.
-const UNVERSIONED: [&str; 3] = ["libcuda.so", "libgomp.so", "libomp.so"];
+const UNVERSIONED: [&str; 3] = ["libcuda.so", "libomp.so", "libiomp5.so"];
 
 /// The first fitting definition after this library, or else the first before it.
 pub fn definition(caller: Caller, name: &str) -> Option<u64> {

@@ -3,7 +3,7 @@
 //! The dependence arguments of the `nowait` forms can be stack garbage, so they are only passed on.
 
 use super::abi::{Arrays, Descriptor, Ident, Item, KernelArgs, List, MapperFn};
-use super::construct::{self, Call};
+use super::construct::{self, Call, dry};
 use super::{note_untraced, registration};
 use crate::arch::Caller;
 use crate::guard::own;
@@ -43,6 +43,7 @@ macro_rules! list_hooks {
                     region: 0 $(+ $kernel)?,
                     // SAFETY: they are this call's own arguments.
                     list: unsafe { List::new(count, arrays) },
+                    reserved_slots: 0,
                 };
                 construct::record(call, |replacement| {
                     let Some(list) = replacement else {
@@ -107,7 +108,12 @@ hooks! {
     ) => |call| {
         // SAFETY: they are this call's own arguments.
         construct::component_pushed(unsafe { Item::new(base, begin, size, map_type, name) });
-        call.forward();
+        if !dry::count_component(handle) {
+            call.forward();
+        }
+    };
+    fn __tgt_mapper_num_components(handle: u64) -> i64 => |call| {
+        dry::components(handle).unwrap_or_else(call.forward)
     };
 
     fn __tgt_register_requires(flags: u64), from registration::initialising_module => |call| {
@@ -162,6 +168,7 @@ impl KernelLaunch {
             device: self.device,
             region: self.region,
             list: args.list(),
+            reserved_slots: args.reserved_slots(),
         };
         construct::record(call, |replacement| match replacement {
             Some(list) => args.with_list(list.count, list.arrays, forward),

@@ -4,8 +4,9 @@ use super::{Runtime, STATE};
 use crate::cuda::driver;
 use crate::{deep, sanitize, settings, trace};
 use omplens_core::access::{Gpu, Owner};
+use omplens_core::requires::Requirements;
 use omplens_core::span::Span;
-use omplens_core::trace::{self as records, DeviceKind, Devices};
+use omplens_core::trace::{self as records, DeviceKind, Devices, ZeroCopy};
 
 /// This many of the device addresses that the program has asked for are remembered.
 const MOST_REVEALED: usize = 64;
@@ -34,15 +35,35 @@ impl Device {
     }
 }
 
+/// Whether a directive for this device is judged in a dry run, as if a discrete GPU were there.
+pub fn is_imagined(runtime: &Runtime, number: i32) -> bool {
+    let census = census(runtime);
+    if !census.is_dry() {
+        return false;
+    }
+    STATE.lock().has_run_dry = true;
+    census.is_imagined(number.into())
+}
+
+/// Whether the runtime runs everything on the host.
+pub fn is_dry(runtime: &Runtime) -> bool {
+    census(runtime).is_dry()
+}
+
+/// Whether a `device` clause with this number can have meant the host.
+pub fn may_be_host(runtime: &Runtime, number: i64) -> bool {
+    number == i64::from(census(runtime).count) && STATE.lock().knows_hosts_number
+}
+
 /// Identifies a device, and tells the trace about it the first time.
 pub fn device(runtime: &Runtime, number: i32) -> Device {
     let state = STATE.lock();
-    let count = state.device_count;
+    let counted = state.census;
     let shares_memory = state.requirements.shares_memory();
     let known = state.devices.get(number as usize).copied().flatten();
     drop(state);
 
-    let count = count.unwrap_or_else(|| count_devices(runtime));
+    let count = counted.unwrap_or_else(|| count_devices(runtime)).count;
     if number == count {
         return Device::Host;
     }
@@ -58,15 +79,37 @@ pub fn device(runtime: &Runtime, number: i32) -> Device {
     device
 }
 
-fn count_devices(runtime: &Runtime) -> i32 {
+fn census(runtime: &Runtime) -> Devices {
+    let known = STATE.lock().census;
+    known.unwrap_or_else(|| count_devices(runtime))
+}
+
+fn count_devices(runtime: &Runtime) -> Devices {
     let count = runtime.device_count();
+    let is_disabled = runtime.is_disabled();
     let mut state = STATE.lock();
-    state.device_count = Some(count);
+    let census = Devices {
+        count,
+        disabled: is_disabled || (state.has_run_dry && count > 0),
+    };
+    state.census = Some(census);
     if state.devices.len() != count as usize || count == 0 {
         state.devices.resize(count.max(0) as usize, None);
-        trace::write_lasting(Devices { count });
+        trace::write_lasting(census);
     }
-    count
+    census
+}
+
+/// A mapped item has no device copy. No hook sees the runtime turn to automatic zero-copy, so the
+/// first such item makes us try it.
+pub fn suspect_zero_copy(runtime: &'static Runtime, number: i32) {
+    if std::mem::replace(&mut STATE.lock().was_probed, true) || !runtime.maps_in_place(number) {
+        return;
+    }
+    let flags = Requirements::AUTOMATIC_ZERO_COPY;
+    STATE.lock().requirements.merge(flags);
+    deep::required(runtime, flags);
+    trace::write_lasting(ZeroCopy {});
 }
 
 fn identify(runtime: &Runtime, number: i32) -> Device {

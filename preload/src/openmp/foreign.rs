@@ -1,6 +1,5 @@
 //! An OpenMP runtime that is not traced, such as GCC's libgomp.
 
-use super::note_untraced;
 use crate::arch::Caller;
 use crate::{hook, linker};
 use omplens_core::access::Reason;
@@ -13,9 +12,6 @@ pub struct ForeignRuntime {
 impl ForeignRuntime {
     pub fn serving(caller: Caller) -> Option<Self> {
         let address = linker::definition(caller, "omp_get_num_devices")?;
-        if linker::definition(caller, "GOMP_target_ext").is_some() {
-            note_untraced("the mappings of GCC's libgomp");
-        }
         // SAFETY: the standard gives the routine this prototype.
         let device_count = unsafe { hook::function(address) };
         Some(Self { device_count })

@@ -5,9 +5,14 @@ mod abi;
 mod construct;
 #[allow(unsafe_code)]
 mod construct_hooks;
+mod copies;
+#[allow(unsafe_code)]
+mod copy_hooks;
 mod devices;
 #[allow(unsafe_code)]
 mod foreign;
+#[allow(unsafe_code)]
+mod gomp_hooks;
 mod registration;
 #[allow(unsafe_code)]
 mod routine_hooks;
@@ -22,7 +27,7 @@ pub use runtime::Runtime;
 use crate::lock::{Lock, Map, new_map};
 use crate::trace;
 use omplens_core::requires::Requirements;
-use omplens_core::trace::{DeviceKind, Untraced};
+use omplens_core::trace::{DeviceKind, Devices, Untraced};
 
 pub static STATE: Lock<State> = Lock::new(State {
     requirements: Requirements::UNSTATED,
@@ -30,7 +35,10 @@ pub static STATE: Lock<State> = Lock::new(State {
     images: Vec::new(),
     kernels: new_map(),
     devices: Vec::new(),
-    device_count: None,
+    census: None,
+    has_run_dry: false,
+    knows_hosts_number: false,
+    was_probed: false,
     revealed: Vec::new(),
 });
 
@@ -46,7 +54,13 @@ pub struct State {
     /// By number, once asked for.
     devices: Vec<Option<Device>>,
     /// Forgotten when a module registers, which can add devices.
-    device_count: Option<i32>,
+    census: Option<Devices>,
+    /// The runtime decides once whether it offloads, whatever devices come later.
+    has_run_dry: bool,
+    /// A module with device code can call `omp_get_initial_device`.
+    knows_hosts_number: bool,
+    /// It has been tried whether the runtime maps in place.
+    was_probed: bool,
     /// The latest mappings whose device address the program has asked for.
     revealed: Vec<devices::Revealed>,
 }

@@ -42,8 +42,13 @@ fn require(runtime: &'static Runtime, code: Option<Code>, flags: Requirements) {
 
 pub fn register(passed: Passed<Descriptor>) {
     let address = passed.address();
-    STATE.lock().registered.push(address);
-    let Some(runtime) = Runtime::serving(Caller::at(address)) else {
+    let knows_hosts_number = imports(address, b"omp_get_initial_device");
+    let mut state = STATE.lock();
+    state.registered.push(address);
+    state.knows_hosts_number |= knows_hosts_number;
+    drop(state);
+
+    let Some(runtime) = Runtime::offloading(Caller::at(address)) else {
         return;
     };
     let Some(descriptor) = passed.get() else {
@@ -80,16 +85,30 @@ pub fn register(passed: Passed<Descriptor>) {
     }
 
     for image in descriptor.images() {
-        add_image(address, image);
+        let Some(container) = container::parse(image) else {
+            add_image(runtime, address, image);
+            continue;
+        };
+        for image in container.images {
+            add_image(runtime, address, image.bytes);
+        }
     }
 }
 
-fn add_image(descriptor: u64, image: &[u8]) {
-    let image = container::parse(image).map_or(image, |container| container.image);
+fn imports(module: u64, name: &[u8]) -> bool {
+    let found = linker::with_object_at(module, |object| {
+        object.tables().imports().any(|it| it.name() == name)
+    });
+    found == Some(true)
+}
+
+fn add_image(runtime: &Runtime, descriptor: u64, image: &[u8]) {
     let kind = device_kind(image);
     if kind == DeviceKind::HostPlugin {
         images::registered(descriptor, image);
-        sanitize::before_registration();
+        if runtime.is_tested() {
+            sanitize::before_registration();
+        }
     }
     let mut state = STATE.lock();
     if !state.images.contains(&kind) {
@@ -110,7 +129,7 @@ fn add_global(runtime: &'static Runtime, module: u32, name: String, span: Span) 
 /// The runtime has taken the registration in.
 pub fn registered() {
     deep::heap::follow();
-    STATE.lock().device_count = None;
+    STATE.lock().census = None;
 }
 
 pub fn unregister(descriptor: u64) {

@@ -1,7 +1,5 @@
-//! The OpenMP routines that allocate, associate, copy or ask.
-
-use super::devices;
-use super::routines::{self, Allocation, Copy, Side};
+//! The OpenMP routines that allocate, associate or ask.
+use super::routines::{self, Allocation};
 use crate::arch::Caller;
 use crate::guard::own;
 use crate::query;
@@ -35,8 +33,15 @@ hooks! {
 
     fn omp_get_mapped_ptr(host: u64, device: i32) -> u64 => |call| {
         let address = call.forward();
-        own(|| devices::reveal(device, host, address));
+        own(|| routines::revealed(call.caller, device, host, address));
         address
+    };
+    fn omp_target_is_present(host: u64, device: i32) -> i32 => |call| {
+        let answer = call.forward();
+        if answer != 0 {
+            own(|| routines::found_present(call.caller, device, host));
+        }
+        answer
     };
     fn omp_target_associate_ptr(begin: u64, block: u64, size: u64, offset: u64, device: i32) -> i32 =>
         |call| {
@@ -45,12 +50,4 @@ hooks! {
         };
     fn omp_target_disassociate_ptr(begin: u64, device: i32) -> i32 =>
         |call| routines::associate(call, device, Span::sized(begin, 0), None);
-    fn omp_target_memcpy(
-        to: u64, from: u64, size: u64, to_offset: u64, from_offset: u64,
-        to_device: i32, from_device: i32,
-    ) -> i32 => |call| {
-        let to = Side { device: to_device, address: to.wrapping_add(to_offset) };
-        let from = Side { device: from_device, address: from.wrapping_add(from_offset) };
-        routines::copy(call, Copy { to, from, size })
-    };
 }

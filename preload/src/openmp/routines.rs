@@ -1,4 +1,4 @@
-//! Records what the OpenMP routines do. Each function forwards its call.
+//! Records what the OpenMP routines allocate, associate and find.
 
 use super::{Device, Runtime, devices};
 use crate::arch::Caller;
@@ -9,7 +9,7 @@ use crate::tracker::{self, Attribution, Block, Remains, SUCCESS};
 use crate::{deep, sanitize, settings, trace};
 use omplens_core::access::{Attachment, Memory, Owner};
 use omplens_core::span::Span;
-use omplens_core::trace::{Association, Memcpy};
+use omplens_core::trace::{Association, Lookup};
 
 #[derive(Clone, Copy)]
 pub enum Allocation {
@@ -49,7 +49,7 @@ fn is_checked(caller: Caller, number: i32) -> bool {
     let Some(runtime) = Runtime::serving(caller) else {
         return false;
     };
-    sanitize::checks(number, devices::device(runtime, number))
+    sanitize::checks(runtime, number, devices::device(runtime, number))
 }
 
 fn describe(caller: Caller, allocation: Allocation, address: u64, number: i32) -> Option<Block> {
@@ -81,7 +81,7 @@ pub fn free<Real>(call: Hooked<Real, impl FnOnce()>, address: u64) {
     });
 }
 
-/// Without a device address, it disassociates.
+/// Without a device address, it disassociates. A dry run records what a device would have allowed.
 pub fn associate<Real>(
     call: Hooked<Real, impl FnOnce() -> i32>,
     device: i32,
@@ -90,15 +90,16 @@ pub fn associate<Real>(
 ) -> i32 {
     let caller = call.caller;
     let status = call.forward();
-    if status != SUCCESS {
-        return status;
-    }
     own(|| {
         let Some(runtime) = Runtime::serving(caller) else {
             return;
         };
-        devices::device(runtime, device);
-        deep::associated(runtime, device, span, device_address);
+        if status == SUCCESS {
+            devices::device(runtime, device);
+            deep::associated(runtime, device, span, device_address);
+        } else if !devices::is_dry(runtime) {
+            return;
+        }
         trace::with(|recorder| {
             let code = recorder.code(caller.address());
             recorder.write(Association {
@@ -113,47 +114,29 @@ pub fn associate<Real>(
     status
 }
 
-pub struct Side {
-    pub device: i32,
-    pub address: u64,
-}
-
-pub struct Copy {
-    pub to: Side,
-    pub from: Side,
-    pub size: u64,
-}
-
-pub fn copy<Real>(call: Hooked<Real, impl FnOnce() -> i32>, copy: Copy) -> i32 {
-    let caller = call.caller;
-    let began = own(|| {
-        let runtime = Runtime::serving(caller)?;
-        devices::device(runtime, copy.to.device);
-        devices::device(runtime, copy.from.device);
-        trace::with(|recorder| recorder.now())
-    });
-    let status = call.forward();
-    if status == SUCCESS
-        && let Some(at) = began.flatten()
-    {
-        own(|| write_copy(caller, at, &copy));
+/// `omp_get_mapped_ptr` gave `address`.
+pub fn revealed(caller: Caller, device: i32, host: u64, address: u64) {
+    devices::reveal(device, host, address);
+    if address != 0 && Runtime::serving(caller).is_some() {
+        write_lookup(caller, device, host, true);
     }
-    status
 }
 
-fn write_copy(caller: Caller, at: u64, copy: &Copy) {
+/// Without a device everything is present, so the program may take another path than with one.
+pub fn found_present(caller: Caller, device: i32, host: u64) {
+    if Runtime::serving(caller).is_some_and(devices::is_dry) {
+        write_lookup(caller, device, host, false);
+    }
+}
+
+fn write_lookup(caller: Caller, device: i32, address: u64, reveals: bool) {
     trace::with(|recorder| {
-        let record = Memcpy {
-            thread: trace::thread(),
-            code: recorder.code(caller.address()),
-            at,
-            took: recorder.now().saturating_sub(at),
-            size: copy.size,
-            to: copy.to.address,
-            to_device: copy.to.device,
-            from: copy.from.address,
-            from_device: copy.from.device,
-        };
-        recorder.write(record);
+        let code = recorder.code(caller.address());
+        recorder.write(Lookup {
+            code,
+            device,
+            address,
+            reveals,
+        });
     });
 }

@@ -2,9 +2,10 @@
 
 use super::note_untraced;
 use crate::arch::Caller;
-use crate::linker::{self, Tables};
+use crate::linker::{self, Object};
 use crate::{hook, memory, trace};
-use omplens_core::llvm::{Behaviour, Llvm};
+use omplens_core::lineage::Lineage;
+use omplens_core::llvm::Behaviour;
 use omplens_core::map::{Entry, Flags};
 use omplens_core::span::Span;
 use omplens_core::trace as records;
@@ -14,6 +15,8 @@ use once_cell::race::OnceBox;
 const SIGNATURE: &str = "__tgt_init_all_rtls";
 const SUCCESS: i32 = 0;
 const NULL: u64 = 0;
+/// What `__kmpc_get_target_offload` gives for `OMP_TARGET_OFFLOAD=disabled`.
+const POLICY_DISABLED: i32 = 0;
 
 type Memcpy = extern "C" fn(
     to: u64,
@@ -25,8 +28,8 @@ type Memcpy = extern "C" fn(
     from_device: i32,
 ) -> i32;
 
-/// For a list of one entry.
-type DataBegin = extern "C" fn(
+/// The beginning or end of a data directive, for a list of one entry.
+type DataCall = extern "C" fn(
     location: u64,
     device: i64,
     count: i32,
@@ -38,17 +41,21 @@ type DataBegin = extern "C" fn(
     mappers: u64,
 );
 
-/// The one libomptarget of the process that is traced: the first of a known version.
+/// The one libomptarget of the process that is traced: the first that is met.
 pub struct Runtime {
     pub behaviour: Behaviour,
+    lineage: Lineage,
+    code: Span,
     signature: u64,
     device_count: extern "C" fn() -> i32,
     default_device: extern "C" fn() -> i32,
+    policy: Option<extern "C" fn() -> i32>,
     allocate: extern "C" fn(size: u64, device: i32) -> u64,
     free: extern "C" fn(address: u64, device: i32),
     memcpy: Memcpy,
     mapped_pointer: Option<extern "C" fn(host: u64, device: i32) -> u64>,
-    data_begin: DataBegin,
+    data_begin: DataCall,
+    data_end: DataCall,
 }
 
 static TRACED: OnceBox<Runtime> = OnceBox::new();
@@ -63,24 +70,41 @@ impl Runtime {
         }
     }
 
+    /// The same for a caller that is offloading, which must not go unnoticed.
+    pub fn offloading(caller: Caller) -> Option<&'static Self> {
+        let runtime = Self::serving(caller);
+        if runtime.is_none() && linker::definition(caller, SIGNATURE).is_none() {
+            note_untraced("calls to an offload runtime that is not LLVM's libomptarget");
+        }
+        runtime
+    }
+
     #[cold]
     fn adopt(caller: Caller, signature: u64) -> Option<&'static Self> {
-        // This one is libomp's.
+        // These two are libomp's.
         let default_device = linker::definition(caller, "omp_get_default_device");
+        let policy = linker::definition(caller, "__kmpc_get_target_offload");
         let mut soname = String::new();
         let opened = linker::with_object_at(signature, |object| {
-            let tables = object.tables();
-            soname = String::from_utf8_lossy(tables.soname()?).into_owned();
-            Self::open(Llvm::from_soname(&soname)?, tables, default_device?)
+            let name = object
+                .tables()
+                .soname()
+                .unwrap_or(b"a library without a name");
+            soname = String::from_utf8_lossy(name).into_owned();
+            Self::open(&soname, object, default_device?, policy)
         });
         let Some(runtime) = opened.flatten() else {
             note_untraced(format!("calls to {soname}, which is not a known runtime"));
             return None;
         };
-        let llvm = runtime.behaviour.llvm.major();
+        let lineage = runtime.lineage;
         if TRACED.set(Box::new(runtime)).is_ok() {
-            let soname = soname.clone();
-            trace::write_lasting(records::Runtime { soname, llvm });
+            trace::write_lasting(records::Runtime {
+                soname: soname.clone(),
+                llvm: lineage.llvm.major(),
+                untested: !lineage.is_release,
+                vendor: lineage.vendor,
+            });
         }
         let traced = TRACED.get().filter(|traced| traced.signature == signature);
         if traced.is_none() {
@@ -91,22 +115,60 @@ impl Runtime {
         traced
     }
 
-    fn open(llvm: Llvm, tables: Tables, default_device: u64) -> Option<Self> {
-        let symbol = |name: &str| tables.symbol(name.as_bytes());
+    fn open(
+        soname: &str,
+        object: &Object,
+        default_device: u64,
+        policy: Option<u64>,
+    ) -> Option<Self> {
+        let symbol = |name: &str| object.tables().symbol(name.as_bytes());
+        let lineage = Lineage::of(soname, |name| symbol(name).is_some())?;
         // SAFETY: each field has the prototype that the function has in every known version.
         unsafe {
             Some(Self {
-                behaviour: llvm.behaviour(),
+                behaviour: lineage.behaviour(),
+                lineage,
+                code: object.span(),
                 signature: symbol(SIGNATURE)?,
                 device_count: hook::function(symbol("omp_get_num_devices")?),
                 default_device: hook::function(default_device),
+                policy: policy.map(|address| hook::function(address)),
                 allocate: hook::function(symbol("omp_target_alloc")?),
                 free: hook::function(symbol("omp_target_free")?),
                 memcpy: hook::function(symbol("omp_target_memcpy")?),
                 mapped_pointer: symbol("omp_get_mapped_ptr").map(|address| hook::function(address)),
                 data_begin: hook::function(symbol("__tgt_target_data_begin_mapper")?),
+                data_end: hook::function(symbol("__tgt_target_data_end_mapper")?),
             })
         }
+    }
+
+    /// If not, nothing of ours may be written to its devices.
+    pub fn is_tested(&self) -> bool {
+        self.lineage.is_release
+    }
+
+    /// Whether one of the runtime's own routines is calling another.
+    pub fn is_itself(&self, caller: Caller) -> bool {
+        self.code.contains(caller.address())
+    }
+
+    pub fn is_disabled(&self) -> bool {
+        self.policy
+            .is_some_and(|policy| policy() == POLICY_DISABLED)
+    }
+
+    /// Maps a byte of ours for a moment, to see whether the device gets a copy of it.
+    pub fn maps_in_place(&self, device: i32) -> bool {
+        static BYTE: u8 = 0;
+        let host = &raw const BYTE as u64;
+        let device = device.into();
+        let mut found = host;
+        let ask = Flags::RETURN_PARAM.0;
+        (self.data_begin)(NULL, device, 1, &mut found, &host, &1, &ask, NULL, NULL);
+        let is_in_place = found == host;
+        (self.data_end)(NULL, device, 1, &mut found, &host, &1, &0, NULL, NULL);
+        is_in_place
     }
 
     /// This is also the host's number.

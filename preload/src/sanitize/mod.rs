@@ -33,7 +33,7 @@ pub use plugin::{is_runtime, serving};
 
 use crate::images::Loaded;
 use crate::lock::Lock;
-use crate::openmp::Device;
+use crate::openmp::{Device, Runtime};
 use crate::{images, settings, sys, trace};
 use blocks::Blocks;
 use omplens_core::marks;
@@ -112,8 +112,12 @@ pub fn before_registration() {
 }
 
 /// Whether a device's blocks come from an arena, which its first use tries to make.
-pub fn checks(device: i32, target: Device) -> bool {
+pub fn checks(runtime: &Runtime, device: i32, target: Device) -> bool {
     if !target.offloads() || !is_on() {
+        return false;
+    }
+    if !runtime.is_tested() {
+        fall_back("omplens was never tested on this runtime");
         return false;
     }
     if !target.is_host_plugin() {

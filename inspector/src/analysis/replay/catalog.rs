@@ -20,6 +20,12 @@ pub struct List {
     plain: OnceCell<Rc<Clauses>>,
 }
 
+impl List {
+    pub fn mapper_count(&self) -> usize {
+        self.entries.iter().filter(|entry| entry.mapper).count()
+    }
+}
+
 /// What a mapper gave for one entry of a construct's list.
 pub struct Components {
     pub entry: usize,
@@ -120,6 +126,10 @@ impl<'a> Catalog<'a> {
 
     pub fn module(&self, id: u32) -> Option<&Module> {
         self.modules.get(&id).map(Arc::as_ref)
+    }
+
+    pub fn modules(&self) -> impl Iterator<Item = &Module> {
+        self.modules.values().map(Arc::as_ref)
     }
 
     pub fn site(&self, id: u32) -> Option<&Rc<Site>> {

@@ -75,6 +75,10 @@ impl Clauses {
         }
     }
 
+    pub fn has_negative_size(&self) -> bool {
+        self.maps.iter().any(|map| map.entry.size < 0)
+    }
+
     pub fn iter(self: &Rc<Self>) -> impl Iterator<Item = Clause> + use<'_> {
         (0..self.maps.len()).map(|index| self.get(index))
     }

@@ -5,8 +5,10 @@
 //! `Analysis` sees the resulting `Step` together with the `Process`.
 
 mod analysis;
+mod builds;
 mod catalog;
 mod clause;
+mod dry;
 mod evidence;
 mod history;
 mod items;

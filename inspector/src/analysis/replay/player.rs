@@ -6,6 +6,7 @@
 
 use super::catalog::{Components, List};
 use super::clause::{Clauses, Site};
+use super::dry;
 use super::evidence::{self, Evidence};
 use super::process::Process;
 use super::step::{Change, HostPointer, Step};
@@ -56,6 +57,7 @@ impl Player {
             touches: Vec::new(),
             arguments: Vec::new(),
             placed: Vec::new(),
+            is_dry: process.is_dry(),
             work: 0.0,
         };
         if !process.offloads_to(device) {
@@ -102,7 +104,7 @@ impl Player {
             return step;
         }
 
-        if step.is_launch() && took.is_some() {
+        if step.is_launch() && took.is_some() && !dry::ends_the_run(process, &step) {
             self.leave(process, &pending, &mut step);
         }
         weigh(process, &mut step, &pending.evidence);
@@ -190,25 +192,32 @@ fn weigh(process: &mut Process, step: &mut Step, evidence: &Evidence) {
             site.place
         ));
     }
-    if step
-        .with(Action::Created)
-        .any(|change| is_misplaced(change, &evidence.placed))
-    {
-        site.contradicted.set(true);
+    for change in step.with(Action::Created) {
+        let Some(origin) = observed_origin(change, &evidence.placed) else {
+            continue;
+        };
+        change.mapping.observed_origin.set(Some(origin));
+        // Every allocator aligns to 16 at least.
+        if origin.is_multiple_of(HOST_BLOCK_ALIGNMENT) || site.contradicted.replace(true) {
+            continue;
+        }
+        let consequence = if process.is_untested() {
+            "only the runs whose addresses were observed are judged there"
+        } else {
+            "alignment is not judged there"
+        };
         process.notices.insert(format!(
-            "{}: device addresses do not follow the padding rule of {}, so alignment is not \
-             judged there",
+            "{}: device addresses do not follow the padding rule of {}, so {consequence}",
             site.place,
             process.behaviour().llvm
         ));
     }
 }
 
-/// Every allocator aligns to 16 at least, so an address tells that much about its offset in a
-/// block.
-fn is_misplaced(change: &Change, placed: &[u64]) -> bool {
+/// Where the new mapping's block starts, if the model is right about its padding.
+fn observed_origin(change: &Change, placed: &[u64]) -> Option<u64> {
     let begin = change.clause.entry().begin;
-    let observed = placed.get(change.clause.index).copied().unwrap_or(0);
-    let block = observed.wrapping_sub(change.mapping.device_offset(begin) as u64);
-    observed != 0 && change.span.contains(begin) && !block.is_multiple_of(HOST_BLOCK_ALIGNMENT)
+    let observed = *placed.get(change.clause.index)?;
+    let origin = observed.wrapping_sub(change.mapping.device_offset(begin) as u64);
+    (observed != 0 && change.span.contains(begin)).then_some(origin)
 }

@@ -6,15 +6,18 @@ use super::history::History;
 use super::step::Mapping;
 use crate::input::debuginfo::DebugInfo;
 use crate::input::names::demangled;
+use omplens_core::lineage::Lineage;
 use omplens_core::llvm::{Behaviour, Llvm};
 use omplens_core::map::{self, Entry, Flags};
 use omplens_core::model::{self, Model, PerMapping};
 use omplens_core::regions::RegionMap;
+use omplens_core::requires::Requirements;
 use omplens_core::span::Span;
 use omplens_core::trace::{
-    self, Association, Code, Device, DeviceKind, Header, Record, RegionKind,
+    self, Association, Code, Device, DeviceKind, Devices, Header, Record, RegionKind,
 };
 use rustc_hash::FxHashMap;
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
@@ -29,9 +32,10 @@ pub struct Process<'a> {
     pub header: Header,
     pub catalog: Catalog<'a>,
     pub model: Model,
-    /// The version that the program ran on; `model` may stand for another.
-    pub llvm: Option<Llvm>,
-    pub device_count: i32,
+    /// The runtime that the program ran on; `model` may stand for another.
+    pub lineage: Option<Lineage>,
+    /// Known from the first construct or query on.
+    pub census: Option<Devices>,
     pub regions: RegionMap<SpecialMemory>,
     /// The heap blocks that constructs have used, in deep mode.
     pub heap: RegionMap<()>,
@@ -64,9 +68,9 @@ impl<'a> Process<'a> {
             history_is_whole: header.forked_from.is_none(),
             header,
             catalog: Catalog::new(debug_info),
-            model: model_of(simulated),
-            llvm: None,
-            device_count: 0,
+            model: Model::new(simulated.unwrap_or(Llvm::NEWEST).behaviour()),
+            lineage: None,
+            census: None,
             regions: RegionMap::new(),
             heap: RegionMap::new(),
             history: History::default(),
@@ -111,10 +115,10 @@ impl<'a> Process<'a> {
         Some(self.mapping(self.model.find(device, address)?))
     }
 
-    /// Every version keeps one reference to what a mapper's first component maps, whatever the
-    /// program does.
+    /// Up to LLVM 22, the runtime keeps one reference to what a mapper's first component maps,
+    /// whatever the program does.
     pub fn is_kept_by_runtime(&self, mapping: &Mapping) -> bool {
-        mapping.origin.map().is_first_component() && self.model.count(mapping.id) <= 1
+        self.behaviour().spares(mapping.origin.map()) && self.model.count(mapping.id) <= 1
     }
 
     pub fn device(&self, number: i64) -> Option<&Device> {
@@ -140,8 +144,27 @@ impl<'a> Process<'a> {
         self.threads_in_flight.contains(&thread)
     }
 
+    /// This is also the host's number.
+    pub fn device_count(&self) -> i32 {
+        self.census.map_or(0, |census| census.count)
+    }
+
+    /// Whether the runtime ran everything on the host, and directives are played as a discrete GPU
+    /// would play them.
+    pub fn is_dry(&self) -> bool {
+        self.census.is_some_and(Devices::is_dry)
+    }
+
+    pub fn is_untested(&self) -> bool {
+        self.lineage.is_some_and(|it| !it.is_release)
+    }
+
+    /// In a dry run, whether it would.
     pub fn offloads_to(&self, device: i64) -> bool {
-        (0..self.device_count.into()).contains(&device)
+        match self.census {
+            Some(census) if census.is_dry() => census.is_imagined(device),
+            _ => (0..self.device_count().into()).contains(&device),
+        }
     }
 
     /// The kernels that a device has begun so far.
@@ -169,6 +192,7 @@ impl<'a> Process<'a> {
             facts,
             origin,
             launches_before: self.launches(facts.device),
+            observed_origin: Cell::new(None),
         });
         self.mappings.insert(facts.id, mapping).clone()
     }
@@ -189,14 +213,14 @@ impl<'a> Process<'a> {
             Record::Module(module) => self.catalog.add_module(module.clone()),
             Record::Name(name) => self.catalog.add_name(name),
             Record::Site(site) => self.catalog.add_site(site),
-            Record::Runtime(runtime) => {
-                self.llvm = Llvm::new(runtime.llvm);
-                self.model = model_of(self.simulated.or(self.llvm));
-                self.mappings = PerMapping::default();
-            }
+            Record::Runtime(runtime) => self.set_runtime(runtime),
+            Record::ZeroCopy(_) => self.turn_to_zero_copy(),
             Record::Untraced(_) | Record::Dropped(_) => self.history_is_whole = false,
+            Record::Requires(requires) if requires.flags == Requirements::AUTOMATIC_ZERO_COPY => {
+                self.turn_to_zero_copy()
+            }
             Record::Requires(requires) if !requires.implied => self.model.require(requires.flags),
-            Record::Devices(devices) => self.device_count = devices.count,
+            Record::Devices(devices) => self.census = Some(*devices),
             Record::Device(device) => {
                 self.devices.insert(device.number.into(), *device);
             }
@@ -245,6 +269,36 @@ impl<'a> Process<'a> {
         }
     }
 
+    fn set_runtime(&mut self, runtime: &trace::Runtime) {
+        let lineage = runtime.lineage().unwrap_or(Lineage {
+            llvm: Llvm::NEWEST,
+            vendor: runtime.vendor,
+            is_release: false,
+        });
+        if !lineage.is_release {
+            self.notices.insert(format!(
+                "omplens was never tested on {} ({}): it is judged by that version's rules, \
+                 except where an observed address says otherwise, and nothing was written to its \
+                 devices",
+                runtime.soname,
+                lineage.description()
+            ));
+        }
+        self.lineage = Some(lineage);
+        self.model = Model::new(self.simulated.map_or(lineage.behaviour(), Llvm::behaviour));
+        self.mappings = PerMapping::default();
+    }
+
+    fn turn_to_zero_copy(&mut self) {
+        self.model.require(Requirements::AUTOMATIC_ZERO_COPY);
+        self.notices.insert(
+            "the runtime chose automatic zero-copy, so maps allocated and copied nothing, and \
+             could show no fault; with OMP_TARGET_OFFLOAD=disabled they are judged for a discrete \
+             GPU"
+            .into(),
+        );
+    }
+
     fn add_global(&mut self, global: &trace::Global) {
         self.global_names
             .insert(global.begin, demangled(&global.name));
@@ -278,10 +332,6 @@ impl<'a> Process<'a> {
             self.adopt(facts, stand_in_clause(site, span, "associated memory"));
         }
     }
-}
-
-fn model_of(llvm: Option<Llvm>) -> Model {
-    Model::new(llvm.unwrap_or(Llvm::NEWEST).behaviour())
 }
 
 /// The origin of a mapping that no directive made.

@@ -1,17 +1,23 @@
 //! Sorts one process's records into constructs, and keeps account of what is missing.
 
 use super::analysis::{Analysed, Analysis, Event};
+use super::builds::Builds;
 use super::catalog::Components;
+use super::dry;
 use super::evidence::Evidence;
 use super::player::{Pending, Player};
 use super::process::Process;
 use super::summary::{InFlight, Summary};
+use omplens_core::lineage::Lineage;
 use omplens_core::llvm::Llvm;
 use omplens_core::map::Flags;
 use omplens_core::trace::{Begin, Construct, Difference, List, Mapper, Record, Usage};
 use std::path::Path;
 
 const DAMAGED_LINES_NAMED: u64 = 5;
+const MANDATORY: &str = "there is no device for it, and with OMP_TARGET_OFFLOAD=mandatory the \
+                         runtime aborts at the first directive; unset that variable to get a dry \
+                         run";
 
 pub struct Reader<'a, A> {
     process: Process<'a>,
@@ -22,6 +28,11 @@ pub struct Reader<'a, A> {
     pending: Vec<Pending>,
     damaged_lines: u64,
     lost_records: bool,
+    /// Why calls are missing from the trace.
+    first_gap: Option<String>,
+    returned_constructs: u64,
+    /// A dry run has come to where a device would have ended the program.
+    would_have_ended: bool,
     /// The latest, which precedes the comparison of the same mapping.
     usage_at_exit: Option<Usage>,
 }
@@ -36,6 +47,9 @@ impl<'a, A: Analysis> Reader<'a, A> {
             pending: Vec::new(),
             damaged_lines: 0,
             lost_records: false,
+            first_gap: None,
+            returned_constructs: 0,
+            would_have_ended: false,
             usage_at_exit: None,
         }
     }
@@ -56,6 +70,10 @@ impl<'a, A: Analysis> Reader<'a, A> {
             self.process.history_is_whole = false;
         }
         match record {
+            Record::End(_) if self.would_have_ended => self.summary.exited = true,
+            _ if self.would_have_ended => {}
+            // Nothing was copied between a host and a device.
+            Record::Memcpy(_) | Record::Memset(_) if self.process.is_dry() => {}
             Record::List(list) => self.add_list(list),
             Record::Begin(begin) => self.begin(begin),
             Record::Mapper(mapper) => self.add_components(&mapper),
@@ -84,6 +102,11 @@ impl<'a, A: Analysis> Reader<'a, A> {
             Record::Usage(usage) => self.witness(usage.thread, |it| it.usages.push(usage)),
             record => {
                 self.note_losses(&record);
+                if let Record::Lookup(lookup) = &record
+                    && self.process.is_dry()
+                {
+                    dry::compare_answer(&mut self.process, lookup);
+                }
                 self.process.apply(&record);
                 self.analysis
                     .observe(&self.process, &Event::Record(&record));
@@ -102,9 +125,17 @@ impl<'a, A: Analysis> Reader<'a, A> {
         }
         self.analysis.observe(&self.process, &Event::Finished);
 
+        let unchecked = self.why_unchecked();
+        if self.summary.dry_run && unchecked.is_none() {
+            self.notice(dry::explanation(&self.process));
+        }
         let mut summary = self.summary;
-        summary.llvm = self.process.llvm.map(Llvm::major);
-        summary.exited = self.process.exited;
+        summary.dry_run &= unchecked.is_none();
+        summary.unchecked = unchecked;
+        summary.has_gaps = self.first_gap.is_some();
+        summary.builds = Builds::of(&self.process);
+        summary.llvm = self.process.lineage.map(|it| it.llvm.major());
+        summary.exited |= self.process.exited;
         summary.complete = summary.exited && self.damaged_lines == 0 && !self.lost_records;
         summary.notices = self.process.notices;
         Analysed {
@@ -113,26 +144,44 @@ impl<'a, A: Analysis> Reader<'a, A> {
         }
     }
 
+    fn why_unchecked(&self) -> Option<String> {
+        let has_stopped = !self.summary.in_flight.is_empty();
+        if self.returned_constructs > 0 {
+            None
+        } else if has_stopped {
+            let has_no_device = self
+                .process
+                .census
+                .is_some_and(|it| it.count == 0 && !it.disabled);
+            has_no_device.then(|| MANDATORY.into())
+        } else {
+            self.first_gap.clone()
+        }
+    }
+
     fn notice(&mut self, text: String) {
         self.process.notices.insert(text);
     }
 
     fn add_list(&mut self, mut list: List) {
-        let ran = self.process.llvm.unwrap_or(Llvm::NEWEST);
+        let ran = self
+            .process
+            .lineage
+            .unwrap_or(Lineage::release(Llvm::NEWEST));
         let foreign = ran.behaviour().strip_foreign_flags(&mut list.entries);
         if foreign != Flags::NONE
             && let Some(site) = self.process.catalog.site(list.site)
         {
             self.notice(format!(
-                "{}: a map type has bits that omplens does not know for {ran} ({:#x}); the \
-                 directive is judged without them",
-                site.place, foreign.0
+                "{}: a map type has bits that omplens does not know for {} ({:#x}); the directive \
+                 is judged without them",
+                site.place, ran.llvm, foreign.0
             ));
         }
         self.process.catalog.add_list(list);
     }
 
-    fn begin(&mut self, begin: Begin) {
+    fn begin(&mut self, mut begin: Begin) {
         // The end of the thread's previous construct may have been on a damaged line.
         if self.damaged_lines > 0 {
             self.end(begin.thread, 0);
@@ -151,11 +200,15 @@ impl<'a, A: Analysis> Reader<'a, A> {
         let (Some(site), Some(list)) = (site, list) else {
             self.process.history_is_whole = false;
             self.lost_records = true;
-            self.notice(
+            self.gap(
                 "some constructs refer to records that are missing, and were not checked".into(),
             );
             return;
         };
+        if self.process.is_dry() {
+            self.summary.dry_run = true;
+            dry::choose_device(&mut self.process, &site, &mut begin);
+        }
         self.pending.push(Pending {
             begin,
             site,
@@ -199,6 +252,10 @@ impl<'a, A: Analysis> Reader<'a, A> {
     fn end(&mut self, thread: u32, took: u64) {
         if let Some(position) = self.current(thread) {
             let pending = self.pending.remove(position);
+            if self.process.is_dry() {
+                dry::check_mappers(&mut self.process, &pending);
+            }
+            self.returned_constructs += 1;
             self.play(pending, Some(took));
         }
     }
@@ -206,6 +263,15 @@ impl<'a, A: Analysis> Reader<'a, A> {
     fn play(&mut self, pending: Pending, took: Option<u64>) {
         let step = self.player.finish(&mut self.process, pending, took);
         self.analysis.observe(&self.process, &Event::Step(&step));
+        if took.is_some() && dry::ends_the_run(&self.process, &step) {
+            self.would_have_ended = true;
+            self.pending.clear();
+            self.notice(format!(
+                "{}: with a device the program would have ended here, so what came after it was \
+                 not judged",
+                step.site().place
+            ));
+        }
         self.player.recycle(step);
     }
 
@@ -235,14 +301,19 @@ impl<'a, A: Analysis> Reader<'a, A> {
         }
     }
 
+    fn gap(&mut self, text: String) {
+        self.first_gap.get_or_insert_with(|| text.clone());
+        self.notice(text);
+    }
+
     fn note_losses(&mut self, record: &Record) {
         match record {
-            Record::Untraced(untraced) => self.notice(format!("not traced: {}", untraced.reason)),
+            Record::Untraced(untraced) => self.gap(format!("not traced: {}", untraced.reason)),
             Record::Notice(notice) => self.notice(notice.text.clone()),
             Record::Dropped(dropped) => {
                 self.pending.clear();
                 self.lost_records = true;
-                self.notice(format!("recording stopped early: {}", dropped.reason));
+                self.gap(format!("recording stopped early: {}", dropped.reason));
             }
             Record::End(end) if end.dropped > 0 => {
                 self.lost_records = true;

@@ -5,6 +5,7 @@ use super::touch::Touch;
 use omplens_core::model::{self, Action};
 use omplens_core::span::Span;
 use omplens_core::trace::{Argument, Construct, Difference, DifferenceKind, Pointer, Usage};
+use std::cell::Cell;
 use std::ops::Deref;
 use std::rc::Rc;
 
@@ -14,6 +15,8 @@ pub struct Mapping {
     pub origin: Clause,
     /// The kernels that its device had begun before.
     pub launches_before: u64,
+    /// The device address of its `block_origin`, if the construct that made it was observed.
+    pub observed_origin: Cell<Option<u64>>,
 }
 
 impl Deref for Mapping {
@@ -84,14 +87,17 @@ pub struct Step {
     pub arguments: Vec<Argument>,
     /// The observed device address of each entry, or 0; empty if it was not observed.
     pub placed: Vec<u64>,
+    /// The runtime did nothing, and the changes are what it would have done.
+    pub is_dry: bool,
     /// The bytes that it allocated or copied.
     pub(super) work: f64,
 }
 
 impl Step {
     /// An allocation's or copy's share, by bytes, of the construct's nanoseconds.
-    pub fn time_for(&self, change: &Change) -> u64 {
-        (self.took.unwrap_or(0) as f64 * change.span.len() as f64 / self.work) as u64
+    pub fn time_for(&self, change: &Change) -> Option<u64> {
+        let share = self.took.unwrap_or(0) as f64 * change.span.len() as f64 / self.work;
+        (!self.is_dry).then_some(share as u64)
     }
 
     /// When it returned; when it began, if it never did.
@@ -123,12 +129,13 @@ impl Step {
     }
 
     pub fn has_negative_size(&self) -> bool {
-        self.clauses.maps.iter().any(|map| map.entry.size < 0)
+        self.clauses.has_negative_size()
     }
 
-    /// The entry that aborted the program: the model says so, and the runtime did not return.
+    /// The entry that aborted the program: the model says so, and the runtime did not return. In a
+    /// dry run, the one that would have.
     pub fn aborted_at(&self) -> Option<&Clause> {
-        if self.took.is_some() {
+        if self.took.is_some() && !self.is_dry {
             return None;
         }
         self.fatal.as_ref()

@@ -1,5 +1,6 @@
 //! What any replay learns about a process.
 
+use super::builds::Builds;
 use crate::input::place::{Place, file_name};
 use omplens_core::trace::Header;
 use serde::Serialize;
@@ -11,6 +12,7 @@ pub struct Summary {
     pub host: String,
     pub pid: u32,
     pub rank: Option<u32>,
+    /// The release that its runtime is, or is most like.
     pub llvm: Option<u32>,
     pub deep: bool,
     pub kernels: u64,
@@ -21,6 +23,17 @@ pub struct Summary {
     pub could_check_kernels: bool,
     pub constructs: u64,
     pub complete: bool,
+    /// Its directives were judged without a device.
+    pub dry_run: bool,
+    /// Why none of its offloading could be judged.
+    pub unchecked: Option<String>,
+    /// Some of its calls are missing from the trace.
+    #[serde(skip)]
+    pub has_gaps: bool,
+    #[serde(skip)]
+    pub builds: Builds,
+    /// Its binaries that were rebuilt before a later run among the traces.
+    pub rebuilt: BTreeSet<String>,
     /// It reached its exit handlers.
     pub exited: bool,
     /// The constructs that were begun and never returned.
@@ -46,6 +59,11 @@ impl Summary {
             deep: header.deep,
             ..Self::default()
         }
+    }
+
+    /// Whether it stands for a file without a single record.
+    pub fn is_blank(&self) -> bool {
+        self.pid == 0 && self.constructs == 0 && self.has_gaps
     }
 
     pub fn title(&self) -> String {

@@ -1,13 +1,14 @@
 //! Replays many files.
 
 use super::analysis::{Analysed, Analysis};
+use super::builds;
 use super::process::Process;
 use super::reader::Reader;
 use super::summary::Summary;
 use crate::input::debuginfo::DebugInfo;
 use crate::input::files;
-use crate::input::lines::{self, Line};
-use anyhow::{Context, Result};
+use crate::input::lines::{self, Line, NoRecords};
+use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use omplens_core::llvm::Llvm;
 use omplens_core::trace::Record;
@@ -23,6 +24,10 @@ pub struct Traces {
     pub debug_info: DebugInfo,
     /// Model this version instead of the one that ran.
     pub simulated: Option<Llvm>,
+    /// Leave out the processes that ran a binary before it was rebuilt.
+    pub only_latest: bool,
+    /// What is to be said about the choice of files.
+    pub notices: Vec<String>,
 }
 
 impl Traces {
@@ -31,6 +36,8 @@ impl Traces {
             debug_info: DebugInfo::new(&files, search),
             files,
             simulated: None,
+            only_latest: false,
+            notices: Vec::new(),
         }
     }
 
@@ -45,7 +52,18 @@ impl Traces {
             .par_iter()
             .map(|path| self.replay(path, &progress, &new))
             .collect::<Result<_>>()?;
-        Ok(by_file.into_iter().flatten().collect())
+        let mut analysed: Vec<_> = by_file.into_iter().flatten().collect();
+        ensure_any_trace(&analysed)?;
+
+        let summaries: Vec<&Summary> = analysed.iter().map(|it| &it.summary).collect();
+        let replaced = builds::replaced(&summaries);
+        for (process, rebuilt) in analysed.iter_mut().zip(replaced) {
+            process.summary.rebuilt = rebuilt;
+        }
+        if self.only_latest {
+            analysed.retain(|process| process.summary.rebuilt.is_empty());
+        }
+        Ok(analysed)
     }
 
     /// The same one file after another, until `is_abandoned`.
@@ -62,6 +80,7 @@ impl Traces {
             }
             analysed.extend(self.replay(path, &progress, &new)?);
         }
+        ensure_any_trace(&analysed)?;
         Ok(analysed)
     }
 
@@ -88,9 +107,12 @@ impl Traces {
     ) -> Result<Vec<Analysed<A::Output>>> {
         let read = self.read(path, progress, &new);
         match read.with_context(|| path.display().to_string()) {
-            // A process that found the disk full leaves a file with nothing in it.
-            Err(error) if self.files.len() > 1 && is_empty(path) => {
-                let mut summary = Summary::default();
+            // A process that was killed early, or found the disk full, leaves such a file.
+            Err(error) if error.is::<NoRecords>() => {
+                let mut summary = Summary {
+                    has_gaps: true,
+                    ..Summary::default()
+                };
                 summary.notices.insert(format!("{error:#}"));
                 Ok(vec![Analysed {
                     summary,
@@ -132,7 +154,11 @@ impl Traces {
     }
 }
 
-fn is_empty(path: &Path) -> bool {
-    path.metadata()
-        .is_ok_and(|file| file.is_file() && file.len() == 0)
+fn ensure_any_trace<Output>(analysed: &[Analysed<Output>]) -> Result<()> {
+    if analysed.iter().all(|it| it.summary.is_blank())
+        && let Some(fault) = analysed.iter().find_map(|it| it.summary.notices.first())
+    {
+        bail!("{fault}");
+    }
+    Ok(())
 }

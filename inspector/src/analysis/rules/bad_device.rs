@@ -13,6 +13,7 @@ pub static RULE: Rule = Rule {
     manual: include_str!("manual/bad-device.md"),
     needs: Needs::Calls,
     needs_history: false,
+    needs_device: true,
     new: || Box::new(BadDevice),
 };
 
@@ -37,10 +38,7 @@ impl Check for BadDevice {
 }
 
 fn is_bad(process: &Process, step: &Step) -> bool {
-    let host = i64::from(process.device_count);
-    // With no device at all, as under OMP_TARGET_OFFLOAD=disabled, running on the host is intended.
-    let fell_back = host == 0 && step.took.is_some();
-    !(0..=host).contains(&step.device) && !fell_back
+    !(0..=process.device_count().into()).contains(&step.device)
 }
 
 fn report(
@@ -64,10 +62,10 @@ fn describe(process: &Process, device: i64, what: &str) -> Finding {
         "choose among the devices that are there, as in `rank % omp_get_num_devices()`, and check \
          OMP_DEFAULT_DEVICE",
     );
-    if process.llvm.is_none() {
+    if process.lineage.is_none() {
         return finding;
     }
-    let count = process.device_count;
+    let count = process.device_count();
     finding.note(format!(
         "the runtime has {}, numbered from 0; the host is {count}",
         counted(count, "device")

@@ -15,6 +15,7 @@ pub static RULE: Rule = Rule {
     manual: include_str!("manual/dangling.md"),
     needs: Needs::Deep,
     needs_history: true,
+    needs_device: false,
     new: || Box::<Dangling>::default(),
 };
 

@@ -13,6 +13,7 @@ pub static RULE: Rule = Rule {
     manual: include_str!("manual/duplicate-transfer.md"),
     needs: Needs::Deep,
     needs_history: false,
+    needs_device: true,
     new: || Box::<DuplicateTransfer>::default(),
 };
 

@@ -15,6 +15,7 @@ pub static RULE: Rule = Rule {
     manual: include_str!("manual/extension.md"),
     needs: Needs::Calls,
     needs_history: true,
+    needs_device: false,
     new: || Box::<Extension>::default(),
 };
 

@@ -13,6 +13,7 @@ pub static RULE: Rule = Rule {
     manual: include_str!("manual/kernel-crash.md"),
     needs: Needs::Calls,
     needs_history: false,
+    needs_device: true,
     new: || Box::<KernelCrash>::default(),
 };
 

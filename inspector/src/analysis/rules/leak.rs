@@ -6,6 +6,7 @@ use super::wording::count_history;
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::replay::{Event, Mapping, Process};
 use crate::text::bytes;
+use omplens_core::llvm::Llvm;
 use omplens_core::map::Flags;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,6 +15,7 @@ pub static RULE: Rule = Rule {
     manual: include_str!("manual/leak.md"),
     needs: Needs::Calls,
     needs_history: true,
+    needs_device: false,
     new: || Box::<Leak>::default(),
 };
 
@@ -54,6 +56,10 @@ impl Check for Leak {
             } else {
                 Severity::Note
             };
+            // A negative size is the cause of whatever follows it.
+            if left[0].origin.list.has_negative_size() {
+                continue;
+            }
             for mapping in &left {
                 findings.report(severity, mapping.origin.on(source.device), || {
                     describe(process, &left)
@@ -93,10 +99,11 @@ fn describe(process: &Process, left: &[&Mapping]) -> Finding {
     let finding = if process.is_kept_by_runtime(first) {
         let help =
             format!("add `#pragma omp target exit data map(delete: {text})` after its last use");
-        Finding::new(message, help).note(
-            "the code is valid: the runtime, up to LLVM 22 at least, never releases what it maps \
-             through a mapper",
-        )
+        Finding::new(message, help).note(format!(
+            "the code is valid: before {}, the runtime never releases what it maps through a \
+             mapper",
+            Llvm::first_that(|it| !it.spares_first_component)
+        ))
     } else {
         let help = format!("give each entry a `#pragma omp target exit data map(release: {text})`");
         Finding::new(message, help)

@@ -100,7 +100,11 @@ impl Analysis for Checks {
     type Output = Vec<Finding>;
 
     fn observe(&mut self, process: &Process, event: &Event) {
+        let is_dry = process.is_dry();
         for applied in &mut self.0 {
+            if is_dry && applied.rule.needs_device {
+                continue;
+            }
             applied.findings.is_in_doubt = applied.rule.needs_history && !process.history_is_whole;
             applied.check.check(process, event, &mut applied.findings);
         }

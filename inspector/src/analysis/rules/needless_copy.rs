@@ -12,6 +12,7 @@ pub static RULE: Rule = Rule {
     manual: include_str!("manual/needless-copy.md"),
     needs: Needs::Calls,
     needs_history: false,
+    needs_device: true,
     new: || Box::<NeedlessCopy>::default(),
 };
 

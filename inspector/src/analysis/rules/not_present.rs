@@ -14,6 +14,7 @@ pub static RULE: Rule = Rule {
     manual: include_str!("manual/not-present.md"),
     needs: Needs::Calls,
     needs_history: true,
+    needs_device: false,
     new: || Box::<NotPresent>::default(),
 };
 

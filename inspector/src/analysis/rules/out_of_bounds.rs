@@ -17,6 +17,7 @@ pub static RULE: Rule = Rule {
     manual: include_str!("manual/out-of-bounds.md"),
     needs: Needs::Calls,
     needs_history: false,
+    needs_device: false,
     new: || Box::<OutOfBounds>::default(),
 };
 
@@ -165,7 +166,7 @@ fn negative(clause: &Clause, blamed: &Clause) -> Finding {
         blamed.label()
     );
     whole_struct(clause, message).note(
-        "the code is valid: clang, up to 22 at least, orders an inherited member after the \
+        "the code is valid: clang, up to 23 at least, orders an inherited member after the \
          class's own",
     )
 }
@@ -177,7 +178,7 @@ fn stray_member(member: &Clause) -> Finding {
         member.label()
     );
     whole_struct(&parent, message).note(
-        "the code is valid: clang, up to 22 at least, makes the block too small for nested members",
+        "the code is valid: clang, up to 23 at least, makes the block too small for nested members",
     )
 }
 

@@ -12,6 +12,7 @@ pub static RULE: Rule = Rule {
     manual: include_str!("manual/repeated-allocation.md"),
     needs: Needs::Calls,
     needs_history: false,
+    needs_device: false,
     new: || Box::<RepeatedAllocation>::default(),
 };
 

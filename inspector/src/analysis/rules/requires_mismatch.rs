@@ -5,7 +5,7 @@ use super::rule::{Check, Needs, Rule};
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::replay::{Event, Process, Step};
 use crate::input::place::file_name;
-use omplens_core::requires::{Disagreement, Registration};
+use omplens_core::requires::{Disagreement, Registration, Requirements};
 use omplens_core::trace::{Record, Requires};
 
 pub static RULE: Rule = Rule {
@@ -13,6 +13,7 @@ pub static RULE: Rule = Rule {
     manual: include_str!("manual/requires-mismatch.md"),
     needs: Needs::Calls,
     needs_history: false,
+    needs_device: false,
     new: || Box::<RequiresMismatch>::default(),
 };
 
@@ -61,7 +62,8 @@ impl RequiresMismatch {
         if pageable != Some(false) {
             return;
         }
-        let Some(asker) = self.registered.iter().find(|it| it.flags.shares_memory()) else {
+        let asks = |it: &&Registration<_>| it.flags.has(Requirements::UNIFIED_SHARED_MEMORY);
+        let Some(asker) = self.registered.iter().find(asks) else {
             return;
         };
         let subject = Subject {

@@ -12,6 +12,7 @@ pub static RULE: Rule = Rule {
     manual: include_str!("manual/round-trip.md"),
     needs: Needs::Deep,
     needs_history: false,
+    needs_device: true,
     new: || Box::<RoundTrip>::default(),
 };
 

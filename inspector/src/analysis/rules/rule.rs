@@ -29,6 +29,8 @@ pub struct Rule {
     pub needs: Needs,
     /// Its findings rest on every earlier construct being in the trace.
     pub needs_history: bool,
+    /// A dry run cannot check it.
+    pub needs_device: bool,
     pub(super) new: fn() -> Box<dyn Check>,
 }
 

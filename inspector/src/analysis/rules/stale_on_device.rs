@@ -18,6 +18,7 @@ pub static RULE: Rule = Rule {
     manual: include_str!("manual/stale-on-device.md"),
     needs: Needs::Deep,
     needs_history: true,
+    needs_device: true,
     new: || Box::<StaleOnDevice>::default(),
 };
 

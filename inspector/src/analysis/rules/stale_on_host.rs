@@ -15,6 +15,7 @@ pub static RULE: Rule = Rule {
     manual: include_str!("manual/stale-on-host.md"),
     needs: Needs::Deep,
     needs_history: true,
+    needs_device: true,
     new: || Box::<StaleOnHost>::default(),
 };
 

@@ -15,6 +15,7 @@ pub static RULE: Rule = Rule {
     manual: include_str!("manual/unattached-pointer.md"),
     needs: Needs::Deep,
     needs_history: true,
+    needs_device: true,
     new: || Box::<UnattachedPointer>::default(),
 };
 

@@ -15,6 +15,7 @@ pub static RULE: Rule = Rule {
     manual: include_str!("manual/uninitialized-copy.md"),
     needs: Needs::Deep,
     needs_history: true,
+    needs_device: true,
     new: || Box::<UninitializedCopy>::default(),
 };
 

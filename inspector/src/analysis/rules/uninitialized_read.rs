@@ -13,6 +13,7 @@ pub static RULE: Rule = Rule {
     manual: include_str!("manual/uninitialized-read.md"),
     needs: Needs::Sanitize,
     needs_history: false,
+    needs_device: true,
     new: || Box::new(UninitializedRead),
 };
 

@@ -2,7 +2,7 @@
 
 use super::findings::Findings;
 use super::rule::{Check, Needs, Rule};
-use super::waste::Cost;
+use super::waste::{Cost, revealed};
 use crate::analysis::finding::Finding;
 use crate::analysis::replay::{Clause, Event, Process};
 use omplens_core::map::Flags;
@@ -13,6 +13,7 @@ pub static RULE: Rule = Rule {
     manual: include_str!("manual/unused-allocation.md"),
     needs: Needs::Calls,
     needs_history: true,
+    needs_device: false,
     new: || Box::<UnusedAllocation>::default(),
 };
 
@@ -23,7 +24,10 @@ struct UnusedAllocation {
 }
 
 impl Check for UnusedAllocation {
-    fn check(&mut self, _: &Process, event: &Event, findings: &mut Findings) {
+    fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
+        if let Some(mapping) = revealed(process, event) {
+            self.costs.remove(mapping.id);
+        }
         let Event::Step(step) = event else { return };
         if step.is_launch() {
             return;

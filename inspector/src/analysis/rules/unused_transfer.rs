@@ -3,7 +3,7 @@
 use super::findings::Findings;
 use super::rule::{Check, Needs, Rule};
 use super::unread_input::UnreadInput;
-use super::waste::Cost;
+use super::waste::{Cost, revealed};
 use crate::analysis::finding::Finding;
 use crate::analysis::replay::{Change, Clause, Event, Process, Step};
 use omplens_core::map::Flags;
@@ -15,6 +15,7 @@ pub static RULE: Rule = Rule {
     manual: include_str!("manual/unused-transfer.md"),
     needs: Needs::Calls,
     needs_history: true,
+    needs_device: false,
     new: || Box::<UnusedTransfer>::default(),
 };
 
@@ -45,6 +46,9 @@ struct Waiting {
 impl Check for UnusedTransfer {
     fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
         self.unread.check(process, event, findings);
+        if let Some(mapping) = revealed(process, event) {
+            self.mappings.at(mapping.id).escaped = true;
+        }
         let Event::Step(step) = event else { return };
         for change in &step.changes {
             let state = self.mappings.at(change.mapping.id);

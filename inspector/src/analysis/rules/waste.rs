@@ -1,17 +1,19 @@
 //! What the waste rules share.
 
 use super::findings::Findings;
-use crate::analysis::finding::{Finding, Severity};
-use crate::analysis::replay::{Change, Clause, Step};
+use crate::analysis::finding::{Finding, Severity, sum};
+use crate::analysis::replay::{Change, Clause, Event, Mapping, Process, Step};
 use omplens_core::map::Flags;
 use omplens_core::span::Span;
+use omplens_core::trace::Record;
 use rustc_hash::FxHashMap;
 
 /// Bytes, and their share of the measured time of the construct that moved or allocated them.
 #[derive(Clone, Copy, Default)]
 pub struct Cost {
     bytes: u64,
-    nanoseconds: u64,
+    /// A dry run has none.
+    nanoseconds: Option<u64>,
 }
 
 impl Cost {
@@ -46,8 +48,9 @@ impl Cost {
         }
         let reported = findings.report(Severity::Note, clause.on(device), describe);
         findings[reported].count += count.saturating_sub(1);
-        add(&mut findings[reported].bytes, self.bytes);
-        add(&mut findings[reported].nanoseconds, self.nanoseconds);
+        let finding = &mut findings[reported];
+        finding.bytes = sum(finding.bytes, Some(self.bytes));
+        finding.nanoseconds = sum(finding.nanoseconds, self.nanoseconds);
     }
 }
 
@@ -57,13 +60,19 @@ impl std::ops::Add for Cost {
     fn add(self, other: Self) -> Self {
         Self {
             bytes: self.bytes.saturating_add(other.bytes),
-            nanoseconds: self.nanoseconds.saturating_add(other.nanoseconds),
+            nanoseconds: sum(self.nanoseconds, other.nanoseconds),
         }
     }
 }
 
-fn add(total: &mut Option<u64>, amount: u64) {
-    *total = Some(total.unwrap_or(0).saturating_add(amount));
+/// The mapping whose device address `omp_get_mapped_ptr` has just given to the program.
+pub fn revealed<'a>(process: &'a Process, event: &Event) -> Option<&'a Mapping> {
+    match event {
+        Event::Record(Record::Lookup(lookup)) if lookup.reveals => {
+            Some(process.find(lookup.device.into(), lookup.address)?)
+        }
+        _ => None,
+    }
 }
 
 /// flang copies an array's descriptor with every construct, and no clause can stop it.

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use object::{
     Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, Relocation, RelocationTarget,
 };
+use omplens_core::llvm::Llvm;
 use omplens_core::offload_entry::{self, OffloadEntry};
 use omplens_core::span::Span;
 use omplens_core::{POINTER_SIZE, container};
@@ -117,11 +118,14 @@ impl<'a> Host<'a> {
         let mut images = Vec::new();
         // Containers are aligned, with zeros between them.
         while let Some(start) = rest.iter().position(|byte| *byte != 0) {
-            let container = container::parse(&rest[start..]).context(
-                "a device image's container is damaged, or of a version after LLVM 22's",
-            )?;
+            let container = container::parse(&rest[start..]).with_context(|| {
+                format!(
+                    "a device image's container is damaged, or of a version after {}'s",
+                    Llvm::NEWEST
+                )
+            })?;
             rest = &rest[start + container.size..];
-            images.push(Contents::contained(container));
+            images.extend(container.images.into_iter().map(Contents::contained));
         }
         Ok(images)
     }
@@ -143,7 +147,7 @@ impl<'a> Host<'a> {
                 }
             }
         }
-        let is_llvm_14 = self.elf.needed().iter().any(|it| it == "libomptarget.so");
+        let is_llvm_14 = super::release_linked(self.elf) == Some(Llvm::OLDEST);
         ensure!(
             table.is_empty() || !images.is_empty() || !is_llvm_14,
             "it has kernels, but its device images are damaged"

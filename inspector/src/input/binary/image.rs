@@ -5,7 +5,7 @@ use object::read::elf::{ElfFile64, FileHeader};
 use object::{
     LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationTarget, SectionIndex, SectionKind,
 };
-use omplens_core::container::{Container, ImageKind};
+use omplens_core::container::{self, ImageKind};
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -38,7 +38,7 @@ pub struct Image {
 }
 
 pub struct Contents {
-    container: Container<'static>,
+    image: container::Image<'static>,
     elf: Option<ElfFile64<'static, LittleEndian>>,
     symbols: HashMap<&'static str, Definition>,
 }
@@ -49,20 +49,19 @@ struct Definition {
 }
 
 impl Contents {
-    pub fn bare(image: &'static [u8]) -> Self {
-        Self::contained(Container {
-            size: image.len(),
-            image_kind: ImageKind::Unknown,
-            image,
+    pub fn bare(bytes: &'static [u8]) -> Self {
+        Self::contained(container::Image {
+            kind: ImageKind::Unknown,
+            bytes,
             triple: None,
             arch: None,
         })
     }
 
-    pub fn contained(container: Container<'static>) -> Self {
-        let elf = ElfFile64::parse(container.image).ok();
+    pub fn contained(image: container::Image<'static>) -> Self {
+        let elf = ElfFile64::parse(image.bytes).ok();
         Self {
-            container,
+            image,
             symbols: elf.as_ref().map(definitions).unwrap_or_default(),
             elf,
         }
@@ -74,12 +73,12 @@ impl Contents {
             let is_set = self.setting(&format!("assume_{name}")).is_some();
             assumptions.insert(name, is_set.then_some(true));
         }
-        let triple = stated(self.container.triple).or(self.processor());
+        let triple = stated(self.image.triple).or(self.processor());
         Image {
             triple: triple.map(String::from),
-            architecture: stated(self.container.arch).map(String::from),
+            architecture: stated(self.image.arch).map(String::from),
             kind: self.kind(),
-            size: self.container.image.len() as u64,
+            size: self.image.bytes.len() as u64,
             debug_kind: self.setting("debug_kind"),
             assumptions,
         }
@@ -90,11 +89,11 @@ impl Contents {
     }
 
     fn is_cubin(&self) -> bool {
-        self.machine() == Some(elf::EM_CUDA) || self.container.image_kind == ImageKind::Cubin
+        self.machine() == Some(elf::EM_CUDA) || self.image.kind == ImageKind::Cubin
     }
 
     fn kind(&self) -> &'static str {
-        match self.container.image_kind {
+        match self.image.kind {
             _ if self.is_cubin() => "cubin",
             _ if self.elf.is_some() => "ELF object",
             ImageKind::Bitcode => "LLVM bitcode",

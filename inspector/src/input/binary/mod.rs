@@ -13,6 +13,7 @@ use anyhow::{Context, Result, ensure};
 use host::Host;
 use image::Contents;
 use object::{Architecture, Object, ObjectKind};
+use omplens_core::lineage;
 use omplens_core::llvm::Llvm;
 use omplens_core::offload_entry::OffloadEntry;
 use omplens_core::requires::{Registration, Requirements};
@@ -22,6 +23,13 @@ use std::path::{Path, PathBuf};
 
 /// In the order in which they name a binary's runtime.
 const RUNTIMES: [&str; 3] = ["libomptarget", "libgomp", "libomp"];
+/// Where GCC lists its kernels and variables, if it was built with offloading.
+const GCC_SECTIONS: [&str; 2] = [".gnu.offload_funcs", ".gnu.offload_vars"];
+const GCC_IMPORTS: [&str; 3] = [
+    "GOMP_offload_register_ver",
+    "GOMP_target_ext",
+    "GOMP_target_data_ext",
+];
 /// A text that only the CUDA runtime's own code holds.
 const CUDART_SIGN: &[u8] = b"cudaErrorCudartUnloading\0";
 
@@ -38,6 +46,7 @@ pub struct Binary {
     pub path: String,
     /// The OpenMP runtime's soname.
     pub runtime: Option<String>,
+    /// Null also for a development build or a fork.
     pub llvm: Option<u32>,
     /// Why omplens cannot trace it.
     pub obstacle: Option<String>,
@@ -49,9 +58,10 @@ pub struct Binary {
     pub requires: Option<Vec<&'static str>>,
     /// Whether it was built with `-fopenmp-force-usm`, if its command line was recorded.
     pub forced_usm: Option<bool>,
-    pub images: Vec<Image>,
-    pub kernels: Vec<Kernel>,
-    pub globals: Vec<Global>,
+    /// These three are null where another compiler's layout hides them.
+    pub images: Option<Vec<Image>>,
+    pub kernels: Option<Vec<Kernel>>,
+    pub globals: Option<Vec<Global>>,
     #[serde(skip)]
     registered: Vec<Requirements>,
 }
@@ -119,12 +129,14 @@ impl Binary {
         });
 
         let runtime = RUNTIMES.iter().find_map(|name| linked(&elf, name));
-        let llvm = runtime.as_deref().and_then(Llvm::from_soname);
+        let is_listed = !kernels.is_empty() || !globals.is_empty() || !offloads_as_gcc(&elf);
+        let registered = registered.filter(|_| is_listed);
+        let are_images_known = is_listed && (!images.is_empty() || kernels.is_empty());
         let debug_file = debuginfo::separate_file(&elf, &[]);
         let options = compiler_options(debug_file.as_ref().unwrap_or(&elf));
         Ok(Self {
             path: path.display().to_string(),
-            llvm: llvm.map(Llvm::major),
+            llvm: release_linked(&elf).map(Llvm::major),
             obstacle: obstacle(path, runtime.as_deref()),
             runtime,
             cudart: cudart(&elf),
@@ -132,9 +144,9 @@ impl Binary {
             openmp_version: options.iter().find_map(|option| openmp_version(option)),
             requires: registered.as_deref().map(clauses),
             forced_usm: is_usm_forced(&options),
-            images: images.iter().map(Contents::describe).collect(),
-            kernels,
-            globals,
+            images: are_images_known.then(|| images.iter().map(Contents::describe).collect()),
+            kernels: is_listed.then_some(kernels),
+            globals: is_listed.then_some(globals),
             registered: registered.unwrap_or_default(),
         })
     }
@@ -192,15 +204,24 @@ fn linked(elf: &Elf, prefix: &str) -> Option<String> {
         .find(|name| name.starts_with(prefix))
 }
 
+/// The release of libomptarget that it was linked with. Intel's has the name of LLVM 14's.
+fn release_linked(elf: &Elf) -> Option<Llvm> {
+    let named = lineage::release_named(&linked(elf, "libomptarget")?)?;
+    let is_newer = elf.imports("__tgt_target_kernel") || elf.needs("libiomp5");
+    (named != Llvm::OLDEST || !is_newer).then_some(named)
+}
+
+fn offloads_as_gcc(elf: &Elf) -> bool {
+    let has_section = |name: &&str| elf.file.section_by_name(name).is_some();
+    GCC_SECTIONS.iter().any(has_section) || GCC_IMPORTS.iter().any(|name| elf.imports(name))
+}
+
 fn obstacle(path: &Path, runtime: Option<&str>) -> Option<String> {
     if let Some(obstacle) = obstacle::to_tracing(path) {
         return Some(obstacle.into());
     }
     match runtime {
-        Some(name) if Llvm::from_soname(name).is_some() => None,
-        Some(name) if name.starts_with("libomptarget") => {
-            Some(format!("needs {name}, which is not a known runtime"))
-        }
+        Some(name) if name.starts_with("libomptarget") => None,
         _ => Some(
             "does not link libomptarget itself, so only its libraries' mappings can be traced"
                 .into(),
@@ -209,7 +230,7 @@ fn obstacle(path: &Path, runtime: Option<&str>) -> Option<String> {
 }
 
 fn cudart(elf: &Elf) -> &'static str {
-    if linked(elf, "libcudart").is_some() {
+    if elf.needs("libcudart") {
         "shared"
     } else if memchr::memmem::find(elf.bytes, CUDART_SIGN).is_some() {
         "static"

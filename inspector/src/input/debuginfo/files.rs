@@ -2,6 +2,7 @@
 
 use super::die::{Reader, Sections, Unit};
 use crate::input::elf::Elf;
+use crate::input::files::on_disk;
 use crate::input::place::file_name;
 use gimli::SectionId;
 use object::{Object as _, ObjectSection};
@@ -17,7 +18,7 @@ const FOLDER_DIGITS: usize = 2;
 
 /// The module's file, or why there is none to trust.
 pub fn of_module(module: &Module, search: &[PathBuf]) -> Result<Elf, String> {
-    let mut paths = vec![PathBuf::from(&module.path)];
+    let mut paths = vec![on_disk(Path::new(&module.path))];
     for place in search {
         paths.push(place.join(file_name(&module.path)));
         paths.push(place.clone());
@@ -47,7 +48,7 @@ fn is_same_build(elf: &Elf, module: &Module) -> bool {
         return false;
     }
     // A copy has a new date, so without a build id the user's word is taken for it.
-    let is_copy = elf.path != Path::new(&module.path);
+    let is_copy = elf.path.to_string_lossy() != module.path;
     let modified = elf.path.metadata().ok().map(|file| file.mtime());
     module.build_id.is_some() || is_copy || modified == module.modified
 }
@@ -130,7 +131,9 @@ pub fn split_unit(
     let mut folders = vec![binary.parent()?.to_owned()];
     folders.extend_from_slice(search);
 
-    let built_in = [PathBuf::from(skeleton.directory().unwrap_or_default())];
+    let built_in = [on_disk(Path::new(
+        &skeleton.directory().unwrap_or_default(),
+    ))];
     let package = format!("{}.dwp", binary.file_name()?.display());
     opened(&built_in, &name)
         .chain(opened(&folders, file_name(&name)))

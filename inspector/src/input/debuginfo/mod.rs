@@ -17,6 +17,7 @@ mod types;
 mod walk;
 
 pub use files::{producers, separate_file};
+pub use saved::is_saved_file;
 
 use super::files::entries;
 use super::names::ItemName;
@@ -83,7 +84,7 @@ impl DebugInfo {
         let saved_files: BTreeSet<PathBuf> = folders
             .iter()
             .flat_map(|folder| entries(folder))
-            .filter(|file| saved::is_saved_file(file))
+            .filter(|file| is_saved_file(file))
             .collect();
         let mut state = State::default();
         for file in saved_files {

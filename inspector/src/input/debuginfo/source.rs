@@ -1,5 +1,6 @@
 //! The text of a statement.
 
+use crate::input::files::on_disk;
 use crate::input::place::{Place, file_name};
 use std::fs::File;
 use std::io::Read;
@@ -27,7 +28,7 @@ fn candidates(place: &Place, search: &[PathBuf]) -> Vec<String> {
         return Vec::new();
     };
     let line = place.line.unwrap_or(0);
-    let mut paths = Vec::from_iter(place.path());
+    let mut paths = Vec::from_iter(place.path().map(|path| on_disk(&path)));
     for folder in search {
         paths.push(folder.join(file));
         paths.push(folder.join(file_name(file)));

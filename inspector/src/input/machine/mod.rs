@@ -7,7 +7,7 @@ pub use gpus::{Driver, Gpu};
 
 use super::elf::Elf;
 use super::files::entries;
-use omplens_core::llvm::Llvm;
+use omplens_core::lineage::Lineage;
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -25,8 +25,10 @@ pub struct Machine {
 pub struct Runtime {
     pub path: String,
     soname: String,
-    /// Its LLVM version, if omplens can trace it.
+    /// The LLVM version that it is or is most like, if omplens can trace it.
     pub llvm: Option<u32>,
+    /// What it is, if it is no release that omplens knows.
+    pub untested: Option<String>,
 }
 
 impl Machine {
@@ -43,10 +45,16 @@ impl Machine {
 
 impl Runtime {
     fn at(path: &Path) -> Option<Self> {
-        let soname = Elf::open(path).ok()?.soname()?;
+        let elf = Elf::open(path).ok()?;
+        let soname = elf.soname()?;
+        let is_libomptarget = soname.starts_with("libomptarget");
+        let lineage = Lineage::of(&soname, |name| is_libomptarget && elf.exports(name));
         Some(Self {
             path: path.display().to_string(),
-            llvm: Llvm::from_soname(&soname).map(Llvm::major),
+            llvm: lineage.map(|it| it.llvm.major()),
+            untested: lineage
+                .filter(|it| !it.is_release)
+                .map(Lineage::description),
             soname,
         })
     }
@@ -84,7 +92,7 @@ fn library_folders() -> BTreeSet<PathBuf> {
     folders
 }
 
-fn listed_in(variable: &str) -> Vec<PathBuf> {
+pub fn listed_in(variable: &str) -> Vec<PathBuf> {
     let list = std::env::var_os(variable).unwrap_or_default();
     std::env::split_paths(&list).collect()
 }

@@ -17,6 +17,7 @@ pub use hooks::{free, malloc, realloc};
 use crate::linker::{self, Newcomers, Object};
 use crate::{sanitize, settings, trace};
 use blocks::Block;
+use omplens_core::map::Entry;
 use omplens_core::span::Span;
 use omplens_core::trace as records;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -73,8 +74,16 @@ fn is_libc(object: &Object) -> bool {
     soname.is_some_and(|soname| soname.starts_with(b"libc.so"))
 }
 
-/// Tells the trace about the first block that a mapped range touches.
-pub fn announce(range: Span) {
+/// In deep mode, tells the trace about the first block that each entry touches.
+pub fn announce_all(list: &[Entry]) {
+    if settings::get().deep {
+        for entry in list.iter().filter(|entry| entry.names_a_range()) {
+            announce(entry.span());
+        }
+    }
+}
+
+fn announce(range: Span) {
     while let Some(block) = blocks::first_in(range) {
         if block.span.covers(range) || can_accuse(&block, range) {
             if !block.is_told {

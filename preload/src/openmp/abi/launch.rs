@@ -18,6 +18,8 @@ pub struct KernelArgs {
 impl KernelArgs {
     const NOWAIT: u64 = 1;
     const CUDA_STYLE: u64 = 2;
+    /// From this version, the list ends with a slot that the runtime fills for the kernel.
+    const WITH_LAST_SLOT: u32 = 4;
 
     /// A copy of the program's arguments, or why their layout is not understood.
     ///
@@ -28,7 +30,7 @@ impl KernelArgs {
         let version = unsafe { passed.cast::<u32>().as_ref() };
         let size = match version.copied().unwrap_or(0) {
             1 => std::mem::offset_of!(Self, flags),
-            2 | 3 => size_of::<Self>(),
+            2..=5 => size_of::<Self>(),
             version => {
                 return Err(format!(
                     "launches with KernelArgs version {version}, which is unknown"
@@ -47,6 +49,11 @@ impl KernelArgs {
 
     pub fn nowait(&self) -> bool {
         self.flags & Self::NOWAIT != 0
+    }
+
+    /// How many entries must stay at the end of the list.
+    pub fn reserved_slots(&self) -> usize {
+        (self.version >= Self::WITH_LAST_SLOT && self.count > 0).into()
     }
 
     pub fn list(&self) -> List {

@@ -33,12 +33,24 @@ impl Item {
         }
     }
 
-    /// Follows only the addresses that the runtime is about to follow too. `acting` is what the
-    /// runtime will do with the item, if anything.
+    /// Lets the item's mapper give its components to `handle`.
+    pub fn call(&self, mapper: MapperFn, handle: u64) {
+        mapper(
+            handle,
+            self.base,
+            self.begin,
+            self.size,
+            self.map_type,
+            self.name,
+        );
+    }
+
+    /// Follows only the addresses that a runtime with a device follows too. `acting` is what that
+    /// does with the item, if anything.
     pub fn decode(&self, behaviour: &Behaviour, acting: Option<Construct>) -> Entry {
         let mut entry = Entry::new(self.base, self.begin, self.size, self.map_type);
         let understood = Entry {
-            flags: entry.flags & behaviour.defined_flags,
+            flags: behaviour.understood(entry.flags),
             ..Entry::default()
         };
         if acting.is_some_and(Construct::enters) && understood.attaches() && self.base != 0 {
@@ -168,26 +180,25 @@ impl Substitute {
         self.mappers[index] = Some(mapper);
     }
 
-    /// Appends an entry that maps nothing, so that the runtime calls `marker` as its mapper.
-    pub fn append_marker(&mut self, list: &List, marker: MapperFn) {
+    /// Inserts an entry that maps nothing, so that the runtime calls `marker` as its mapper.
+    pub fn insert_marker(&mut self, list: &List, index: usize, marker: MapperFn) {
         static ANYWHERE: u8 = 0;
 
-        fn with_last<T: Copy>(array: Array<T>, length: usize, last: T) -> Vec<T> {
-            let mut copy = Vec::with_capacity(length + 1);
-            copy.extend(array.iter());
-            copy.push(last);
+        fn inserted<T: Copy>(array: Array<T>, index: usize, value: T) -> Vec<T> {
+            let mut copy = Vec::from_iter(array.iter().take(index));
+            copy.push(value);
+            copy.extend(array.iter().skip(index));
             copy
         }
 
         let address = &raw const ANYWHERE as u64;
-        let length = list.length();
-        self.mappers.push(Some(marker));
+        self.mappers.insert(index, Some(marker));
         self.longer = Some(Longer {
-            bases: with_last(list.bases, length, address),
-            begins: with_last(list.begins, length, address),
-            sizes: with_last(list.sizes, length, 0),
-            types: with_last(list.types, length, Flags::NONE.0),
-            names: with_last(list.names, length, Text::NULL),
+            bases: inserted(list.bases, index, address),
+            begins: inserted(list.begins, index, address),
+            sizes: inserted(list.sizes, index, 0),
+            types: inserted(list.types, index, Flags::NONE.0),
+            names: inserted(list.names, index, Text::NULL),
         });
     }
 

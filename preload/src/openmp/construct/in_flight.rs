@@ -4,12 +4,13 @@ use super::mappers::{Mappers, Turn};
 use super::{Call, Replacement, arguments, placement};
 use crate::deep::{self, Watch};
 use crate::openmp::abi::{Item, MapperFn, Substitute};
-use crate::openmp::{Runtime, STATE, devices};
+use crate::openmp::{Device, Runtime, STATE, devices};
 use crate::sanitize::{self, Plan, Running};
 use crate::trace::{self, SiteKey};
-use crate::{images, memory, settings};
+use crate::{images, memory, settings, sys};
 use omplens_core::map::{self, Entry, Flags, Map};
-use omplens_core::trace::{Begin, Construct, Done, Mapper, Site};
+use omplens_core::requires::Requirements;
+use omplens_core::trace::{Begin, Construct, Done, Mapper, Placed, Site};
 use std::cell::OnceCell;
 
 const DEFAULT_DEVICE: i64 = -1;
@@ -18,8 +19,10 @@ pub struct InFlight {
     call: Call,
     runtime: &'static Runtime,
     device: i32,
-    /// What the runtime will do with the list: nothing, if the device is the host.
+    /// What the runtime will do with the list, or would in a dry run: nothing, if the device is the
+    /// host.
     acting: Option<Construct>,
+    is_dry: bool,
     site: u32,
     began: u64,
     frame: u64,
@@ -28,7 +31,9 @@ pub struct InFlight {
     is_observed: bool,
     /// `--sanitize` works on its device.
     is_checked: bool,
-    shares_memory: bool,
+    /// Its list has only map bits that we know.
+    is_understood: bool,
+    requirements: Requirements,
     entries: Vec<Entry>,
     pub mappers: Mappers,
     /// The entries with their mappers' components, as far as those are known.
@@ -42,25 +47,32 @@ pub struct InFlight {
 impl InFlight {
     /// `None` if the construct is not traced. `frame` is an address in the hook's own frame.
     pub fn begin(call: Call, frame: u64) -> Option<Self> {
-        let runtime = Runtime::serving(call.caller)?;
+        let runtime = Runtime::offloading(call.caller)?;
         settings::get().folder.as_ref()?;
         let number = match call.device {
             DEFAULT_DEVICE => runtime.default_device().into(),
             number => number,
         };
         let device = i32::try_from(number).unwrap_or(i32::MAX);
-        let target = devices::device(runtime, device);
+        let is_dry = devices::is_imagined(runtime, device);
+        let target = if is_dry {
+            Device::Host
+        } else {
+            devices::device(runtime, device)
+        };
         let mut construct = Self {
             runtime,
             device,
-            acting: target.offloads().then_some(call.kind),
+            acting: (target.offloads() || is_dry).then_some(call.kind),
+            is_dry,
             site: 0,
             began: 0,
             frame,
             is_sampled: false,
             is_observed: false,
-            is_checked: sanitize::checks(device, target),
-            shares_memory: false,
+            is_checked: sanitize::checks(runtime, device, target),
+            is_understood: true,
+            requirements: Requirements::UNSTATED,
             entries: Vec::new(),
             mappers: Mappers::new(call.kind),
             maps: OnceCell::new(),
@@ -78,6 +90,7 @@ impl InFlight {
         let foreign = runtime
             .behaviour
             .strip_foreign_flags(&mut construct.entries);
+        construct.is_understood = foreign == Flags::NONE;
         let mut watch = Watch::begin(deep::Construct {
             runtime,
             device,
@@ -91,6 +104,9 @@ impl InFlight {
             watch.announce(&construct.entries, foreign, construct.maps());
         }
         construct.watch = watch;
+        if is_dry {
+            deep::heap::announce_all(&construct.entries);
+        }
         Some(construct)
     }
 
@@ -120,9 +136,10 @@ impl InFlight {
     }
 
     fn write_begin(&mut self, device: i64) {
+        let may_be_host = self.is_dry && devices::may_be_host(self.runtime, self.call.device);
         // Taken first, because the locks nest in this order.
         let state = STATE.lock();
-        self.shares_memory = state.requirements.shares_memory();
+        self.requirements = state.requirements;
         trace::with(|recorder| {
             let call = &self.call;
             let key = SiteKey {
@@ -143,7 +160,7 @@ impl InFlight {
                 entry.name = recorder.name(call.list.name(index));
             }
             self.site = site.id;
-            self.is_sampled = placement::is_due(site.runs) && self.enters();
+            self.is_sampled = placement::is_due(site.runs) && self.enters() && !self.is_dry;
             self.is_observed = self.is_sampled && self.entries.iter().any(Entry::is_mapped);
 
             let list = recorder.list(site.id, &self.entries);
@@ -154,6 +171,7 @@ impl InFlight {
                 site: site.id,
                 device,
                 list: list.id,
+                may_be_host,
             });
             if list.is_new {
                 self.write_padding(recorder, &self.entries);
@@ -163,16 +181,19 @@ impl InFlight {
 
     fn write_padding(&self, recorder: &mut trace::Recorder, list: &[Entry]) {
         if self.enters() && !self.is_observed {
-            placement::compute(recorder, self.runtime, self.site, list, self.shares_memory);
+            placement::compute(recorder, self.runtime, self.site, list, self.requirements);
         }
     }
 
     /// Prepares a list that makes the runtime call us back, if there is any need.
     pub fn substitute(&mut self, traced_mapper: MapperFn, marker: MapperFn) {
         let is_watched = self.watch.is_some() && !self.entries.is_empty();
+        // A fork may give its own entries a meaning by their place in the list.
+        let may_grow = self.is_understood || self.runtime.is_tested();
         let needs_marker = self.call.kind == Construct::Launch
-            && (self.is_sampled || is_watched || self.is_checked);
-        if !needs_marker && self.mappers.is_empty() {
+            && (self.is_sampled || is_watched || self.is_checked)
+            && may_grow;
+        if self.is_dry || (!needs_marker && self.mappers.is_empty()) {
             return;
         }
         let mut substitute = Substitute::of(&self.call.list);
@@ -180,9 +201,26 @@ impl InFlight {
             substitute.replace_mapper(index, traced_mapper);
         }
         if needs_marker {
-            substitute.append_marker(&self.call.list, marker);
+            let index = self.call.list.length() - self.call.reserved_slots;
+            substitute.insert_marker(&self.call.list, index, marker);
         }
         self.substitute = Some(substitute);
+    }
+
+    /// In a dry run, the mappers with their items. One whose item cannot be read would crash a
+    /// program that otherwise goes on.
+    pub fn mappers_left_to_us(&self) -> Vec<(Turn, Item)> {
+        let mut due = Vec::new();
+        if !self.is_dry {
+            return due;
+        }
+        for turn in self.mappers.first_turns() {
+            let entry = &self.entries[turn.listed_at];
+            if entry.size >= 0 && sys::has_readable_ends(entry.span()) {
+                due.extend(self.call.list.item(turn.listed_at).map(|item| (turn, item)));
+            }
+        }
+        due
     }
 
     pub fn checked_device(&self) -> Option<i32> {
@@ -235,6 +273,9 @@ impl InFlight {
         });
 
         let foreign = behaviour.strip_foreign_flags(&mut components);
+        if self.is_dry {
+            deep::heap::announce_all(&components);
+        }
         self.mappers.set_components(turn.listed_at, components);
         self.maps.take();
         if !turn.is_second {
@@ -296,7 +337,7 @@ impl InFlight {
             site: self.site,
             device: self.device,
             caller: self.call.caller,
-            shares_memory: self.shares_memory,
+            shares_memory: self.requirements.shares_memory(),
             frame: self.frame,
             entries,
         }
@@ -305,7 +346,7 @@ impl InFlight {
     fn check_arguments(&self) {
         for (index, map) in self.maps().iter().enumerate() {
             if arguments::may_be_address(&map.entry)
-                && !self.shares_memory
+                && !self.requirements.shares_memory()
                 && let Some(value) = self.call.list.base(map.listed_at)
             {
                 arguments::check(self.runtime, self.call.caller, self.device, index, value);
@@ -313,10 +354,17 @@ impl InFlight {
         }
     }
 
-    fn observe(&self) {
-        if self.is_observed {
-            placement::observe(self.runtime, self.device, self.site, self.maps());
+    fn observe(&mut self) {
+        if !self.is_observed {
+            return;
         }
+        let addresses = placement::observe(self.runtime, self.device, self.site, self.maps());
+        if !self.requirements.shares_memory() && placement::lacks_a_copy(self.maps(), &addresses) {
+            devices::suspect_zero_copy(self.runtime, self.device);
+            self.requirements = STATE.lock().requirements;
+        }
+        let thread = trace::thread();
+        trace::write(Placed { thread, addresses });
     }
 
     pub fn finish(mut self) {

@@ -59,6 +59,15 @@ impl Mappers {
         self.mappers.iter().map(|mapper| mapper.listed_at)
     }
 
+    /// A first call of each.
+    pub fn first_turns(&self) -> impl Iterator<Item = Turn> {
+        self.mappers.iter().map(|mapper| Turn {
+            listed_at: mapper.listed_at,
+            function: mapper.function,
+            is_second: false,
+        })
+    }
+
     /// Which mapper the runtime means by its call for `begin`. It walks the list forwards on entry
     /// and backwards on exit.
     pub fn next_turn(&mut self, begin: u64) -> Turn {

@@ -5,6 +5,7 @@
 //! whose mapper, [`marker`], runs when everything is mapped and again before anything is unmapped.
 
 mod arguments;
+pub mod dry;
 mod in_flight;
 mod mappers;
 mod placement;
@@ -29,6 +30,8 @@ pub struct Call {
     /// What identifies a launch's kernel; otherwise 0.
     pub region: u64,
     pub list: List,
+    /// So many entries at its end must stay there.
+    pub reserved_slots: usize,
 }
 
 /// A list to give the runtime in place of the program's.
@@ -54,6 +57,7 @@ pub fn record<R>(call: Call, forward: impl FnOnce(Option<Replacement>) -> R) -> 
     if own(|| begin(call, frame)) != Some(true) {
         return forward(None);
     }
+    dry::call_mappers();
     let replacement = with_current(|construct| construct.replacement()).flatten();
     let served = with_current(|construct| construct.checked_device()).flatten();
     let forward = || sanitize::serving(served, || forward(replacement));

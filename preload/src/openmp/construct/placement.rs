@@ -3,8 +3,9 @@
 use crate::openmp::Runtime;
 use crate::settings::{self, Observe};
 use crate::trace::{self, Recorder};
-use omplens_core::map::{self, Entry, Flags, Map};
-use omplens_core::trace::{Padding, Placed, Placement};
+use omplens_core::map::{self, Entry, Map};
+use omplens_core::requires::Requirements;
+use omplens_core::trace::{Padding, Placement};
 
 /// A site is observed this many times, and then at each doubling of its runs.
 const ALWAYS_OBSERVED: u64 = 16;
@@ -20,8 +21,8 @@ pub fn is_due(runs: u64) -> bool {
     }
 }
 
-/// Looks up where everything lies, now that all of it is mapped.
-pub fn observe(runtime: &Runtime, device: i32, site: u32, maps: &[Map]) {
+/// Looks up where everything lies, now that all of it is mapped. 0 stands for nowhere.
+pub fn observe(runtime: &Runtime, device: i32, site: u32, maps: &[Map]) -> Vec<u64> {
     let mut addresses = Vec::new();
     for map in maps.iter().take(MOST_OBSERVED) {
         let address = if map.entry.is_mapped() {
@@ -34,8 +35,13 @@ pub fn observe(runtime: &Runtime, device: i32, site: u32, maps: &[Map]) {
         }
         addresses.push(address.unwrap_or(0));
     }
-    let thread = trace::thread();
-    trace::write(Placed { thread, addresses });
+    addresses
+}
+
+/// Whether an entry that should have got a device copy has none.
+pub fn lacks_a_copy(maps: &[Map], addresses: &[u64]) -> bool {
+    let mut placed = maps.iter().zip(addresses);
+    placed.any(|(map, address)| map.entry.is_mapped() && map.entry.size > 0 && *address == 0)
 }
 
 /// For a list that is not observed.
@@ -44,10 +50,10 @@ pub fn compute(
     runtime: &Runtime,
     site: u32,
     list: &[Entry],
-    shares_memory: bool,
+    requirements: Requirements,
 ) {
     for map in map::without_mappers(list) {
-        let allocates = map.entry.is_mapped() && (!shares_memory || map.entry.has(Flags::CLOSE));
+        let allocates = map.entry.is_mapped() && requirements.lets_allocate(&map.entry);
         if map.combined && allocates {
             recorder.write(padding(runtime, site, &map, None));
         }

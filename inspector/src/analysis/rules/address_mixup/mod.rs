@@ -14,7 +14,7 @@ use crate::analysis::replay::{Clause, Event, Mapping, Process, Step};
 use omplens_core::model::{Action, PerMapping};
 use omplens_core::regions::RegionMap;
 use omplens_core::span::Span;
-use omplens_core::trace::{Memcpy, Record, RegionKind};
+use omplens_core::trace::{Code, Memcpy, Memset, Record, RegionKind};
 use std::rc::Rc;
 
 pub static RULE: Rule = Rule {
@@ -22,6 +22,7 @@ pub static RULE: Rule = Rule {
     manual: include_str!("../manual/address-mixup.md"),
     needs: Needs::Calls,
     needs_history: true,
+    needs_device: true,
     new: || Box::<AddressMixup>::default(),
 };
 
@@ -46,7 +47,14 @@ impl Check for AddressMixup {
                 kernels::check_arguments(step, findings);
                 kernels::check_touches(process, step, findings);
             }
-            Event::Record(Record::Memcpy(copy)) => self.check_copy(process, copy, findings),
+            Event::Record(Record::Memcpy(copy)) => {
+                for side in Side::of_copy(copy) {
+                    self.check_side(process, &side, findings);
+                }
+            }
+            Event::Record(Record::Memset(set)) => {
+                self.check_side(process, &Side::of_set(set), findings);
+            }
             _ => {}
         }
     }
@@ -116,30 +124,16 @@ impl AddressMixup {
         })
     }
 
-    fn check_copy(&self, process: &Process, copy: &Memcpy, findings: &mut Findings) {
-        let sides = [
-            Side {
-                role: "destination",
-                address: copy.to,
-                device: copy.to_device.into(),
-            },
-            Side {
-                role: "source",
-                address: copy.from,
-                device: copy.from_device.into(),
-            },
-        ];
-        for side in sides {
-            let Some(finding) = self.judge_side(process, &side) else {
-                continue;
-            };
-            let subject = Subject {
-                site: &process.catalog.call_site(copy.code),
-                name: &"omp_target_memcpy".into(),
-                device: None,
-            };
-            findings.report(Severity::Error, subject, || finding);
-        }
+    fn check_side(&self, process: &Process, side: &Side, findings: &mut Findings) {
+        let Some(finding) = self.judge_side(process, side) else {
+            return;
+        };
+        let subject = Subject {
+            site: &process.catalog.call_site(side.code),
+            name: &side.routine.into(),
+            device: None,
+        };
+        findings.report(Severity::Error, subject, || finding);
     }
 
     fn judge_side(&self, process: &Process, side: &Side) -> Option<Finding> {
@@ -150,12 +144,9 @@ impl AddressMixup {
             "the host".into()
         };
         let describe = |actual: &str, help: &str| {
-            let role = side.role;
+            let Side { role, routine, .. } = side;
             Finding::new(
-                format!(
-                    "the {role} of `omp_target_memcpy` is said to be on {stated}, but it is \
-                     {actual}"
-                ),
+                format!("the {role} of `{routine}` is said to be on {stated}, but it is {actual}"),
                 help,
             )
         };
@@ -184,10 +175,42 @@ impl AddressMixup {
     }
 }
 
-struct Side {
+/// An address that a routine is given, with the device that it is said to be on.
+struct Side<'a> {
+    routine: &'a str,
+    code: Option<Code>,
     role: &'static str,
     address: u64,
     device: i64,
+}
+
+impl<'a> Side<'a> {
+    fn of_copy(copy: &'a Memcpy) -> [Self; 2] {
+        let destination = Self {
+            routine: copy.routine(),
+            code: copy.code,
+            role: "destination",
+            address: copy.to,
+            device: copy.to_device.into(),
+        };
+        let source = Self {
+            role: "source",
+            address: copy.from,
+            device: copy.from_device.into(),
+            ..destination
+        };
+        [destination, source]
+    }
+
+    fn of_set(set: &'a Memset) -> Self {
+        Self {
+            routine: &set.routine,
+            code: set.code,
+            role: "destination",
+            address: set.to,
+            device: set.to_device.into(),
+        }
+    }
 }
 
 fn mapped_device_address(clause: &Clause, memory: &DeviceMemory) -> Finding {

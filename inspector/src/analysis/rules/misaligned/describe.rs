@@ -55,6 +55,23 @@ pub fn misplaced(
         }))
 }
 
+/// For an address that the padding rule does not explain.
+pub fn observed(clause: &Clause, creator: &Clause, demand: Demand, offset: i64) -> Finding {
+    let message = format!(
+        "{} its device address is {} past a multiple of that",
+        needs(clause, demand),
+        counted(offset as u64 % demand.alignment, "byte")
+    );
+    let help = format!(
+        "map all of it, `map({}: {})`, so that it starts its block",
+        creator.map_type(),
+        creator.label()
+    );
+    Finding::new(message, help)
+        .note("this address was observed; how this runtime pads is not known")
+        .note(consequence(offset))
+}
+
 /// Where in an aligned array the alignment is owed; nothing for any other item.
 fn demanding_part(clause: &Clause, demand: Demand) -> String {
     if !demand.of_array {

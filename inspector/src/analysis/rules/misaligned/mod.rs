@@ -20,6 +20,7 @@ pub static RULE: Rule = Rule {
     manual: include_str!("../manual/misaligned.md"),
     needs: Needs::Calls,
     needs_history: false,
+    needs_device: false,
     new: || Box::<Misaligned>::default(),
 };
 
@@ -61,9 +62,6 @@ impl Misaligned {
         findings: &mut Findings,
     ) {
         let origin = &mapping.origin;
-        if origin.site().contradicted.get() {
-            return;
-        }
         let Some(demand) = Demand::of(clause) else {
             return;
         };
@@ -74,7 +72,10 @@ impl Misaligned {
             return;
         };
         let allocator = allocator_alignment(process, mapping.device);
-        let Some(severity) = demand.severity_at(offset, allocator) else {
+        let Some(shift) = observed_shift(process, mapping, demand.alignment.min(allocator)) else {
+            return;
+        };
+        let Some(severity) = demand.severity_at(offset.wrapping_add(shift), allocator) else {
             return;
         };
 
@@ -92,6 +93,9 @@ impl Misaligned {
             ..clause.on(mapping.device)
         };
         let reported = findings.report(severity, subject, || match severity {
+            Severity::Error if shift != 0 => {
+                describe::observed(clause, origin, demand, offset.wrapping_add(shift))
+            }
             Severity::Error => {
                 describe::misplaced(process.behaviour(), clause, mapping, demand, offset)
             }
@@ -153,6 +157,20 @@ fn points_before(mapped: Span, element: Span) -> bool {
     element.end <= mapped.begin && mapped.len() >= 2 * element.len()
 }
 
+/// How much further into its block an untested runtime was seen to put a mapping than the model
+/// does, modulo `alignment`. `None` where the model is known to be wrong and nothing replaces it.
+fn observed_shift(process: &Process, mapping: &Mapping, alignment: u64) -> Option<i64> {
+    let contradicted = &mapping.origin.site().contradicted;
+    match mapping.observed_origin.get() {
+        Some(origin) if process.is_untested() => {
+            let shift = origin % alignment;
+            contradicted.set(contradicted.get() || shift != 0);
+            Some(shift as i64)
+        }
+        _ => (!contradicted.get()).then_some(0),
+    }
+}
+
 /// `None` where the placement is not the runtime's and is taken to be right.
 fn offset_in_block(process: &Process, mapping: &Mapping, demand: Demand) -> Option<i64> {
     let offset = mapping.device_offset(demand.address);
@@ -160,6 +178,8 @@ fn offset_in_block(process: &Process, mapping: &Mapping, demand: Demand) -> Opti
         Tenure::Counted => Some(offset),
         // The device's linker placed it.
         Tenure::Global => None,
+        // In place of device memory, the program got some of `malloc`'s.
+        Tenure::Associated { .. } if process.is_dry() => None,
         Tenure::Associated { device_address } => {
             let address = device_address.wrapping_add_signed(offset);
             // The program chose this address, and may have aligned it by hand.

@@ -26,8 +26,14 @@ pub fn check(process: &Process, step: &Step, findings: &mut Findings) {
             && let Some(demand) = Demand::of(&clause)
             && let Some(severity) = demand.severity_at(offset as i64, allocator)
         {
-            findings.report(severity, clause.on(step.device), || match severity {
-                Severity::Error => badly_packed(process.behaviour(), step, &clause, demand),
+            // These addresses cannot be observed, so only a tested runtime's are certain.
+            let is_guess = severity == Severity::Error && process.is_untested();
+            let level = if is_guess { Severity::Note } else { severity };
+            let doubt = is_guess.then(|| "this runtime may pack them differently".into());
+            findings.report(level, clause.on(step.device), || match severity {
+                Severity::Error => {
+                    badly_packed(process.behaviour(), step, &clause, demand).maybe_note(doubt)
+                }
                 _ => describe::over_aligned(allocator, &clause, &clause, demand),
             });
         }

@@ -1,0 +1,130 @@
+//! What is particular to a dry run, in which the runtime had no device and did nothing.
+//!
+//! The program may then take another path than with a device. Where the trace shows a sign of that,
+//! the table's history no longer counts as whole, and the findings that rest on it become notes.
+
+use super::clause::Site;
+use super::player::Pending;
+use super::process::Process;
+use super::step::Step;
+use omplens_core::trace::{Begin, Lookup};
+
+/// No dry run offloads to this number.
+const HOST: i64 = -1;
+const HOST_EXPRESSIONS: [&str; 2] = ["omp_get_initial_device()", "omp_get_num_devices()"];
+
+pub fn explanation(process: &Process) -> String {
+    let cause = if process.census.is_some_and(|it| it.disabled) {
+        "offloading is disabled"
+    } else {
+        "the runtime found no device for this program"
+    };
+    format!(
+        "dry run: {cause}, so it ran on the host, and its directives were judged as a discrete \
+         GPU would play them with {}",
+        process.behaviour().llvm
+    )
+}
+
+/// Without a device, the host's number is 0 too. Only the directive's text can tell them apart.
+pub fn choose_device(process: &mut Process, site: &Site, begin: &mut Begin) {
+    let statement = site.place.source.as_deref().unwrap_or_default();
+    match device_expression(statement).as_deref() {
+        Some(expression) if HOST_EXPRESSIONS.contains(&expression) => begin.device = HOST,
+        Some("0" | "omp_get_default_device()") => {}
+        _ if begin.may_be_host => {
+            let doubt = "names device 0, which without a device may also mean the host";
+            doubt_from_here(process, site, doubt);
+        }
+        _ => {}
+    }
+}
+
+/// The argument of the `device` clause, without blanks and in lower case.
+fn device_expression(statement: &str) -> Option<String> {
+    let statement = statement.to_lowercase();
+    let is_word = |c: char| c.is_alphanumeric() || c == '_';
+    for (at, name) in statement.match_indices("device") {
+        let rest = statement[at + name.len()..].trim_start();
+        if statement[..at].ends_with(is_word) {
+            continue;
+        }
+        let Some(rest) = rest.strip_prefix('(') else {
+            continue;
+        };
+        let mut depth = 0;
+        let mut expression = String::new();
+        for character in rest.chars().filter(|c| !c.is_whitespace()) {
+            match character {
+                ')' if depth == 0 => return Some(expression),
+                ')' => depth -= 1,
+                '(' => depth += 1,
+                _ => {}
+            }
+            expression.push(character);
+        }
+    }
+    None
+}
+
+/// On the host, everything is present.
+pub fn compare_answer(process: &mut Process, lookup: &Lookup) {
+    let device = lookup.device.into();
+    if process.offloads_to(device) {
+        process.use_device(device);
+        if process.find(device, lookup.address).is_none() {
+            let site = process.catalog.call_site(lookup.code);
+            let doubt = "is told that an address is mapped, which on a GPU it would not be";
+            doubt_from_here(process, &site, doubt);
+        }
+    }
+}
+
+/// A mapper was not called: its item could not be read, or an older omplens wrote the trace.
+pub fn check_mappers(process: &mut Process, pending: &Pending) {
+    let is_played = process.offloads_to(pending.begin.device);
+    if is_played && pending.components.len() < pending.list.mapper_count() {
+        doubt_from_here(
+            process,
+            &pending.site,
+            "has a mapper that could not be called",
+        );
+    }
+}
+
+fn doubt_from_here(process: &mut Process, site: &Site, doubt: &str) {
+    if std::mem::replace(&mut process.history_is_whole, false) {
+        process.notices.insert(format!(
+            "{}: the dry run {doubt}; from there on, findings that rest on earlier directives are \
+             only notes, and leaks are not judged",
+            site.place
+        ));
+    }
+}
+
+/// Whether a device would not have let the program go on, so that nothing after it can be judged.
+pub fn ends_the_run(process: &Process, step: &Step) -> bool {
+    if !step.is_dry || !process.offloads_to(step.device) {
+        return false;
+    }
+    let cannot_allocate = step.site().kind.enters() && step.has_negative_size();
+    cannot_allocate || (step.fatal.is_some() && process.history_is_whole)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::device_expression;
+
+    #[test]
+    fn the_device_clause_is_found_among_its_namesakes() {
+        let found =
+            device_expression("#pragma omp target is_device_ptr(p) map(device) device (f(a) + 1)");
+        assert_eq!(found.as_deref(), Some("f(a)+1"));
+        let found = device_expression("!$OMP TARGET DEVICE(OMP_GET_INITIAL_DEVICE())");
+        assert_eq!(found.as_deref(), Some("omp_get_initial_device()"));
+        assert_eq!(
+            device_expression("#pragma omp target map(on_device(1))"),
+            None
+        );
+    }
+}

@@ -1,0 +1,145 @@
+//! Works out how a compiler builds for the host plugin.
+
+use crate::input::elf::Elf;
+use crate::input::files::entries;
+use crate::input::machine::listed_in;
+use anyhow::{Context, Result, bail, ensure};
+use omplens_core::lineage;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+const TRIAL: &str = "#include <omp.h>
+int main(void) {
+#pragma omp target
+  {}
+}
+";
+/// The lines of a failed trial that are shown.
+const LINES_SHOWN: usize = 6;
+
+pub struct Compiler {
+    path: PathBuf,
+    major: u32,
+    triple: String,
+    /// Where its own headers are: `PREFIX/lib/clang/VERSION`.
+    resources: PathBuf,
+}
+
+impl Compiler {
+    pub fn find(name: &Path) -> Result<Self> {
+        let shown = name.display();
+        let path = which::which(name).ok().with_context(|| {
+            format!("there is no compiler {shown}; name one, as in `omplens flags clang-19`")
+        })?;
+        let version = answer(&path, "--version")?;
+        let Some((_, number)) = version.split_once("clang version ") else {
+            bail!("{shown} is not clang, and only LLVM has a host plugin");
+        };
+        let major = number.split('.').next().and_then(|it| it.parse().ok());
+        Ok(Self {
+            major: major.with_context(|| format!("{shown} does not tell its version"))?,
+            triple: answer(&path, "-print-target-triple")?,
+            resources: answer(&path, "-print-resource-dir")?.into(),
+            path,
+        })
+    }
+
+    pub fn host_plugin_options(&self) -> Result<Vec<String>> {
+        let folder = self.runtime_folder()?;
+        let mut options = vec![
+            "-g".into(),
+            "-fopenmp".into(),
+            format!("-fopenmp-targets={}", self.triple),
+        ];
+        if let Some(headers) = self.missing_headers(&folder) {
+            options.push(format!("-isystem{}", word(&headers)?));
+        }
+        let folder = word(&folder)?;
+        // The same options serve for compiling, where these would draw a warning.
+        options.extend([
+            "--start-no-unused-arguments".into(),
+            format!("-L{folder}"),
+            format!("-Wl,-rpath,{folder},--disable-new-dtags"),
+            "--end-no-unused-arguments".into(),
+        ]);
+        self.try_out(&options)?;
+        Ok(options)
+    }
+
+    /// A program must run on the runtime of its compiler's version.
+    fn runtime_folder(&self) -> Result<PathBuf> {
+        let mut folders = Vec::new();
+        if let Some(own) = self.resources.ancestors().nth(2) {
+            folders.push(own.join(&self.triple));
+            folders.push(own.into());
+        }
+        folders.extend(listed_in("LIBRARY_PATH"));
+        folders.extend(listed_in("LD_LIBRARY_PATH"));
+        folders.push("/usr/lib64".into());
+        let Some(folder) = folders.iter().find(|it| self.has_own_runtime(it)) else {
+            let major = self.major;
+            bail!(
+                "the libomptarget of LLVM {major} is neither beside {} nor on LIBRARY_PATH or \
+                 LD_LIBRARY_PATH; on Debian it is in libomp-{major}-dev, or from LLVM 20 in \
+                 liboffload-{major}-dev",
+                self.path.display()
+            );
+        };
+        Ok(folder.canonicalize()?)
+    }
+
+    fn has_own_runtime(&self, folder: &Path) -> bool {
+        let Ok(runtime) = Elf::open(&folder.join("libomptarget.so")) else {
+            return false;
+        };
+        let release = lineage::release_named(&runtime.soname().unwrap_or_default());
+        release.is_none_or(|llvm| llvm.major() == self.major)
+    }
+
+    /// Where `omp.h` is, if the runtime was unpacked away from the compiler.
+    fn missing_headers(&self, runtime: &Path) -> Option<PathBuf> {
+        if self.resources.join("include/omp.h").exists() {
+            return None;
+        }
+        let versions = entries(&runtime.join("clang"));
+        let mut folders = versions.iter().map(|version| version.join("include"));
+        folders.find(|folder| folder.join("omp.h").exists())
+    }
+
+    fn try_out(&self, options: &[String]) -> Result<()> {
+        let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let source = scratch.path().join("trial.c");
+        std::fs::write(&source, TRIAL)?;
+        let mut build = Command::new(&self.path);
+        build.args(options).arg(&source).arg("-o");
+        let done = build.arg(scratch.path().join("trial")).output()?;
+        let complaints = String::from_utf8_lossy(&done.stderr);
+        let first_lines = Vec::from_iter(complaints.lines().take(LINES_SHOWN)).join("\n");
+        ensure!(
+            done.status.success(),
+            "{} cannot build for the host plugin with `{}`:\n{first_lines}",
+            self.path.display(),
+            options.join(" ")
+        );
+        Ok(())
+    }
+}
+
+fn answer(compiler: &Path, question: &str) -> Result<String> {
+    let mut command = Command::new(compiler);
+    let done = command.arg(question).stdin(Stdio::null()).output();
+    let done = done.with_context(|| format!("cannot run {}", compiler.display()))?;
+    Ok(String::from_utf8_lossy(&done.stdout).trim().into())
+}
+
+/// No quoting survives both `$(omplens flags)` and a makefile, so a path must need none.
+fn word(path: &Path) -> Result<&str> {
+    let is_plain = |c: char| c.is_alphanumeric() || "/._-+@=%".contains(c);
+    let text = path.to_str().filter(|text| text.chars().all(is_plain));
+    text.with_context(|| {
+        format!(
+            "{} has a character that a shell would split or expand; put it under a plainer path",
+            path.display()
+        )
+    })
+}
