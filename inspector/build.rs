@@ -1,4 +1,4 @@
-//! Builds libomplens.so for the binary to carry, because `cargo install` installs no library.
+//! Builds the files that the binary carries, because `cargo install` installs nothing else.
 
 use object::elf::{DF_1_INITFIRST, DT_FLAGS_1, Dyn64};
 use object::{LittleEndian, Object, ObjectSection};
@@ -6,7 +6,29 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
+const FLANG_RUNTIME: &str = "device/flang_runtime.c";
+
 fn main() {
+    build_library();
+    build_flang_runtime();
+}
+
+fn build_flang_runtime() {
+    let mut build = cc::Build::new();
+    // Without debug information, a finding names the user's line and never one of these.
+    build.file(FLANG_RUNTIME).debug(false).opt_level(2);
+    let objects = build
+        .pic(true)
+        .extra_warnings(false)
+        .compile_intermediates();
+    println!(
+        "cargo::rustc-env=OMPLENS_EMBEDDED_FLANG_RUNTIME={}",
+        objects[0].display()
+    );
+    println!("cargo::rerun-if-changed={FLANG_RUNTIME}");
+}
+
+fn build_library() {
     let variable = |name| env::var_os(name).unwrap_or_else(|| panic!("cargo sets {name}"));
     let workspace = PathBuf::from(variable("CARGO_MANIFEST_DIR")).join("..");
     let output = PathBuf::from(variable("OUT_DIR")).join("preload");

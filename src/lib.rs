@@ -5,6 +5,7 @@
 
 pub mod access;
 pub mod container;
+pub mod descriptor;
 pub mod launcher;
 pub mod lineage;
 pub mod llvm;

@@ -1,6 +1,7 @@
 //! One item of a map list, as the compiler hands it to the runtime.
 
 use crate::span::Span;
+use crate::trace::ArrayBounds;
 use crate::{POINTER_SIZE, is_default};
 use serde::{Deserialize, Serialize};
 use std::ops::{BitAnd, BitOr};
@@ -111,6 +112,9 @@ pub struct Entry {
     pub mapper: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dimensions: Vec<Dimension>,
+    /// For the data of a Fortran array that has a descriptor: the bounds of all of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bounds: Option<Box<ArrayBounds>>,
 }
 
 impl Entry {
@@ -188,6 +192,29 @@ impl Entry {
             }
             Span::sized(begin, piece.extent())
         })
+    }
+
+    /// From the first to the last byte that the directive names. Up to LLVM 22 the runtime scales a
+    /// strided update's offsets wrongly, so there this is the least that they can mean.
+    pub fn extent(&self, striding: Striding) -> Span {
+        let Some((element, outer)) = self.dimensions.split_last() else {
+            return self.span();
+        };
+        let mut first: u64 = 0;
+        let mut reach = element.extent();
+        for dimension in outer.iter().rev() {
+            let Some(steps) = dimension.count.checked_sub(1) else {
+                return Span::default();
+            };
+            let offset = match striding {
+                Striding::Steps => dimension.offset.wrapping_mul(reach),
+                Striding::Bytes => dimension.offset,
+            };
+            first = first.wrapping_add(offset);
+            let length = steps.wrapping_mul(dimension.stride);
+            reach = reach.wrapping_add(offset).wrapping_add(length);
+        }
+        Span::sized(self.base().wrapping_add(first), reach.wrapping_sub(first))
     }
 
     /// The runtime drops as many dimensions as leave no gap. It takes only the first step of the
@@ -349,6 +376,8 @@ mod tests {
         let pieces = Vec::from_iter(entry.pieces(Striding::Steps));
         assert_eq!(pieces, [1008, 1016, 1024].map(|at| Span::sized(at, 4)));
 
+        assert_eq!(entry.extent(Striding::Steps), Span::between(1004, 1024));
+
         // `m[1:2:2][1:3]` of `int m[4][6]`.
         let entry = Entry {
             dimensions: vec![dimension(24, 2, 48), dimension(4, 3, 4), dimension(0, 4, 1)],
@@ -356,5 +385,6 @@ mod tests {
         };
         let pieces = Vec::from_iter(entry.pieces(Striding::Bytes));
         assert_eq!(pieces, [1028, 1076].map(|at| Span::sized(at, 12)));
+        assert_eq!(entry.extent(Striding::Bytes), Span::between(1028, 1088));
     }
 }

@@ -57,12 +57,31 @@ impl Span {
         Self::sized(self.begin, self.len().min(size))
     }
 
+    /// Its last `size` bytes, or all of it.
+    pub fn last(self, size: u64) -> Self {
+        Self::between(self.end - self.len().min(size), self.end)
+    }
+
     /// Consecutive parts of `size` bytes, of which the last may be shorter.
     pub fn chunks(self, size: u64) -> impl Iterator<Item = Self> {
         (self.begin..self.end)
             .step_by(size as usize)
             .map(move |begin| Self::sized(begin, size).intersection(self))
     }
+}
+
+/// The parts of `whole` that lie in none of the spans.
+pub fn gaps(whole: Span, mut spans: Vec<Span>) -> Vec<Span> {
+    spans.sort_unstable();
+    let mut gaps = Vec::new();
+    let mut next = whole.begin;
+    for span in spans {
+        gaps.push(whole.intersection(Span::between(next, span.begin)));
+        next = next.max(span.end);
+    }
+    gaps.push(whole.intersection(Span::between(next, whole.end)));
+    gaps.retain(|gap| !gap.is_empty());
+    gaps
 }
 
 /// The number of bytes that lie in any of the spans.

@@ -3,7 +3,8 @@
 //! The headers are model-labelled. `expect` is a rule or `clean`, `llvm` lists the versions that
 //! have the fault, `gpu` says whether a GPU misaligns it too, and `HERE` marks the line to blame.
 //! Any other error or warning fails a case, unless `also` names it. `ACCESS` marks a kernel's
-//! access, and `says` is part of the message.
+//! access. `says`, `notes` and `help` are parts of the finding's texts, and `never` lists the waste
+//! that a correct program must not be accused of.
 
 use crate::support::*;
 use serde_json::Value;
@@ -76,7 +77,9 @@ impl Case {
         let allowed = self.header("may-note").unwrap_or_default();
         findings.iter().all(|finding| {
             let rule = string(&finding["rule"]);
-            !is_fault(finding) && (WASTE.contains(&rule) || allowed.contains(rule))
+            let is_waste =
+                WASTE.contains(&rule) && !self.header("never").unwrap_or_default().contains(rule);
+            !is_fault(finding) && (is_waste || allowed.contains(rule))
         })
     }
 
@@ -102,7 +105,13 @@ impl Case {
             && finding["subject"] == self.header("subject").unwrap()
             && points_at(self.marked_line())
             && self.line_marked(" ACCESS").is_none_or(points_at)
-            && string(&finding["message"]).contains(self.header("says").unwrap_or_default())
+            && [("says", "message"), ("notes", "notes"), ("help", "help")]
+                .iter()
+                .all(|(key, field)| {
+                    finding[field]
+                        .to_string()
+                        .contains(self.header(key).unwrap_or_default())
+                })
             && self
                 .expected_severity()
                 .is_none_or(|it| finding["severity"] == it)
@@ -147,8 +156,14 @@ pub fn listing(report: &Value) -> String {
     let mut lines = String::new();
     for it in list(&report["findings"]) {
         lines += &format!(
-            "  {} {} {} at {}: {}\n",
-            it["severity"], it["rule"], it["subject"], it["line"], it["message"]
+            "  {} {} {} at {}: {} {} {}\n",
+            it["severity"],
+            it["rule"],
+            it["subject"],
+            it["line"],
+            it["message"],
+            it["notes"],
+            it["help"]
         );
     }
     lines
@@ -223,6 +238,13 @@ fn silent_faults() {
     for prefix in ["oob_", "ptr_", "stale_", "uninit_", "dangling_", "leak_"] {
         check(prefix, &VERSIONS, "-O0", &["--deep"]);
     }
+}
+
+#[test]
+fn fortran_names_survive_optimisation() {
+    let mut cases = Case::all("");
+    cases.retain(|case| text(&case.path).contains("_fortran_") && case.header("gpu").is_none());
+    check_all(&cases, &[22], "-O2", &["--deep"]);
 }
 
 #[test]

@@ -38,7 +38,7 @@ fn the_options_compile_link_and_run_with_nothing_else() {
 fn what_is_missing_is_named() {
     for (compiler, cause) in [
         ("no-such-clang", "there is no compiler no-such-clang"),
-        ("gcc", "gcc is not clang"),
+        ("gcc", "gcc is not clang or flang"),
         ("clang-16", "the libomptarget of LLVM 16 is neither beside"),
     ] {
         let done = flags(compiler, &text(runtime(19)));

@@ -68,7 +68,7 @@ fn weak_probes_find_only_what_the_program_really_has() {
 }
 
 #[test]
-fn short_memory_costs_evidence_and_not_the_program() {
+fn short_memory_never_costs_the_program() {
     for name in [
         "large_array_in_little_memory",
         "many_blocks_in_little_memory",
@@ -80,8 +80,12 @@ fn short_memory_costs_evidence_and_not_the_program() {
             assert!(run.faults().is_empty(), "{name}: {}", run.done.stderr);
         }
     }
+    // Hashes need so little that nothing is left out.
     let program = deep_hazard(22, "large_array_in_little_memory").args([4 << 20]);
-    assert_contains(&program.run(&["--deep"]).done.stderr, "memory");
+    assert_eq!(
+        program.run(&["--deep"]).report()["notices"],
+        serde_json::json!([])
+    );
 }
 
 #[test]

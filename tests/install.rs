@@ -128,6 +128,14 @@ fn the_readme_and_the_walkthrough_work_from_a_fresh_clone() {
     ] {
         assert_contains(&walked.stderr, verdict);
     }
+
+    let page = fs::read_to_string(repository().join("docs/fortran.md")).unwrap();
+    let script = shell_blocks("docs/fortran.md").concat();
+    let walked = run(&outside.path().join("examples"), &script).succeeded();
+    assert_eq!(walked.stdout, "u(1) =  0.00\nu(1) = 66.36\n");
+    let shown = page.split("```text\n").nth(1).unwrap();
+    assert_contains(&walked.stderr, shown.split("```").next().unwrap());
+    assert_contains(&walked.stderr, "starting in `f%u(0)`");
 }
 
 #[test]

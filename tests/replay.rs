@@ -244,12 +244,14 @@ fn replayed(report: &Value) -> ByLine {
     let mut by_line = ByLine::new();
     for transfer in list(&report["transfers"]) {
         let totals = by_line.entry(number(&transfer["line"])).or_default();
-        totals.allocations += number(&transfer["allocations"]);
-        totals.removals += number(&transfer["removals"]);
-        totals.copies_to_device += number(&transfer["copies_to_device"]);
-        totals.bytes_to_device += number(&transfer["bytes_to_device"]);
-        totals.copies_from_device += number(&transfer["copies_from_device"]);
-        totals.bytes_from_device += number(&transfer["bytes_from_device"]);
+        for part in [transfer, &transfer["pointers"]] {
+            totals.allocations += number(&part["allocations"]);
+            totals.removals += number(&part["removals"]);
+            totals.copies_to_device += number(&part["copies_to_device"]);
+            totals.bytes_to_device += number(&part["bytes_to_device"]);
+            totals.copies_from_device += number(&part["copies_from_device"]);
+            totals.bytes_from_device += number(&part["bytes_from_device"]);
+        }
     }
     by_line
 }

@@ -163,8 +163,9 @@ fn waste_is_ranked_by_bytes_and_transfers_are_summed() {
             string(&transfer["subject"]),
             number(&transfer["bytes_from_device"])
         ),
-        ("c.data", 100 * (128 + 8))
+        ("c.data", 100 * 128)
     );
+    assert_eq!(transfer["pointers"]["bytes_from_device"], 100 * 8);
     assert_contains(&run.done.stderr, "largest transfers");
 }
 
@@ -239,6 +240,14 @@ fn deep_mode_works_through_the_cuda_plugin() {
             .run(&["--deep"])
             .faults(),
         ["warning stale-on-device coef"]
+    );
+    // A GPU's code is not read, so there an unsent variable is only a suspicion.
+    let run = case(22, "stale_dev_variable_in_callee.c")
+        .on_cuda()
+        .run(&["--deep"]);
+    assert_eq!(
+        run.findings("stale-on-device")[0]["message"],
+        "the kernel may use `gain`, which the host has changed and never sent"
     );
 }
 

@@ -104,14 +104,22 @@ fn intels_runtime_is_recognised_and_judged_by_what_it_does() {
                 let link = folder.path().join(name);
                 std::os::unix::fs::symlink(tool("intel/lib").join(own), link).unwrap();
             }
-            let run = program.libraries(tool("intel/lib")).run(&["--deep"]);
+            let program = program.libraries(tool("intel/lib"));
+            let run = program.run(&["--deep"]);
             assert_contains(&run.done.stderr, "Intel's fork");
             let report = run.report();
             // It pads less than the release whose exports it has, as the kernel itself then sees.
             let is_seen_misaligned =
                 run.done.status != 0 && run.done.stderr.contains("this address was observed");
             let is_unobservable = run.done.stderr.contains("buffer of firstprivate items");
-            if !case.holds(22, &report) && !is_seen_misaligned && !is_unobservable {
+            // It does not attach a `declare target` pointer as clang 22 asks.
+            let really_crashes =
+                || !run.findings("kernel-crash").is_empty() && program.bare().status != 0;
+            if !case.holds(22, &report)
+                && !is_seen_misaligned
+                && !is_unobservable
+                && !really_crashes()
+            {
                 let status = run.done.status;
                 failures += &format!("{} ({status}):\n{}", text(&case.path), listing(&report));
             }

@@ -1,6 +1,6 @@
 //! The host plugin's device images. It writes each one to a file and loads that as a library.
 
-use crate::lock::{self, Lock};
+use crate::lock::{self, Lock, Map};
 use crate::{crash, linker, sanitize, sys, trace};
 use omplens_core::span::Span;
 use omplens_core::trace::Code;
@@ -96,12 +96,18 @@ pub fn look_for_new() {
     if settled.loads <= images.seen_loads {
         return;
     }
+    // The plugin never unloads an image, so a program that opens a library often has many.
+    let mut new: Map<_, _> = settled
+        .found
+        .iter()
+        .map(|it| (it.file.as_os_str(), it))
+        .collect();
     for image in all() {
-        let is_present = settled.found.iter().any(|it| it.file == image.file);
+        let is_present = new.remove(image.file.as_os_str()).is_some();
         image.is_present.store(is_present, Relaxed);
     }
-    for candidate in settled.found {
-        if all().all(|image| image.file != candidate.file) {
+    for candidate in &settled.found {
+        if new.contains_key(candidate.file.as_os_str()) {
             lock::slowly(|| images.adopt(candidate));
         }
     }
@@ -116,8 +122,8 @@ impl Images {
             .find(|it| sys::read_memory(it.bytes.first(head.len() as u64)).as_ref() == Some(&head))
     }
 
-    fn adopt(&self, candidate: Candidate) {
-        let Some(embedded) = self.embedding_of(&candidate) else {
+    fn adopt(&self, candidate: &Candidate) {
+        let Some(embedded) = self.embedding_of(candidate) else {
             return sanitize::image_not_recognised();
         };
         let module = trace::with(|recorder| recorder.image(embedded.bytes, candidate.bias));
@@ -131,7 +137,7 @@ impl Images {
                 bias: candidate.bias,
                 embedded: embedded.bytes,
                 module,
-                file: candidate.file,
+                file: candidate.file.clone(),
                 is_present: AtomicBool::new(true),
                 next: OnceBox::new(),
             })

@@ -103,13 +103,18 @@ pub fn can_spare(bytes: u64) -> bool {
 
 /// Zeros, if they can be spared.
 pub fn buffer(length: u64) -> Option<Vec<u8>> {
-    if !can_spare(length) {
-        return None;
-    }
     let mut bytes = Vec::new();
-    bytes.try_reserve_exact(length as usize).ok()?;
-    bytes.resize(length as usize, 0);
-    Some(bytes)
+    resize(&mut bytes, length).then_some(bytes)
+}
+
+/// Gives a buffer this length, if that can be spared.
+pub fn resize(bytes: &mut Vec<u8>, length: u64) -> bool {
+    let missing = (length as usize).saturating_sub(bytes.len());
+    let has_room = can_spare(length) && bytes.try_reserve_exact(missing).is_ok();
+    if has_room {
+        bytes.resize(length as usize, 0);
+    }
+    has_room
 }
 
 /// Asks the kernel, because trying `malloc` would change how it serves the program.

@@ -15,6 +15,7 @@ mod masked;
 mod patch;
 mod plan;
 mod program;
+mod references;
 mod site;
 mod translate;
 #[allow(unsafe_code)]

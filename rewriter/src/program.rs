@@ -86,34 +86,41 @@ impl<'a> Program<'a> {
         let kernels = image.functions.iter().filter(|it| it.is_kernel);
         let mut waiting: Vec<u64> = kernels.map(|kernel| kernel.span.begin).collect();
         waiting.extend(&image.pointers);
-        let mut branch_targets = FxHashSet::default();
-        let mut found = BTreeMap::new();
-        while let Some(address) = waiting.pop() {
-            let Some(function) = image.function_at(address) else {
-                continue;
-            };
-            if found.contains_key(&function.span.begin) {
-                continue;
-            }
-            let decoded = Decoded::new(image, function);
-            for instruction in &decoded.instructions {
-                if instruction.op0_kind() == OpKind::NearBranch64 {
-                    branch_targets.insert(instruction.near_branch_target());
-                    waiting.push(instruction.near_branch_target());
-                } else if instruction.is_ip_rel_memory_operand() {
-                    waiting.push(instruction.ip_rel_memory_address());
-                }
-            }
-            found.insert(function.span.begin, decoded);
-        }
+        let found = reach(image, waiting);
+        let instructions = found.iter().flat_map(|it| &it.instructions);
+        let branches = instructions.filter(|it| it.op0_kind() == OpKind::NearBranch64);
+        let branch_targets = branches.map(Instruction::near_branch_target).collect();
         let (functions, refused): (Vec<_>, Vec<_>) =
-            found.into_values().partition(Decoded::can_be_moved);
+            found.into_iter().partition(Decoded::can_be_moved);
         Self {
             functions,
             refused: refused.iter().map(|it| it.function).collect(),
             branch_targets,
         }
     }
+}
+
+/// The functions at these addresses, and all that they call or take the address of. By address.
+pub fn reach(image: &Image, mut waiting: Vec<u64>) -> Vec<Decoded<'_>> {
+    let mut found = BTreeMap::new();
+    while let Some(address) = waiting.pop() {
+        let Some(function) = image.function_at(address) else {
+            continue;
+        };
+        if found.contains_key(&function.span.begin) {
+            continue;
+        }
+        let decoded = Decoded::new(image, function);
+        for instruction in &decoded.instructions {
+            if instruction.op0_kind() == OpKind::NearBranch64 {
+                waiting.push(instruction.near_branch_target());
+            } else if instruction.is_ip_rel_memory_operand() {
+                waiting.push(instruction.ip_rel_memory_address());
+            }
+        }
+        found.insert(function.span.begin, decoded);
+    }
+    found.into_values().collect()
 }
 
 impl<'a> Decoded<'a> {

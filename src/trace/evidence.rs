@@ -30,6 +30,9 @@ format_types! {
         pub bytes: u64,
         /// Their first and their longest runs.
         pub runs: Vec<Span>,
+        /// For a `declare target` variable at exit: the launch after which they first differed.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub site: Option<u32>,
     }
 
     #[derive(Copy, Eq)]
@@ -41,7 +44,7 @@ format_types! {
         Unwritten,
         /// At the mapping's end: the device changed them, and the host does not have the change.
         DeviceNewer,
-        /// At the mapping's end: the host has data, and the device never had any.
+        /// At the mapping's end: the device never had any data in them, and the host has some.
         NeverSent,
         /// They reached the host still holding the fill pattern.
         UnwrittenCopied,
@@ -49,6 +52,13 @@ format_types! {
         Derived32Copied,
         /// The same, read as 64-bit numbers.
         Derived64Copied,
+        /// After a kernel that uses this `declare target` variable, or on a GPU after any: the host
+        /// has changed them, and the device still has what it had.
+        Unsent,
+        /// The same before the kernel, where the first of them belongs to a host address.
+        UnsentPointer,
+        /// After a kernel: it overwrote this sample of what was `host-newer` or `unwritten`.
+        Overwritten,
         #[serde(other)]
         Other,
     }
@@ -96,6 +106,17 @@ impl From<HashedCopy> for [u64; 3] {
     fn from(copy: HashedCopy) -> Self {
         [copy.span.begin, copy.span.len(), copy.hash]
     }
+}
+
+impl DifferenceKind {
+    pub fn is_unsent(self) -> bool {
+        matches!(self, Self::Unsent | Self::UnsentPointer)
+    }
+}
+
+impl Pointer {
+    /// Of each item, this many bytes are searched for pointers.
+    pub const SEARCHED: u64 = 4096;
 }
 
 impl Difference {

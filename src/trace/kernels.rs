@@ -80,6 +80,7 @@ format_types! {
         HeldAt(u64),
     }
 
+    #[derive(Eq, Hash)]
     pub struct ArrayBounds {
         /// The host address of its first element.
         pub first: u64,
@@ -87,7 +88,7 @@ format_types! {
         pub axes: Vec<Axis>,
     }
 
-    #[derive(Copy)]
+    #[derive(Copy, Eq, Hash)]
     pub struct Axis {
         pub lower: i64,
         pub extent: u64,

@@ -1,7 +1,7 @@
 // expect: clean
 // subject: -
 // llvm: 14 15 16 17 18 19 21 22 23
-// why: Blocks are resized, freed and reused, but only while unmapped, or are unmapped right after being freed.
+// why: Blocks are resized, freed and reused, but only while unmapped.
 #include <stdlib.h>
 
 static int twice(int value) {
@@ -21,7 +21,7 @@ int main(void) {
     for (int i = 0; i < n; i++) v[i] = i;
   }
 #pragma omp target enter data map(to: v[0:8])
-  free(v);
 #pragma omp target exit data map(delete: v[0:8])
+  free(v);
   return twice(1) + twice(2) != 6;
 }

@@ -226,7 +226,7 @@ COPY(cuMemcpyHtoD_v2) COPY(cuMemcpyDtoH_v2) COPY(cuMemcpyHtoDAsync_v2) COPY(cuMe
 int cuMemcpyPeerAsync(void *to, void *to_context, void *from, void *from_context, size_t size) { return memmove(to, from, size), OK; }
 int cuMemsetD8Async(void *to, unsigned char value, size_t size) { return memset(to, value, size), OK; }
 
-// Modules. A module is the caller's ELF image, and a global gets zeroed storage of its symbol's size.
+// Modules. A module is the caller's ELF image, and a global gets storage with its first value.
 
 typedef struct Global { struct Global *next; Elf64_Sym *symbol; void *storage; } Global;
 typedef struct { char *image; Global *globals; } Module;
@@ -256,6 +256,10 @@ int cuModuleGetGlobal_v2(void **out, size_t *size, Module *module, const char *n
     global = malloc(sizeof *global);
     *global = (Global){module->globals, symbol, calloc(1, symbol->st_size + 1)};
     module->globals = global;
+    Elf64_Ehdr *header = (Elf64_Ehdr *)module->image;
+    Elf64_Shdr *home = (Elf64_Shdr *)(module->image + header->e_shoff) + symbol->st_shndx;
+    if (symbol->st_shndx < header->e_shnum && home->sh_type == SHT_PROGBITS)
+      memcpy(global->storage, module->image + home->sh_offset + symbol->st_value - home->sh_addr, symbol->st_size);
   }
   if (out) *out = global->storage;
   if (size) *size = symbol->st_size;

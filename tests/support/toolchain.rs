@@ -120,7 +120,8 @@ pub fn openmp_compiler(llvm: u32, source: &Path) -> Command {
         ));
     }
     if language == "f90" {
-        let shim = gcc("shim.o", &fixture("programs/flang_host_shim.c"), &["-c"]);
+        let routines = super::repository().join("inspector/device/flang_runtime.c");
+        let shim = gcc("shim.o", &routines, &["-c", "-g0"]);
         command.args([
             "-fopenmp-version=52",
             "-Xoffload-linker",

@@ -4,6 +4,7 @@ pub mod access;
 pub mod drawings;
 pub mod finding;
 pub mod layout;
+mod limits;
 pub mod replay;
 pub mod report;
 pub mod rules;

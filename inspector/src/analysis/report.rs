@@ -1,6 +1,7 @@
 //! The findings of all processes together. This is also the JSON report.
 
 use super::finding::{self, Finding, Severity};
+use super::limits::Limits;
 use super::replay::{Analysed, Analysis, Event, Process, Summary, Traces};
 use super::rules::{self, Checks, Needs};
 use super::silence::Silence;
@@ -156,6 +157,7 @@ impl Totals {
 struct Survey<A> {
     checks: Checks,
     untyped: Untyped,
+    limits: Limits,
     transfers: Transfers,
     extra: A,
 }
@@ -172,6 +174,7 @@ impl<A> Survey<A> {
         Self {
             checks: Checks::default(),
             untyped: Untyped::default(),
+            limits: Limits::default(),
             transfers: Transfers::default(),
             extra,
         }
@@ -184,14 +187,16 @@ impl<A: Analysis> Analysis for Survey<A> {
     fn observe(&mut self, process: &Process, event: &Event) {
         self.checks.observe(process, event);
         self.untyped.observe(process, event);
+        self.limits.observe(process, event);
         self.transfers.observe(process, event);
         self.extra.observe(process, event);
     }
 
     fn output(self) -> Self::Output {
+        let checked = self.checks.output();
         Surveyed {
-            findings: self.checks.output(),
-            notices: self.untyped.output(),
+            findings: checked.findings,
+            notices: [checked.limits, self.untyped.output(), self.limits.output()].concat(),
             transfers: self.transfers.output(),
             extra: self.extra.output(),
         }

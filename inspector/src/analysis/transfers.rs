@@ -16,6 +16,8 @@ pub struct Transfer {
     pub subject: String,
     #[serde(flatten)]
     pub totals: Totals,
+    /// The same for its pointers and descriptors, which `totals` leaves out.
+    pub pointers: Totals,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -92,7 +94,10 @@ pub fn merged(transfers: Vec<Transfer>) -> Vec<Transfer> {
         let key = (transfer.place.to_string(), transfer.subject.clone());
         distinct
             .entry(key)
-            .and_modify(|known| known.totals.add(transfer.totals))
+            .and_modify(|known| {
+                known.totals.add(transfer.totals);
+                known.pointers.add(transfer.pointers);
+            })
             .or_insert(transfer);
     }
     let mut transfers: Vec<Transfer> = distinct.into_values().collect();
@@ -110,27 +115,42 @@ struct Key {
 pub struct Transfers(FxHashMap<Key, Transfer>);
 
 impl Transfers {
-    fn add(&mut self, site: &Site, subject: &Rc<str>, totals: Totals) {
+    fn of(&mut self, site: &Site, subject: &Rc<str>) -> &mut Transfer {
         let key = Key {
             site: site.id,
             subject: subject.clone(),
         };
-        let transfer = self.0.entry(key).or_insert_with(|| Transfer {
+        self.0.entry(key).or_insert_with(|| Transfer {
             place: site.place.clone(),
             subject: subject.to_string(),
-            totals: Totals::default(),
-        });
-        transfer.totals.add(totals);
+            ..Transfer::default()
+        })
+    }
+
+    fn add_change(&mut self, step: &Step, change: &Change) {
+        let Some(totals) = Totals::of(step, change) else {
+            return;
+        };
+        let transfer = self.of(step.site(), &change.clause.item().label);
+        if change.is_pointer() {
+            transfer.pointers.add(totals);
+        } else {
+            transfer.totals.add(totals);
+        }
     }
 
     fn add_memcpy(&mut self, process: &Process, copy: &Memcpy) {
         let site = process.catalog.call_site(copy.code);
         let subject = copy.routine().into();
         if process.offloads_to(copy.to_device.into()) {
-            self.add(&site, &subject, Totals::copy_in(copy.size, copy.took));
+            self.of(&site, &subject)
+                .totals
+                .add(Totals::copy_in(copy.size, copy.took));
         }
         if process.offloads_to(copy.from_device.into()) {
-            self.add(&site, &subject, Totals::copy_out(copy.size, copy.took));
+            self.of(&site, &subject)
+                .totals
+                .add(Totals::copy_out(copy.size, copy.took));
         }
     }
 }
@@ -142,9 +162,7 @@ impl Analysis for Transfers {
         match event {
             Event::Step(step) => {
                 for change in &step.changes {
-                    if let Some(totals) = Totals::of(step, change) {
-                        self.add(step.site(), &change.clause.item().label, totals);
-                    }
+                    self.add_change(step, change);
                 }
             }
             Event::Record(Record::Memcpy(copy)) => self.add_memcpy(process, copy),

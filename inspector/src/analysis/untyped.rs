@@ -18,6 +18,8 @@ pub struct Untyped {
 struct Module {
     has_mappings: bool,
     has_types: bool,
+    /// It was built with some form of `-g`.
+    has_lines: bool,
     structs: Vec<String>,
     undeclared: BTreeSet<String>,
 }
@@ -33,6 +35,7 @@ impl Analysis for Untyped {
         }
         let module = self.modules.entry(site.place.module.clone()).or_default();
         module.has_types |= step.clauses.items.iter().any(|item| item.object.is_some());
+        module.has_lines |= site.place.file.is_some();
         if step.changes.is_empty() {
             return;
         }
@@ -71,14 +74,20 @@ impl Module {
     fn notice(self, path: Option<&str>) -> Option<String> {
         let name = path.map_or("the program", file_name);
         if !self.has_types && self.has_mappings {
+            let remedy = if self.has_lines {
+                "its debug information was stripped, has only lines, or lost them to optimisation"
+            } else {
+                "-g would add types, variable names and source lines"
+            };
             let heading = format!(
-                "in {name}, whose types are unknown: -g would add types, variable names and \
-                 source lines; --search-path finds a debug file"
+                "in {name}, whose types are unknown: {remedy}; --search-path finds a debug file"
             );
             Some(unchecked(&heading, &self.structs))
         } else if !self.undeclared.is_empty() {
-            let heading =
-                format!("for these items of {name}, which its debug information omits; try -g -O0");
+            let heading = format!(
+                "for these items of {name}, which its debug information omits; try -O0 with full \
+                 debug information"
+            );
             Some(unchecked(&heading, &Vec::from_iter(self.undeclared)))
         } else {
             None

@@ -1,6 +1,6 @@
 use super::options::FormatOption;
 use crate::input::machine::Machine;
-use crate::launch::library;
+use crate::launch::embedded;
 use crate::output;
 use anyhow::Result;
 
@@ -13,7 +13,7 @@ pub struct Options {
 
 impl Options {
     pub fn run(self) -> Result<()> {
-        let machine = Machine::examine(library::path());
+        let machine = Machine::examine(embedded::library());
         self.format.print(&machine, output::machine::lines)
     }
 }

@@ -10,9 +10,10 @@ use std::path::PathBuf;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   clang $(omplens flags) app.c -o app
-  make CFLAGS=\"$(omplens flags clang-19)\"")]
+  make CFLAGS=\"$(omplens flags clang-19)\"
+  make FFLAGS=\"$(omplens flags flang)\"")]
 pub struct Options {
-    /// A clang or clang++, by name or path
+    /// A clang, clang++ or flang, by name or path
     #[arg(default_value = "clang")]
     compiler: PathBuf,
 }

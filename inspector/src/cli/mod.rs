@@ -11,7 +11,7 @@ mod options;
 mod report;
 mod run;
 
-use crate::launch::library;
+use crate::launch::embedded;
 use crate::output::console;
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
@@ -97,7 +97,7 @@ impl Command {
 }
 
 fn print_preload_path() -> Result<()> {
-    let path = library::path()?;
+    let path = embedded::library()?;
     console::print(|out| {
         out.write_all(path.as_os_str().as_bytes())?;
         writeln!(out)

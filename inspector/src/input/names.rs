@@ -62,6 +62,16 @@ pub fn kernel_place(symbol: &str) -> Option<Place> {
     })
 }
 
+/// From a directive's place and its kernel's symbol, neither of which needs `-g`.
+pub fn is_from_flang(location: Option<&str>, kernel: Option<&str>) -> bool {
+    location.is_some_and(|it| it.starts_with(";FIRModule;"))
+        || kernel.is_some_and(|it| {
+            ["__QQ", "__QM", "__QF", "__QP"]
+                .iter()
+                .any(|sign| it.contains(sign))
+        })
+}
+
 /// Whether the compiler made this function from a directive.
 pub fn is_outlined(function: &str) -> bool {
     ["omp_offloading", "omp_outlined", "omp_task", "omp_par"]
@@ -71,6 +81,8 @@ pub fn is_outlined(function: &str) -> bool {
 
 /// A C++ or flang symbol as its author wrote it.
 pub fn demangled(symbol: &str) -> String {
+    // The pointer through which a device reaches a `link` variable.
+    let symbol = symbol.strip_suffix("_decl_tgt_ref_ptr").unwrap_or(symbol);
     match symbol.strip_prefix("_Q") {
         Some("Qmain") => "main program".into(),
         // flang's names are lower case, and an upper-case letter says what each is.

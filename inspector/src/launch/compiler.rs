@@ -1,5 +1,6 @@
 //! Works out how a compiler builds for the host plugin.
 
+use super::embedded;
 use crate::input::elf::Elf;
 use crate::input::files::entries;
 use crate::input::machine::listed_in;
@@ -8,17 +9,35 @@ use omplens_core::lineage;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-const TRIAL: &str = "#include <omp.h>
+const C_TRIAL: &str = "#include <omp.h>
 int main(void) {
 #pragma omp target
   {}
 }
 ";
+/// The routines that omplens supplies are not a stable interface, so this one checks its answer.
+const FORTRAN_TRIAL: &str = "program trial
+  integer :: i, total
+  total = 0
+  !$omp target teams distribute parallel do reduction(+:total) map(total)
+  do i = 1, 10
+    total = total + i
+  end do
+  if (total /= 55) error stop 'a parallel loop gives a wrong answer'
+end program
+";
 /// The lines of a failed trial that are shown.
 const LINES_SHOWN: usize = 6;
 
+#[derive(Clone, Copy)]
+enum Family {
+    Clang,
+    Flang,
+}
+
 pub struct Compiler {
     path: PathBuf,
+    family: Family,
     major: u32,
     triple: String,
     /// Where its own headers are: `PREFIX/lib/clang/VERSION`.
@@ -32,11 +51,12 @@ impl Compiler {
             format!("there is no compiler {shown}; name one, as in `omplens flags clang-19`")
         })?;
         let version = answer(&path, "--version")?;
-        let Some((_, number)) = version.split_once("clang version ") else {
-            bail!("{shown} is not clang, and only LLVM has a host plugin");
+        let Some((family, number)) = recognise(&version) else {
+            bail!("{shown} is not clang or flang, and only LLVM has a host plugin");
         };
         let major = number.split('.').next().and_then(|it| it.parse().ok());
         Ok(Self {
+            family,
             major: major.with_context(|| format!("{shown} does not tell its version"))?,
             triple: answer(&path, "-print-target-triple")?,
             resources: answer(&path, "-print-resource-dir")?.into(),
@@ -51,17 +71,29 @@ impl Compiler {
             "-fopenmp".into(),
             format!("-fopenmp-targets={}", self.triple),
         ];
-        if let Some(headers) = self.missing_headers(&folder) {
-            options.push(format!("-isystem{}", word(&headers)?));
+        let search = [
+            format!("-L{}", word(&folder)?),
+            format!("-Wl,-rpath,{},--disable-new-dtags", word(&folder)?),
+        ];
+        // The same options serve for compiling, where the linker's would draw a warning.
+        match self.family {
+            Family::Clang => {
+                if let Some(headers) = self.missing_headers(&folder) {
+                    options.push(format!("-isystem{}", word(&headers)?));
+                }
+                options.push("--start-no-unused-arguments".into());
+                options.extend(search);
+                options.push("--end-no-unused-arguments".into());
+            }
+            Family::Flang => {
+                // Its default is OpenMP 3.1, which has no offloading.
+                options.push("-fopenmp-version=52".into());
+                options.push("-Qunused-arguments".into());
+                options.extend(search);
+                options.push("-Xoffload-linker".into());
+                options.push(word(&embedded::flang_runtime()?)?.into());
+            }
         }
-        let folder = word(&folder)?;
-        // The same options serve for compiling, where these would draw a warning.
-        options.extend([
-            "--start-no-unused-arguments".into(),
-            format!("-L{folder}"),
-            format!("-Wl,-rpath,{folder},--disable-new-dtags"),
-            "--end-no-unused-arguments".into(),
-        ]);
         self.try_out(&options)?;
         Ok(options)
     }
@@ -108,21 +140,47 @@ impl Compiler {
 
     fn try_out(&self, options: &[String]) -> Result<()> {
         let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
-        let source = scratch.path().join("trial.c");
-        std::fs::write(&source, TRIAL)?;
+        let (name, text) = match self.family {
+            Family::Clang => ("trial.c", C_TRIAL),
+            Family::Flang => ("trial.f90", FORTRAN_TRIAL),
+        };
+        let source = scratch.path().join(name);
+        let program = scratch.path().join("trial");
+        std::fs::write(&source, text)?;
+        let failure = || {
+            let compiler = self.path.display();
+            let options = options.join(" ");
+            format!("{compiler} cannot build for the host plugin with `{options}`")
+        };
         let mut build = Command::new(&self.path);
-        build.args(options).arg(&source).arg("-o");
-        let done = build.arg(scratch.path().join("trial")).output()?;
-        let complaints = String::from_utf8_lossy(&done.stderr);
-        let first_lines = Vec::from_iter(complaints.lines().take(LINES_SHOWN)).join("\n");
-        ensure!(
-            done.status.success(),
-            "{} cannot build for the host plugin with `{}`:\n{first_lines}",
-            self.path.display(),
-            options.join(" ")
-        );
+        build.args(options).arg(&source).arg("-o").arg(&program);
+        succeed(&mut build).with_context(failure)?;
+        if let Family::Flang = self.family {
+            let mut run = Command::new(&program);
+            run.env("OMP_TARGET_OFFLOAD", "mandatory");
+            succeed(run.env_remove("OMP_DEFAULT_DEVICE")).with_context(failure)?;
+        }
         Ok(())
     }
+}
+
+/// The family that `--version` names, and the text from its version number on.
+fn recognise(version: &str) -> Option<(Family, &str)> {
+    let signs = [
+        (Family::Clang, "clang version "),
+        (Family::Flang, "flang version "),
+        (Family::Flang, "flang-new version "),
+    ];
+    let mut signs = signs.into_iter();
+    signs.find_map(|(family, sign)| Some((family, version.split_once(sign)?.1)))
+}
+
+fn succeed(command: &mut Command) -> Result<()> {
+    let done = command.output()?;
+    let complaints = String::from_utf8_lossy(&done.stderr);
+    let first_lines = Vec::from_iter(complaints.lines().take(LINES_SHOWN)).join("\n");
+    ensure!(done.status.success(), "\n{first_lines}");
+    Ok(())
 }
 
 fn answer(compiler: &Path, question: &str) -> Result<String> {

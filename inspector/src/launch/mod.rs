@@ -3,8 +3,8 @@
 mod child;
 pub mod compiler;
 mod death;
+pub mod embedded;
 mod job;
-pub mod library;
 mod obstacles;
 
 use crate::analysis::access;
@@ -97,7 +97,7 @@ impl<'a> Run<'a> {
         if !preloads.is_empty() {
             preloads.push(":");
         }
-        preloads.push(library::path()?);
+        preloads.push(embedded::library()?);
         let folder = std::path::absolute(&self.folder).context("cannot use the trace folder")?;
 
         let mut command = Command::new(self.request.program);

@@ -264,6 +264,7 @@ fn total(step: &Step, action: Action) -> u64 {
 
 impl Analysis for Tracks<'_, '_> {
     type Output = ();
+    const NEEDS_TYPES: bool = false;
 
     fn observe(&mut self, process: &Process, event: &Event) {
         match event {

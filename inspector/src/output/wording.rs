@@ -144,7 +144,11 @@ pub fn moved(size: u64, copies: u64) -> String {
 /// Which runtimes place a struct well.
 pub fn portability(drawn: &Drawn) -> String {
     if drawn.layout.r#type.is_none() {
-        return "-g would add the members' names, types and alignments".into();
+        let remedy = match drawn.layout.place.file {
+            Some(_) => "the debug information lacks",
+            None => "-g would add",
+        };
+        return format!("{remedy} the members' names, types and alignments");
     }
     let mut fine = Vec::new();
     let mut broken = Vec::new();

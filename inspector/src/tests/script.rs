@@ -310,6 +310,7 @@ impl Script {
             span,
             bytes: span.len(),
             runs: vec![span],
+            site: None,
         })
     }
 

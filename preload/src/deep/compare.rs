@@ -4,156 +4,170 @@ use super::mirror::Mirror;
 use crate::{memory, sanitize, settings, sys, trace};
 use omplens_core::map::{Entry, Flags};
 use omplens_core::model::Mapping;
-use omplens_core::shadow::{Found, Mark, Shadow};
+use omplens_core::shadow::{self, Bytes, Found, Mark, Shadow, View};
 use omplens_core::span::Span;
 use omplens_core::trace::{Difference, DifferenceKind};
 
 /// The range that is being compared, and for whom.
-struct Comparison {
-    thread: u32,
-    device: i64,
-    span: Span,
+#[derive(Clone, Copy)]
+pub struct Comparison {
+    pub thread: u32,
+    pub device: i64,
+    pub span: Span,
+    pub site: Option<u32>,
 }
 
 impl Comparison {
-    fn report(&self, kind: DifferenceKind, found: Found) {
-        if found.bytes > 0 {
-            trace::write(Difference {
-                thread: self.thread,
-                device: self.device,
-                kind,
-                span: self.span,
-                bytes: found.bytes,
-                runs: found.runs,
-            });
+    /// For the thread's current construct.
+    pub fn new(mapping: &Mapping, span: Span) -> Self {
+        Self {
+            thread: trace::thread(),
+            device: mapping.device,
+            span,
+            site: None,
+        }
+    }
+
+    /// Gives the first run, if there is any.
+    pub fn report(self, kind: DifferenceKind, found: Found) -> Option<Span> {
+        let bytes = found.bytes;
+        let runs = found.into_runs();
+        let first = *runs.first()?;
+        trace::write(Difference {
+            thread: self.thread,
+            device: self.device,
+            kind,
+            span: self.span,
+            bytes,
+            runs,
+            site: self.site,
+        });
+        Some(first)
+    }
+}
+
+/// A mapping that has a shadow.
+#[derive(Clone, Copy)]
+pub struct Shadowed<'a> {
+    pub mapping: &'a Mapping,
+    pub shadow: &'a Shadow,
+    pub device: DeviceSide<'a>,
+}
+
+/// How the device's bytes are read.
+#[derive(Clone, Copy)]
+pub enum DeviceSide<'a> {
+    ThroughRuntime(&'a Mirror),
+    /// The host plugin's copy starts at this address.
+    At(u64),
+}
+
+impl Shadowed<'_> {
+    pub fn read_device(&self, span: Span) -> Option<Vec<u8>> {
+        match self.device {
+            DeviceSide::ThroughRuntime(mirror) => mirror.read_device(self.mapping, span),
+            DeviceSide::At(copy) => {
+                let begin = copy + (span.begin - self.mapping.span.begin);
+                sys::read_memory(Span::sized(begin, span.len()))
+            }
+        }
+    }
+
+    /// Shows `visit` the parts of `span` in which the host has changed something, and with
+    /// `wants_filled` those that were filled too.
+    pub fn where_host_changed(&self, span: Span, wants_filled: bool, visit: &mut dyn FnMut(View)) {
+        let mut host = Vec::new();
+        for chunk in shadow::chunks(span) {
+            let is_wanted = wants_filled && self.shadow.has(chunk, Mark::Filled);
+            if !is_wanted && !self.shadow.has(chunk, Mark::Copied) {
+                continue;
+            }
+            let read = self.shadow.widened(chunk);
+            if !memory::resize(&mut host, read.len()) || !sys::read_into(read.begin, &mut host) {
+                return;
+            }
+            let host = Bytes::new(read.begin, &host);
+            if (is_wanted || !self.shadow.matches(host))
+                && let Some(device) = self.read_device(read)
+            {
+                self.compare(chunk, host, Bytes::new(read.begin, &device), visit);
+            }
+        }
+    }
+
+    /// The same for the device. The host's memory may be gone.
+    pub fn where_device_changed(
+        &self,
+        span: Span,
+        wants_filled: bool,
+        visit: &mut dyn FnMut(View),
+    ) {
+        for chunk in shadow::chunks(span) {
+            let read = self.shadow.widened(chunk);
+            let Some(device) = self.read_device(read) else {
+                return;
+            };
+            let device = Bytes::new(read.begin, &device);
+            let is_wanted = wants_filled && self.shadow.has(chunk, Mark::Filled);
+            if is_wanted || !self.shadow.matches(device) {
+                let host = sys::read_memory(read).unwrap_or_default();
+                self.compare(chunk, Bytes::new(read.begin, &host), device, visit);
+            }
+        }
+    }
+
+    fn compare(&self, span: Span, host: Bytes, device: Bytes, visit: &mut dyn FnMut(View)) {
+        if !self.shadow.compare(span, host, device, visit) {
+            note_page_left_out();
         }
     }
 }
 
+pub fn note_page_left_out() {
+    trace::notice(
+        "--deep keeps only a hash of each 4 KiB page far into a large mapping, and did not judge \
+         the pages there that the host and the device had both changed",
+    );
+}
+
+/// The first bytes that an entry's device copy lacked.
+#[derive(Clone, Copy)]
+pub struct Lacking {
+    pub comparison: Comparison,
+    pub first_run: Span,
+}
+
 /// What the device lacks of an entry that finds its mapping present.
-pub fn on_entry(mirror: &Mirror, entry: &Entry, mapping: &Mapping) {
-    let Some(shadow) = mirror.shadows.get(mapping.id) else {
-        return;
-    };
-    let span = shadow.span().intersection(mapping.reach_of(entry.span()));
+pub fn on_entry(mirror: &Mirror, entry: &Entry, mapping: &Mapping) -> Option<Lacking> {
+    let shadowed = mirror.shadowed(mapping)?;
+    let span = mapping.reach_of(entry.span());
     let is_sanitized = settings::get().sanitize;
     if is_sanitized {
         sanitize::freshen(mapping, span);
     }
-    let is_input = entry.has(Flags::TO) && !entry.has(Flags::FROM | Flags::IMPLICIT);
-    let may_be_unwritten = is_input && shadow.has(span, Mark::Filled);
-    if !may_be_unwritten && !host_has_changed(shadow, span) {
-        return;
-    }
-    let Some(host) = sys::read_memory(span) else {
-        return;
-    };
-    let Some(device) = mirror.read_device(mapping, span) else {
-        return;
-    };
-    let comparison = Comparison {
-        thread: trace::thread(),
-        device: mapping.device,
-        span,
-    };
-    let newer = shadow.newer(span.begin, &host, &device, &[Mark::Copied]);
-    if is_sanitized && newer.bytes > 0 {
-        sanitize::mark_stale(mapping, |mark| {
-            shadow.visit_newer(span.begin, &host, &device, &[Mark::Copied], mark)
-        });
-    }
-    comparison.report(DifferenceKind::HostNewer, newer);
-    if may_be_unwritten {
-        let unwritten = shadow.unwritten(span.begin, &device);
-        comparison.report(DifferenceKind::Unwritten, unwritten);
-    }
-}
-
-/// Usually it has not, and finding that out in pieces keeps them in the processor's cache.
-pub fn host_has_changed(shadow: &Shadow, span: Span) -> bool {
-    const PIECE: u64 = 128 << 10;
-    let Some(mut buffer) = memory::buffer(span.len().min(PIECE)) else {
-        return false;
-    };
-    span.chunks(PIECE).any(|piece| {
-        let bytes = &mut buffer[..piece.len() as usize];
-        sys::read_into(piece.begin, bytes)
-            && !shadow.matches(piece.begin, bytes)
-            && shadow.has(piece, Mark::Copied)
+    let is_input = is_plain_input(entry);
+    let mut newer = Found::default();
+    let mut unwritten = Found::default();
+    shadowed.where_host_changed(span, is_input, &mut |view| {
+        let before = newer.bytes;
+        view.host_newer(&mut |run| newer.add(run));
+        if is_sanitized && newer.bytes > before {
+            sanitize::mark_stale(mapping, |mark| view.host_newer(mark));
+        }
+        if is_input {
+            view.unwritten(&mut |run| unwritten.add(run));
+        }
+    });
+    let comparison = Comparison::new(mapping, span);
+    let first_newer = comparison.report(DifferenceKind::HostNewer, newer);
+    let first_unwritten = comparison.report(DifferenceKind::Unwritten, unwritten);
+    Some(Lacking {
+        comparison,
+        first_run: first_newer.or(first_unwritten)?,
     })
 }
 
-/// What is left of the pattern in the bytes that a copy has just brought to the host.
-pub fn copied_out(shadow: &Shadow, device: i64, copy: Span, host: &[u8]) {
-    let shadowed = shadow.span().intersection(copy);
-    if !shadow.has(shadowed, Mark::Filled) {
-        return;
-    }
-    let comparison = Comparison {
-        thread: trace::thread(),
-        device,
-        span: copy,
-    };
-    let unwritten = shadow.unwritten(shadowed.begin, host);
-    comparison.report(DifferenceKind::UnwrittenCopied, unwritten);
-    if shadow.is_derived(shadowed.begin, host, size_of::<u32>()) {
-        comparison.report(DifferenceKind::Derived32Copied, Found::whole(shadowed));
-    }
-    if shadow.is_derived(shadowed.begin, host, size_of::<u64>()) {
-        comparison.report(DifferenceKind::Derived64Copied, Found::whole(shadowed));
-    }
-}
-
-/// For a `declare target` variable, under `--sanitize`. Its image may have been unloaded by now, so
-/// the runtime must not be asked for its bytes.
-pub fn variable_at_exit(mirror: &Mirror, mapping: &Mapping) {
-    let Some(shadow) = mirror.shadows.get(mapping.id) else {
-        return;
-    };
-    let Some(results) = sanitize::results(mapping) else {
-        return;
-    };
-    sanitize::write_usage_at_exit(mapping);
-    let span = shadow.span();
-    if let Some(device) = sys::read_memory(results.copy.first(span.len())) {
-        at_end(mirror, Difference::AT_EXIT, mapping, &device);
-        return;
-    }
-    let comparison = Comparison {
-        thread: Difference::AT_EXIT,
-        device: mapping.device,
-        span,
-    };
-    comparison.report(DifferenceKind::DeviceNewer, Found::whole(results.first_run));
-}
-
-/// For a mapping that outlives the program.
-pub fn at_exit(mirror: &Mirror, mapping: &Mapping) {
-    sanitize::write_usage_at_exit(mapping);
-    if let Some(device) = mirror.snapshot(mapping) {
-        at_end(mirror, Difference::AT_EXIT, mapping, &device);
-    }
-}
-
-/// What is lost with a mapping whose device bytes were `device`.
-pub fn at_end(mirror: &Mirror, thread: u32, mapping: &Mapping, device: &[u8]) {
-    let Some(shadow) = mirror.shadows.get(mapping.id) else {
-        return;
-    };
-    let span = shadow.span();
-    if shadow.matches(span.begin, device) && !shadow.has(span, Mark::Filled) {
-        return;
-    }
-    let comparison = Comparison {
-        thread,
-        device: mapping.device,
-        span,
-    };
-    let host = sys::read_memory(span).unwrap_or_default();
-    let unwritten = shadow.unwritten(span.begin, device);
-    if unwritten.bytes == span.len() && host.iter().any(|byte| *byte != 0) {
-        comparison.report(DifferenceKind::NeverSent, unwritten);
-    }
-    let newer = shadow.newer(span.begin, device, &host, &[Mark::Copied, Mark::Filled]);
-    comparison.report(DifferenceKind::DeviceNewer, newer);
+/// The directive itself says `to`, and not `tofrom`.
+pub fn is_plain_input(entry: &Entry) -> bool {
+    entry.has(Flags::TO) && !entry.has(Flags::FROM | Flags::IMPLICIT)
 }

@@ -1,17 +1,15 @@
 //! Follows a construct's copies: keeps each shadow in step, and hashes the bytes for the waste
 //! rules.
 
-use super::compare;
+use super::compare::Comparison;
 use super::mirror::Mirror;
-use crate::{sys, trace};
+use crate::{memory, sys, trace};
 use omplens_core::model::{Action, Effect};
-use omplens_core::shadow::Attachments;
+use omplens_core::shadow::{self, Attachments, Bytes, Descent, Found, Mark, Shadow};
 use omplens_core::span::Span;
-use omplens_core::trace::{Construct, HashedCopy, Hashes};
+use omplens_core::trace::{Construct, DifferenceKind, HashedCopy, Hashes};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-/// A copy is read for its hash in pieces of this size.
-const PIECE: u64 = 1 << 20;
 /// In each direction, for one construct.
 const MOST_HASHES: usize = 4096;
 /// What a JSON reader's double holds exactly.
@@ -20,13 +18,6 @@ const HASH_BITS: u32 = 52;
 pub struct Copies {
     kind: Construct,
     hashes: Hashes,
-}
-
-/// Host bytes that have been read already.
-#[derive(Default)]
-struct Known {
-    span: Span,
-    bytes: Vec<u8>,
 }
 
 impl Copies {
@@ -39,8 +30,7 @@ impl Copies {
     }
 
     pub fn follow(&mut self, mirror: &mut Mirror, copy: &Effect) {
-        let known = self.update_shadow(mirror, copy);
-        let Some(hash) = known.and_then(|known| hash(copy.span, &known)) else {
+        let Some(hash) = self.read(mirror.shadows.get_mut(copy.mapping.id), copy) else {
             // Without a shadow, nothing is filled either.
             mirror.shadows.end(copy.mapping.id);
             return;
@@ -55,41 +45,88 @@ impl Copies {
         }
     }
 
-    /// `None` if the host's bytes cannot be read.
-    fn update_shadow(&self, mirror: &mut Mirror, copy: &Effect) -> Option<Known> {
-        let Some(shadow) = mirror.shadows.get_mut(copy.mapping.id) else {
-            return Some(Known::default());
-        };
-        let span = shadow.span().intersection(copy.span);
-        let bytes = sys::read_memory(span)?;
-        if copy.action == Action::CopiedOut {
-            compare::copied_out(shadow, copy.mapping.device, copy.span, &bytes);
-        }
-        let attachments = if copy.action == Action::CopiedOut || self.kind == Construct::Update {
+    /// Gives the hash of the host's bytes, or `None` if they cannot be read.
+    fn read(&self, mut shadow: Option<&mut Shadow>, copy: &Effect) -> Option<u64> {
+        let is_fetch = copy.action == Action::CopiedOut;
+        let attachments = if is_fetch || self.kind == Construct::Update {
             Attachments::Kept
         } else {
             Attachments::InDoubt
         };
-        shadow.copied(span.begin, &bytes, attachments);
-        Some(Known { span, bytes })
+        let mut remains = Remains::new();
+        let mut hash = 0;
+        let mut bytes = Vec::new();
+        for chunk in shadow::chunks(copy.span) {
+            if !memory::resize(&mut bytes, chunk.len()) || !sys::read_into(chunk.begin, &mut bytes)
+            {
+                return None;
+            }
+            hash = xxh3_64_with_seed(&bytes, hash);
+            if let Some(shadow) = &mut shadow {
+                let host = Bytes::new(chunk.begin, &bytes);
+                if is_fetch {
+                    remains.add(shadow, chunk, host);
+                }
+                shadow.copied(host, attachments);
+            }
+        }
+        remains.write(Comparison::new(&copy.mapping, copy.span));
+        Some(hash >> (u64::BITS - HASH_BITS))
     }
 
     pub fn write_hashes(self) {
+        if self.hashes.to.len().max(self.hashes.from.len()) == MOST_HASHES {
+            trace::notice(format!(
+                "--deep looked for repeated bytes in only the first {MOST_HASHES} copies of a \
+                 construct"
+            ));
+        }
         if !self.hashes.to.is_empty() || !self.hashes.from.is_empty() {
             trace::write(self.hashes);
         }
     }
 }
 
-fn hash(span: Span, known: &Known) -> Option<u64> {
-    let mut hash = 0;
-    for piece in span.chunks(PIECE) {
-        hash = if known.span.covers(piece) {
-            let start = (piece.begin - known.span.begin) as usize;
-            xxh3_64_with_seed(&known.bytes[start..start + piece.len() as usize], hash)
-        } else {
-            xxh3_64_with_seed(&sys::read_memory(piece)?, hash)
-        };
+/// What is left of the pattern in the bytes that a copy has just brought to the host.
+struct Remains {
+    unwritten: Found,
+    as_32_bits: Descent,
+    as_64_bits: Descent,
+}
+
+impl Remains {
+    fn new() -> Self {
+        Self {
+            unwritten: Found::default(),
+            as_32_bits: Descent::Unchanged,
+            as_64_bits: Descent::Unchanged,
+        }
     }
-    Some(hash >> (u64::BITS - HASH_BITS))
+
+    fn add(&mut self, shadow: &Shadow, chunk: Span, fetched: Bytes) {
+        for page in shadow::aligned_parts(chunk, shadow::PAGE) {
+            if !shadow.has(page, Mark::Filled) {
+                self.as_32_bits = Descent::Unrelated;
+                self.as_64_bits = Descent::Unrelated;
+                continue;
+            }
+            shadow.compare(page, fetched, fetched, &mut |view| {
+                view.unwritten(&mut |run| self.unwritten.add(run));
+                self.as_32_bits = self.as_32_bits.max(view.descent(size_of::<u32>()));
+                self.as_64_bits = self.as_64_bits.max(view.descent(size_of::<u64>()));
+            });
+        }
+    }
+
+    fn write(self, comparison: Comparison) {
+        comparison.report(DifferenceKind::UnwrittenCopied, self.unwritten);
+        for (descent, kind) in [
+            (self.as_32_bits, DifferenceKind::Derived32Copied),
+            (self.as_64_bits, DifferenceKind::Derived64Copied),
+        ] {
+            if descent == Descent::Derived {
+                comparison.report(kind, Found::whole(comparison.span));
+            }
+        }
+    }
 }

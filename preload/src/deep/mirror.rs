@@ -1,14 +1,16 @@
 //! The model of the running program's mappings, with a shadow of their bytes.
 
 use super::claims::Claims;
+use super::compare::{self, DeviceSide, Shadowed};
 use super::shadows::{self, Shadows};
-use super::{compare, heap};
+use super::variables::Variables;
+use super::{endings, heap};
 use crate::lock::{self, Lock, Map};
 use crate::openmp::Runtime;
-use crate::{sanitize, settings, sys};
+use crate::{memory, sanitize, settings, sys};
 use omplens_core::model::{Global, Mapping, Model};
 use omplens_core::requires::Requirements;
-use omplens_core::shadow::Attachments;
+use omplens_core::shadow::{Bytes, Shadow};
 use omplens_core::span::Span;
 
 /// Held during our own copies, so that no other thread's construct starts on memory being filled.
@@ -29,8 +31,9 @@ pub struct Mirror {
     pub model: Model,
     pub claims: Claims,
     pub shadows: Shadows,
+    pub variables: Variables,
     /// What each `declare target` variable held when it was registered, by its address.
-    initial_bytes: Map<u64, Vec<u8>>,
+    initial_shadows: Map<u64, Shadow>,
     /// The `declare target` variables whose device copies `--sanitize` has yet to be told of.
     unplaced: Vec<Mapping>,
 }
@@ -42,7 +45,8 @@ impl Mirror {
             model: Model::new(runtime.behaviour),
             claims: Claims::default(),
             shadows: Shadows::default(),
-            initial_bytes: Map::default(),
+            variables: Variables::default(),
+            initial_shadows: Map::default(),
             unplaced: Vec::new(),
         }
     }
@@ -76,10 +80,13 @@ impl Mirror {
         if settings::get().sanitize {
             self.unplaced.push(*global);
         }
-        if let Some(initial) = self.initial_bytes.get(&global.span.begin)
-            && let Some(shadow) = self.shadows.start(global)
-        {
-            shadow.copied(global.span.begin, initial, Attachments::InDoubt);
+        self.variables.add(*global);
+        if let Some(initial) = self.initial_shadows.get(&global.span.begin) {
+            if memory::can_spare(initial.kept_bytes() * Shadow::COST) {
+                self.shadows.insert(global.id, initial.clone());
+            } else {
+                shadows::note_short_memory();
+            }
         }
     }
 
@@ -90,9 +97,31 @@ impl Mirror {
             .read()
     }
 
-    /// The device's bytes for all of a mapping's shadow.
-    pub fn snapshot(&self, mapping: &Mapping) -> Option<Vec<u8>> {
-        self.read_device(mapping, self.shadows.get(mapping.id)?.span())
+    pub fn shadowed<'a>(&'a self, mapping: &'a Mapping) -> Option<Shadowed<'a>> {
+        Some(Shadowed {
+            mapping,
+            shadow: self.shadows.get(mapping.id)?,
+            device: DeviceSide::ThroughRuntime(self),
+        })
+    }
+
+    /// Something may be about to happen to `span` alone, after which a hash would say nothing of
+    /// the rest of its first and last page.
+    pub fn split_pages(&mut self, device: i64, span: Span) {
+        for mapping in self.model.overlapping(device, span) {
+            let Some(shadow) = self.shadows.get_mut(mapping.id) else {
+                continue;
+            };
+            for page in shadow.split_pages(span) {
+                let mut restore = |bytes: Option<Vec<u8>>| {
+                    bytes.is_some_and(|bytes| shadow.restore(Bytes::new(page.begin, &bytes)))
+                };
+                let on_device = || self.runtime.device_copy(device as i32, page)?.read();
+                if !restore(sys::read_memory(page)) && !restore(on_device()) {
+                    compare::note_page_left_out();
+                }
+            }
+        }
     }
 }
 
@@ -102,8 +131,8 @@ pub fn required(runtime: &'static Runtime, flags: Requirements) {
 
 pub fn global_registered(runtime: &'static Runtime, global: Global) {
     with(runtime, |mirror| {
-        if let Some(initial) = sys::read_memory(global.span.first(shadows::WINDOW)) {
-            mirror.initial_bytes.insert(global.span.begin, initial);
+        if let Some(initial) = mirror.shadows.of_host_bytes(global.span) {
+            mirror.initial_shadows.insert(global.span.begin, initial);
         }
         for mapping in mirror.model.add_global(global) {
             mirror.shadow_global(&mapping);
@@ -119,7 +148,7 @@ pub fn last_module_unloading(runtime: &'static Runtime) {
         }
         for mapping in mirror.model.live() {
             if !mapping.is_permanent() {
-                compare::at_exit(mirror, mapping);
+                endings::at_exit(mirror, mapping);
             }
         }
     });
@@ -128,27 +157,25 @@ pub fn last_module_unloading(runtime: &'static Runtime) {
 /// A kernel is about to use a `declare target` variable, whose device copy is at `copy`.
 pub fn compare_variable(mapping: &Mapping, copy: Span) {
     let mirror = MIRROR.lock();
-    let Some(shadow) = mirror.as_ref().and_then(|it| it.shadows.get(mapping.id)) else {
+    let Some(mut shadowed) = mirror.as_ref().and_then(|it| it.shadowed(mapping)) else {
         return;
     };
-    let span = shadow.span();
-    sanitize::freshen(mapping, span);
-    if compare::host_has_changed(shadow, span)
-        && let Some(host) = sys::read_memory(span)
-        && let Some(device) = sys::read_memory(copy.first(span.len()))
-    {
-        sanitize::mark_unsent(mapping, |mark| shadow.visit_unsent(&host, &device, mark));
-    }
+    shadowed.device = DeviceSide::At(copy.begin);
+    sanitize::freshen(mapping, mapping.span);
+    shadowed.where_host_changed(mapping.span, false, &mut |view| {
+        sanitize::mark_unsent(mapping, |mark| view.unsent(mark));
+    });
 }
 
 pub fn module_unloaded(runtime: &'static Runtime, module: u32) {
     with(runtime, |mirror| {
         for mapping in mirror.model.unload(module) {
             mirror.unplaced.retain(|it| it.id != mapping.id);
-            compare::variable_at_exit(mirror, &mapping);
+            mirror.variables.remove(&mapping);
+            endings::checked_variable_at_exit(mirror, &mapping);
             sanitize::global_unloaded(&mapping);
             mirror.shadows.end(mapping.id);
-            mirror.initial_bytes.remove(&mapping.span.begin);
+            mirror.initial_shadows.remove(&mapping.span.begin);
         }
     });
 }
@@ -171,6 +198,7 @@ pub fn escaped(device: i32, host: u64) {
         && let Some(mapping) = mirror.model.find(device.into(), host)
     {
         mirror.shadows.end(mapping.id);
+        mirror.variables.forget_results(mapping.id);
     }
 }
 
@@ -179,6 +207,7 @@ pub fn forked() {
     if let Some(mirror) = MIRROR.lock().as_mut() {
         mirror.claims.clear();
         mirror.shadows = Shadows::default();
+        mirror.variables = Variables::default();
     }
     heap::forked();
 }

@@ -6,11 +6,16 @@
 mod claims;
 mod compare;
 mod copies;
+mod endings;
 mod fill;
 pub mod heap;
 mod mirror;
+mod overwrites;
 mod pointers;
 mod shadows;
+#[allow(unsafe_code)]
+mod threads;
+mod variables;
 mod watch;
 
 pub use mirror::{

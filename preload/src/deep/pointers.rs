@@ -1,53 +1,86 @@
 //! Finds the host addresses that a kernel is about to receive.
 
-use super::heap;
 use super::mirror::Mirror;
 use super::watch::Construct;
-use crate::openmp::Device;
+use super::{heap, threads};
+use crate::openmp::{Device, Runtime};
 use crate::{linker, query, sanitize, sys, trace};
 use omplens_core::POINTER_SIZE;
 use omplens_core::map::{Entry, Flags, Map};
 use omplens_core::model::Mapping;
-use omplens_core::shadow::{Mark, Word};
-use omplens_core::span::Span;
+use omplens_core::shadow::{self, Mark, Word};
+use omplens_core::span::{self, Span};
 use omplens_core::trace::Pointer;
+use std::collections::BTreeSet;
+use std::time::Duration;
 
-/// Of each mapping, this many bytes are searched for pointers.
-const SEARCHED: u64 = 4096;
-const MOST_MAPPINGS: usize = 64;
+const MOST_MAPPINGS: usize = 1024;
 const MOST_POINTERS: usize = 32;
-/// A stack object's size is unknown, and its neighbours change for other reasons.
-const WATCHED_ON_STACK: u64 = 4;
+
+/// The pointers that a kernel may write through.
+pub struct Suspects {
+    all: Vec<Suspect>,
+    time_of_others: Duration,
+}
 
 /// A pointer, with the host bytes behind it before the kernel.
-pub struct Suspect {
+struct Suspect {
     pointer: Pointer,
     target: Span,
     before: Vec<u8>,
 }
 
-impl Suspect {
-    fn new(pointer: Pointer) -> Option<Self> {
-        let on_stack = sys::live_stack().intersection(Span::sized(pointer.value, WATCHED_ON_STACK));
-        let object = heap::block_at(pointer.value).unwrap_or(on_stack);
-        let target = object.intersection(Span::sized(pointer.value, SEARCHED));
+impl Suspects {
+    /// `None` if there are none, or a change would not prove that the kernel made it.
+    pub fn new(runtime: &Runtime, pointers: Vec<Pointer>) -> Option<Self> {
+        if pointers.is_empty() || runtime.is_in_parallel() {
+            return None;
+        }
+        let time_of_others = threads::time_of_others()?;
+        let mut all = Vec::new();
+        for pointer in &pointers {
+            let target = target_of(pointer.value, &pointers);
+            if let Some(before) = sys::read_memory(target) {
+                all.push(Suspect {
+                    pointer: pointer.clone(),
+                    target,
+                    before,
+                });
+            }
+        }
         Some(Self {
-            pointer,
-            target,
-            before: sys::read_memory(target)?,
+            all,
+            time_of_others,
         })
     }
 
     pub fn check_for_writes(mut self) {
-        if sys::read_memory(self.target).is_some_and(|after| after != self.before) {
-            self.pointer.written = true;
-            trace::write(self.pointer);
+        self.all
+            .retain(|it| sys::read_memory(it.target).is_some_and(|after| after != it.before));
+        if self.all.is_empty() || threads::time_of_others() != Some(self.time_of_others) {
+            return;
+        }
+        for Suspect { mut pointer, .. } in self.all {
+            pointer.written = true;
+            trace::write(pointer);
         }
     }
 }
 
-/// Writes each one to the trace, since the kernel may not return.
-pub fn find(mirror: &Mirror, construct: &Construct, maps: &[Map]) -> Vec<Suspect> {
+fn target_of(address: u64, all: &[Pointer]) -> Span {
+    if let Some(block) = heap::block_at(address) {
+        return block.intersection(Span::sized(address, Pointer::SEARCHED));
+    }
+    // A stack object's size is unknown, and its neighbours change for other reasons.
+    let mut number = Span::sized(address, span::alignment_of(address, POINTER_SIZE));
+    for other in all.iter().filter(|other| other.value > address) {
+        number.end = number.end.min(other.value);
+    }
+    sys::live_stack().intersection(number)
+}
+
+/// Writes each one to the trace, since the kernel may not return. Gives those that it could follow.
+pub fn find(mirror: &Mirror, construct: &Construct, maps: &[Map]) -> Vec<Pointer> {
     let is_discrete = matches!(construct.target, Device::Gpu(gpu) if !gpu.pageable);
     if !is_discrete || mirror.model.shares_memory() {
         return Vec::new();
@@ -57,11 +90,18 @@ pub fn find(mirror: &Mirror, construct: &Construct, maps: &[Map]) -> Vec<Suspect
         construct,
         maps,
         reached: Vec::new(),
+        starts: BTreeSet::new(),
         found: Vec::new(),
+        is_cut_short: false,
     };
     search.run();
+    if search.found.len() >= MOST_POINTERS && !construct.is_checked {
+        trace::notice(format!(
+            "--deep followed only the first {MOST_POINTERS} host addresses that a kernel received"
+        ));
+    }
 
-    let mut suspects = Vec::new();
+    let mut unreachable = Vec::new();
     for mut pointer in search.found.into_iter().take(MOST_POINTERS) {
         if pointer.moved {
             trace::write(pointer);
@@ -72,12 +112,10 @@ pub fn find(mirror: &Mirror, construct: &Construct, maps: &[Map]) -> Vec<Suspect
             pointer.watched = construct.is_checked
                 && (is_host_address(pointer.value) || sanitize::is_on_main_stack(pointer.value));
             trace::write(pointer.clone());
-            if !construct.is_checked {
-                suspects.extend(Suspect::new(pointer));
-            }
+            unreachable.push(pointer);
         }
     }
-    suspects
+    unreachable
 }
 
 /// Part of a mapping that the kernel can get at.
@@ -92,7 +130,10 @@ struct Search<'a> {
     construct: &'a Construct,
     maps: &'a [Map],
     reached: Vec<Reached>,
+    /// The first address of each of those.
+    starts: BTreeSet<u64>,
     found: Vec<Pointer>,
+    is_cut_short: bool,
 }
 
 impl Search<'_> {
@@ -100,6 +141,8 @@ impl Search<'_> {
         for Map { entry, .. } in self.maps {
             if entry.is_mapped() || entry.is_lambda_capture() {
                 self.start_from(entry);
+            } else if entry.has(Flags::PRIVATE) && entry.has(Flags::TO) {
+                self.look_inside_private(entry);
             }
         }
         // Attached pointers add to the list meanwhile.
@@ -119,12 +162,7 @@ impl Search<'_> {
         let device = self.construct.device.into();
         let overlapped = self.mirror.model.reached_by(device, entry.span()).copied();
         if let Some(mapping) = overlapped.or_else(|| self.mapping_at(entry.begin)) {
-            let is_known = |known: &Reached| {
-                known.mapping.id == mapping.id && known.span.contains(entry.begin)
-            };
-            if !self.reached.iter().any(is_known) {
-                self.reach(mapping, mapping.reach_of(entry.span()));
-            }
+            self.reach(mapping, mapping.reach_of(entry.span()));
             return;
         }
         let is_argument =
@@ -132,28 +170,70 @@ impl Search<'_> {
         let is_pointer = (is_argument || entry.is_lambda_capture()) && entry.begin != 0;
         // One past the end of a mapping is a bound, not something to follow.
         if is_pointer && self.mapping_at(entry.begin - 1).is_none() {
-            self.found.push(pointer(None, entry.begin));
+            self.add(pointer(None, entry.begin));
         }
     }
 
     fn reach(&mut self, mapping: Mapping, span: Span) {
-        if self.reached.len() < MOST_MAPPINGS {
-            self.reached.push(Reached { mapping, span });
+        if self.starts.contains(&span.begin) {
+            return;
         }
+        if self.reached.len() < MOST_MAPPINGS {
+            self.starts.insert(span.begin);
+            self.reached.push(Reached { mapping, span });
+        } else if !self.construct.is_checked && !self.is_cut_short {
+            self.is_cut_short = true;
+            trace::notice(format!(
+                "--deep looked for host addresses in only the first {MOST_MAPPINGS} mappings that \
+                 a kernel could reach"
+            ));
+        }
+    }
+
+    /// The runtime copies a firstprivate item as it is, and attaches nothing in it.
+    fn look_inside_private(&mut self, entry: &Entry) {
+        let span = entry.span().first(Pointer::SEARCHED);
+        let Some(bytes) = sys::read_memory(span) else {
+            return;
+        };
+        for word in shadow::aligned_parts(span, POINTER_SIZE) {
+            let rest = &bytes[(word.begin - span.begin) as usize..];
+            if word.len() == POINTER_SIZE
+                && let Some(value) = rest.first_chunk().map(|it| u64::from_ne_bytes(*it))
+                && sys::USER_ADDRESSES.contains(value)
+                && is_host_address(value)
+                && !self.is_captured(word.begin)
+            {
+                self.add(pointer(Some(word.begin), value));
+            }
+        }
+    }
+
+    /// Overlapping entries lead to the same word again.
+    fn add(&mut self, pointer: Pointer) {
+        if self.found.len() < MOST_POINTERS && !self.found.contains(&pointer) {
+            self.found.push(pointer);
+        }
+    }
+
+    /// The runtime redirects a lambda's captures only after this point.
+    fn is_captured(&self, address: u64) -> bool {
+        let captures_it = |map: &Map| map.entry.is_lambda_capture() && map.entry.base() == address;
+        self.maps.iter().any(captures_it)
     }
 
     fn look_inside(&mut self, reached: Reached) {
         let Some(shadow) = self.mirror.shadows.get(reached.mapping.id) else {
             return;
         };
-        for word in shadow.words(reached.span.first(SEARCHED)) {
+        for word in shadow.words(reached.span.first(Pointer::SEARCHED)) {
             if !sys::USER_ADDRESSES.contains(word.value) {
                 continue;
             }
             if word.mark == Mark::Attached {
                 self.follow_attached(word);
             } else if is_host_address(word.value) && self.is_on_device(&reached.mapping, word) {
-                self.found.push(pointer(Some(word.address), word.value));
+                self.add(pointer(Some(word.address), word.value));
             }
         }
     }
@@ -163,24 +243,19 @@ impl Search<'_> {
             && now != word.value
             && is_host_address(now)
         {
-            self.found.push(Pointer {
+            self.add(Pointer {
                 moved: true,
                 ..pointer(Some(word.address), now)
             });
         }
-        if let Some(pointee) = self.mapping_at(word.value)
-            && self.reached.iter().all(|it| it.mapping.id != pointee.id)
-        {
+        if let Some(pointee) = self.mapping_at(word.value) {
             self.reach(pointee, pointee.span);
         }
     }
 
     /// Whether the kernel will see the host's value of a word.
     fn is_on_device(&self, mapping: &Mapping, word: Word) -> bool {
-        // The runtime redirects a lambda's captures only after this point.
-        let captures_it =
-            |map: &Map| map.entry.is_lambda_capture() && map.entry.base() == word.address;
-        if self.maps.iter().any(captures_it) {
+        if self.is_captured(word.address) {
             return false;
         }
         // A GPU's copies may still be queued, so there the shadow has to do.
@@ -204,7 +279,7 @@ fn pointer(held_at: Option<u64>, value: u64) -> Pointer {
     }
 }
 
-fn is_host_address(value: u64) -> bool {
+pub fn is_host_address(value: u64) -> bool {
     heap::block_at(value).is_some()
         || sys::live_stack().contains(value)
         || linker::is_in_an_object(value)

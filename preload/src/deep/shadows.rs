@@ -1,31 +1,55 @@
-//! The shadows of the mappings that have one, within a budget.
+//! The shadows of the mappings that have one, and the budget for the bytes that they keep.
 
-use crate::{memory, trace};
-use omplens_core::model::{Mapping, MappingId, PerMapping};
-use omplens_core::shadow::Shadow;
+use crate::{memory, sys, trace};
+use omplens_core::model::{MappingId, PerMapping};
+use omplens_core::shadow::{self, Attachments, Bytes, PAGE, Shadow};
+use omplens_core::span::Span;
 
-/// Only the start of a larger mapping is compared.
-pub const WINDOW: u64 = 16 << 20;
-/// The bytes that are shadowed at once.
+/// Of one mapping. Hashes stand for the rest.
+const MOST_KEPT: u64 = 16 << 20;
+/// Of all mappings together, though each may keep its first page.
 const BUDGET: u64 = 256 << 20;
 
 #[derive(Default)]
 pub struct Shadows {
     shadows: PerMapping<Shadow>,
-    shadowed: u64,
+    kept: u64,
 }
 
 impl Shadows {
-    pub fn start(&mut self, mapping: &Mapping) -> Option<&mut Shadow> {
-        let span = mapping.span.first(WINDOW.min(BUDGET - self.shadowed));
-        let has_room = memory::can_spare(span.len() * Shadow::COST)
-            && self.shadows.try_reserve(mapping.id).is_ok();
-        let Some(Ok(shadow)) = has_room.then(|| Shadow::new(span)) else {
-            trace::notice("memory was short, so --deep did not compare the bytes of some mappings");
-            return None;
-        };
-        self.shadowed += span.len();
-        Some(self.shadows.insert(mapping.id, shadow))
+    pub fn start(&mut self, id: MappingId, span: Span) {
+        if let Some(shadow) = self.blank(span) {
+            self.insert(id, shadow);
+        }
+    }
+
+    /// For bytes that a device will start with.
+    pub fn of_host_bytes(&self, span: Span) -> Option<Shadow> {
+        let mut shadow = self.blank(span)?;
+        for chunk in shadow::chunks(span) {
+            let bytes = sys::read_memory(chunk)?;
+            shadow.copied(Bytes::new(chunk.begin, &bytes), Attachments::InDoubt);
+        }
+        Some(shadow)
+    }
+
+    fn blank(&self, span: Span) -> Option<Shadow> {
+        let allowed = BUDGET.saturating_sub(self.kept).clamp(PAGE, MOST_KEPT);
+        let mut kept = span.len().min(allowed);
+        if !memory::can_spare(kept * Shadow::COST) {
+            kept = PAGE;
+        }
+        let shadow = Shadow::new(span, kept);
+        shadow.inspect_err(|_| note_short_memory()).ok()
+    }
+
+    pub fn insert(&mut self, id: MappingId, shadow: Shadow) {
+        if self.shadows.try_reserve(id).is_err() {
+            note_short_memory();
+            return;
+        }
+        self.kept += shadow.kept_bytes();
+        self.shadows.insert(id, shadow);
     }
 
     pub fn get(&self, id: MappingId) -> Option<&Shadow> {
@@ -38,7 +62,11 @@ impl Shadows {
 
     pub fn end(&mut self, id: MappingId) {
         if let Some(shadow) = self.shadows.remove(id) {
-            self.shadowed -= shadow.span().len();
+            self.kept -= shadow.kept_bytes();
         }
     }
+}
+
+pub fn note_short_memory() {
+    trace::notice("memory was short, so --deep did not compare the bytes of some mappings");
 }

@@ -2,14 +2,17 @@
 
 use super::claims::Ticket;
 use super::copies::Copies;
+use super::endings::Ending;
 use super::mirror::{self, Mirror};
-use super::pointers::{self, Suspect};
-use super::{compare, fill, heap};
+use super::overwrites::Sample;
+use super::pointers::{self, Suspects};
+use super::variables::Unsent;
+use super::{compare, fill, heap, variables};
 use crate::arch::Caller;
-use crate::openmp::{Device, Runtime};
+use crate::openmp::{self, Device, Runtime};
 use crate::{lock, memory, trace};
 use omplens_core::map::{self, Entry, Flags, Map};
-use omplens_core::model::{Action, Effect, MappingId, Outcome};
+use omplens_core::model::{Action, Effect, Mapping, MappingId, Outcome};
 use omplens_core::span::Span;
 use omplens_core::trace::{Construct as Kind, Entered};
 
@@ -21,6 +24,12 @@ pub struct Construct {
     pub kind: Kind,
     pub nowait: bool,
     pub caller: Caller,
+    /// The id of its `site` record.
+    pub site: u32,
+    /// The host's handle of a launch's kernel.
+    pub region: u64,
+    /// It is one of the runs of its site that get a closer look.
+    pub is_sampled: bool,
     /// `--sanitize` works on its device.
     pub is_checked: bool,
 }
@@ -35,9 +44,13 @@ pub struct Watch {
     /// The entries that name `declare target` variables. Some runtimes load those only inside a
     /// device's first construct, so they are compared late.
     globals: Vec<Entry>,
-    /// The device bytes of the mappings that are about to end.
-    snapshots: lock::Map<MappingId, Vec<u8>>,
-    suspects: Vec<Suspect>,
+    /// The variables that its kernel may use, and that no entry names.
+    unnamed: Vec<Mapping>,
+    /// Those of them that the host has changed.
+    unsent: Vec<Mapping>,
+    endings: lock::Map<MappingId, Ending>,
+    samples: Vec<Sample>,
+    suspects: Option<Suspects>,
     copies: Copies,
     /// The model has played its beginning.
     has_begun: bool,
@@ -60,8 +73,11 @@ impl Watch {
             is_understood: true,
             fresh: Vec::new(),
             globals: Vec::new(),
-            snapshots: lock::Map::default(),
-            suspects: Vec::new(),
+            unnamed: Vec::new(),
+            unsent: Vec::new(),
+            endings: lock::Map::default(),
+            samples: Vec::new(),
+            suspects: None,
             copies: Copies::new(construct.kind),
             has_begun: false,
         })
@@ -76,9 +92,10 @@ impl Watch {
             if !self.yields_evidence(mirror) {
                 return;
             }
+            self.split_pages(mirror, list);
             match self.construct.kind {
                 Kind::Launch | Kind::Enter => self.before_entry(mirror, list),
-                Kind::Exit => self.snapshot_endings(mirror, maps),
+                Kind::Exit => self.foresee_endings(mirror, maps),
                 Kind::Update => {}
             }
         });
@@ -86,6 +103,7 @@ impl Watch {
 
     /// Everything is mapped, and the kernel has not started.
     pub fn before_kernel(&mut self, maps: &[Map]) {
+        let symbol = openmp::kernel_symbol(self.construct.region).unwrap_or_default();
         mirror::with(self.construct.runtime, |mirror| {
             self.play_beginning(mirror, maps);
             if self.construct.is_checked {
@@ -96,22 +114,23 @@ impl Watch {
             if !self.yields_evidence(mirror) {
                 return;
             }
-            let suspects = pointers::find(mirror, &self.construct, maps);
+            self.find_variables(mirror, &symbol);
+            let pointers = pointers::find(mirror, &self.construct, maps);
             let is_alone = !self.construct.nowait && mirror.claims.is_alone(self.ticket);
-            if is_alone && self.construct.target.is_host_plugin() {
-                self.suspects = suspects;
+            if is_alone && self.construct.target.is_host_plugin() && !self.construct.is_checked {
+                self.suspects = Suspects::new(self.construct.runtime, pointers);
             }
         });
     }
 
     /// Only on the host plugin has the kernel really finished by now.
     pub fn after_kernel(&mut self, maps: &[Map]) {
-        for suspect in self.suspects.drain(..) {
-            suspect.check_for_writes();
+        if let Some(suspects) = self.suspects.take() {
+            suspects.check_for_writes();
         }
         mirror::with(self.construct.runtime, |mirror| {
             if self.construct.target.is_host_plugin() && self.yields_evidence(mirror) {
-                self.snapshot_endings(mirror, maps);
+                self.foresee_endings(mirror, maps);
             }
         });
     }
@@ -127,6 +146,9 @@ impl Watch {
             let kind = self.construct.kind;
             mirror.model.end(kind, self.device(), maps, &mut outcome);
             self.follow(mirror, maps, &outcome);
+            if self.construct.kind == Kind::Launch && self.is_settled(mirror) {
+                self.after_launch(mirror);
+            }
             mirror.claims.release(self.ticket);
             self.copies.write_hashes();
             write_done();
@@ -141,9 +163,88 @@ impl Watch {
         self.is_understood && !mirror.claims.is_contested(self.ticket)
     }
 
+    /// A GPU's deferred work has not happened yet.
+    fn is_settled(&self, mirror: &Mirror) -> bool {
+        let has_happened = !self.construct.nowait || self.construct.target.is_host_plugin();
+        has_happened && self.yields_evidence(mirror)
+    }
+
+    fn split_pages(&self, mirror: &mut Mirror, list: &[Entry]) {
+        let striding = self.construct.runtime.behaviour.striding;
+        let is_update = self.construct.kind == Kind::Update;
+        for entry in list {
+            if entry.attaches() {
+                mirror.split_pages(self.device(), entry.pointer_span());
+            }
+            let may_copy =
+                is_update || self.construct.kind == Kind::Exit || entry.has(Flags::ALWAYS);
+            if may_copy && entry.is_mapped() && !entry.mapper {
+                for piece in entry.pieces(striding) {
+                    mirror.split_pages(self.device(), piece);
+                }
+            }
+        }
+    }
+
+    fn named_variables(&self, mirror: &Mirror) -> Vec<Mapping> {
+        let named = |entry: &Entry| {
+            mirror
+                .model
+                .reached_by(self.device(), entry.span())
+                .copied()
+        };
+        self.globals.iter().filter_map(named).collect()
+    }
+
+    fn find_variables(&mut self, mirror: &mut Mirror, symbol: &str) {
+        if mirror.variables.is_empty() || self.construct.is_checked || mirror.model.shares_memory()
+        {
+            return;
+        }
+        let named = self.named_variables(mirror);
+        self.unnamed = variables::used_by(mirror, &self.construct, symbol);
+        self.unnamed.retain(|variable| !named.contains(variable));
+        for variable in named.iter().chain(&self.unnamed) {
+            variables::start_following(mirror, variable);
+        }
+        for variable in &self.unnamed {
+            match Unsent::of(mirror, variable) {
+                // A kernel that follows the old pointer may not return.
+                Some(unsent) if unsent.is_pointer => unsent.write(),
+                Some(_) => self.unsent.push(*variable),
+                None => {}
+            }
+        }
+    }
+
+    fn after_launch(&mut self, mirror: &mut Mirror) {
+        for sample in self.samples.drain(..) {
+            sample.check(mirror);
+        }
+        // What the kernel has overwritten, it may not have read.
+        for variable in &self.unsent {
+            if let Some(unsent) = Unsent::of(mirror, variable) {
+                unsent.write();
+            }
+        }
+        for variable in self.named_variables(mirror).iter().chain(&self.unnamed) {
+            variables::note_results(mirror, variable, self.construct.site);
+        }
+    }
+
+    fn compare_on_entry(&mut self, mirror: &Mirror, entry: &Entry, mapping: &Mapping) {
+        if let Some(lacking) = compare::on_entry(mirror, entry, mapping)
+            && self.construct.kind == Kind::Launch
+            && !self.construct.is_checked
+            && compare::is_plain_input(entry)
+        {
+            self.samples.extend(Sample::take(mirror, mapping, lacking));
+        }
+    }
+
     fn claim(&self, mirror: &mut Mirror, list: &[Entry]) {
         let mut spans = Vec::new();
-        heap::announce_all(list);
+        heap::announce_all(list, self.construct.runtime.behaviour.striding);
         for entry in list.iter().filter(|entry| entry.names_a_range()) {
             let pointee = match entry.size {
                 0 => mirror.model.find(self.device(), entry.begin),
@@ -165,7 +266,7 @@ impl Watch {
             match mirror.model.reached_by(self.device(), entry.span()) {
                 Some(mapping) if mapping.is_permanent() => self.globals.push(entry.clone()),
                 Some(_) if map::is_combined(list, index) => {}
-                Some(mapping) => compare::on_entry(mirror, entry, mapping),
+                Some(mapping) => self.compare_on_entry(mirror, entry, mapping),
                 None if self.is_fresh(entry) => self.fresh.push(entry.begin),
                 None => {}
             }
@@ -181,20 +282,18 @@ impl Watch {
         entry.has(Flags::TO) || runtime.device_address(device, entry.begin).is_none()
     }
 
-    /// Reads the mappings that are about to end without all of their bytes being copied back.
-    fn snapshot_endings(&mut self, mirror: &Mirror, maps: &[Map]) {
+    /// Compares the mappings that are about to end, where they are not copied back.
+    fn foresee_endings(&mut self, mirror: &Mirror, maps: &[Map]) {
         let foreseen = mirror.model.foresee_exit(self.device(), maps);
-        let mut coming_back: Vec<MappingId> = foreseen
-            .with(Action::CopiedOut)
-            .filter(|copy| copy.span.covers(copy.mapping.span))
-            .map(|copy| copy.mapping.id)
-            .collect();
-        coming_back.sort_unstable();
+        let mut fetches = fetches(&foreseen);
         for Effect { mapping, .. } in foreseen.with(Action::Removed) {
-            let is_needless = coming_back.binary_search(&mapping.id).is_ok()
-                || self.snapshots.contains_key(&mapping.id);
-            if !is_needless && let Some(bytes) = mirror.snapshot(mapping) {
-                self.snapshots.insert(mapping.id, bytes);
+            let fetched = fetches.remove(&mapping.id).unwrap_or_default();
+            let is_known = |ending: &Ending| ending.allows_for(&fetched);
+            if !self.endings.get(&mapping.id).is_some_and(is_known)
+                && let Some(shadowed) = mirror.shadowed(mapping)
+            {
+                self.endings
+                    .insert(mapping.id, Ending::foresee(shadowed, fetched));
             }
         }
     }
@@ -218,9 +317,9 @@ impl Watch {
             }
         }
         if self.yields_evidence(mirror) {
-            for entry in &self.globals {
+            for entry in self.globals.clone() {
                 if let Some(global) = mirror.model.reached_by(self.device(), entry.span()) {
-                    compare::on_entry(mirror, entry, global);
+                    self.compare_on_entry(mirror, &entry, global);
                 }
             }
         }
@@ -235,19 +334,19 @@ impl Watch {
             self.stop_comparing(mirror, maps, outcome);
             return;
         }
-        // A GPU's deferred copies have not happened yet.
-        let has_happened = !self.construct.nowait || self.construct.target.is_host_plugin();
-        let is_settled = has_happened && self.yields_evidence(mirror);
+        let is_settled = self.is_settled(mirror);
+        let mut fetches = fetches(outcome);
         for effect in &outcome.effects {
             let entry = &maps[effect.map].entry;
             let mapping = &effect.mapping;
             match effect.action {
                 Action::Created => {
                     if is_settled && self.fresh.binary_search(&entry.begin).is_ok() {
-                        mirror.shadows.start(mapping);
+                        mirror.shadows.start(mapping.id, mapping.span);
                     }
                 }
                 Action::CopiedIn | Action::CopiedOut => {
+                    mirror.variables.forget_results(mapping.id);
                     if is_settled {
                         self.copies.follow(mirror, effect);
                     } else if let Some(shadow) = mirror.shadows.get_mut(mapping.id) {
@@ -260,8 +359,11 @@ impl Watch {
                     }
                 }
                 Action::Removed => {
-                    if is_settled && let Some(device) = self.snapshots.remove(&mapping.id) {
-                        compare::at_end(mirror, trace::thread(), mapping, &device);
+                    if is_settled
+                        && let Some(ending) = self.endings.remove(&mapping.id)
+                        && ending.allows_for(&fetches.remove(&mapping.id).unwrap_or_default())
+                    {
+                        ending.write(trace::thread(), mapping);
                     }
                     mirror.shadows.end(mapping.id);
                 }
@@ -283,4 +385,13 @@ impl Watch {
             }
         }
     }
+}
+
+/// The copies to the host of each mapping.
+fn fetches(outcome: &Outcome) -> lock::Map<MappingId, Vec<Span>> {
+    let mut fetches: lock::Map<_, Vec<_>> = lock::Map::default();
+    for copy in outcome.with(Action::CopiedOut) {
+        fetches.entry(copy.mapping.id).or_default().push(copy.span);
+    }
+    fetches
 }

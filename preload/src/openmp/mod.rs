@@ -70,3 +70,7 @@ fn note_untraced(reason: impl Into<String>) {
     let reason = reason.into();
     trace::write_once(Untraced { reason });
 }
+
+pub fn kernel_symbol(region: u64) -> Option<String> {
+    STATE.lock().kernels.get(&region).cloned()
+}

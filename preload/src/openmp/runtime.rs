@@ -50,6 +50,7 @@ pub struct Runtime {
     device_count: extern "C" fn() -> i32,
     default_device: extern "C" fn() -> i32,
     policy: Option<extern "C" fn() -> i32>,
+    in_parallel: Option<extern "C" fn() -> i32>,
     allocate: extern "C" fn(size: u64, device: i32) -> u64,
     free: extern "C" fn(address: u64, device: i32),
     memcpy: Memcpy,
@@ -81,9 +82,10 @@ impl Runtime {
 
     #[cold]
     fn adopt(caller: Caller, signature: u64) -> Option<&'static Self> {
-        // These two are libomp's.
+        // These are libomp's.
         let default_device = linker::definition(caller, "omp_get_default_device");
         let policy = linker::definition(caller, "__kmpc_get_target_offload");
+        let in_parallel = linker::definition(caller, "omp_in_parallel");
         let mut soname = String::new();
         let opened = linker::with_object_at(signature, |object| {
             let name = object
@@ -91,7 +93,7 @@ impl Runtime {
                 .soname()
                 .unwrap_or(b"a library without a name");
             soname = String::from_utf8_lossy(name).into_owned();
-            Self::open(&soname, object, default_device?, policy)
+            Self::open(&soname, object, default_device?, policy, in_parallel)
         });
         let Some(runtime) = opened.flatten() else {
             note_untraced(format!("calls to {soname}, which is not a known runtime"));
@@ -120,6 +122,7 @@ impl Runtime {
         object: &Object,
         default_device: u64,
         policy: Option<u64>,
+        in_parallel: Option<u64>,
     ) -> Option<Self> {
         let symbol = |name: &str| object.tables().symbol(name.as_bytes());
         let lineage = Lineage::of(soname, |name| symbol(name).is_some())?;
@@ -133,6 +136,7 @@ impl Runtime {
                 device_count: hook::function(symbol("omp_get_num_devices")?),
                 default_device: hook::function(default_device),
                 policy: policy.map(|address| hook::function(address)),
+                in_parallel: in_parallel.map(|address| hook::function(address)),
                 allocate: hook::function(symbol("omp_target_alloc")?),
                 free: hook::function(symbol("omp_target_free")?),
                 memcpy: hook::function(symbol("omp_target_memcpy")?),
@@ -201,6 +205,11 @@ impl Runtime {
             host,
             address: first,
         })
+    }
+
+    /// Whether this thread is one of several in a parallel region of the host.
+    pub fn is_in_parallel(&self) -> bool {
+        self.in_parallel.is_some_and(|ask| ask() != 0)
     }
 
     /// The device address of a mapped host address. No count changes.

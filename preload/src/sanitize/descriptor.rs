@@ -2,18 +2,9 @@
 
 use super::launch::Launch;
 use crate::sys;
-use omplens_core::trace::{ArrayBounds, Axis};
-use std::ops::Range;
-
-/// `CFI_cdesc_t`, in words: the address, the element's size, the version with the rank above it,
-/// and three words for each dimension.
-const ELEMENT_SIZE: u64 = 1;
-const VERSION_AND_RANK: u64 = 2;
-const AXES: u64 = 3;
-const WORDS_AN_AXIS: u64 = 3;
-/// A version is a date.
-const VERSIONS: Range<u32> = 20180515..20400000;
-const HIGHEST_RANK: u8 = 15;
+use omplens_core::descriptor;
+use omplens_core::span::Span;
+use omplens_core::trace::ArrayBounds;
 
 /// The contiguous array that holds a host address.
 pub fn bounds_at(launch: &Launch, address: u64) -> Option<ArrayBounds> {
@@ -23,31 +14,8 @@ pub fn bounds_at(launch: &Launch, address: u64) -> Option<ArrayBounds> {
     arrays.find(|array| array.span().contains(address))
 }
 
-fn read(descriptor: u64) -> Option<ArrayBounds> {
-    let word =
-        |index: u64| sys::read_word(descriptor.checked_add(index * size_of::<u64>() as u64)?);
-    let version_and_rank = word(VERSION_AND_RANK)?;
-    let rank = (version_and_rank >> u32::BITS) as u8;
-    if !VERSIONS.contains(&(version_and_rank as u32)) || !(1..=HIGHEST_RANK).contains(&rank) {
-        return None;
-    }
-    let mut array = ArrayBounds {
-        first: word(0)?,
-        element_size: word(ELEMENT_SIZE)?,
-        axes: Vec::new(),
-    };
-    let mut stride = array.element_size;
-    for dimension in 0..u64::from(rank) {
-        let start = AXES + dimension * WORDS_AN_AXIS;
-        let axis = Axis {
-            lower: word(start)? as i64,
-            extent: word(start + 1)?,
-        };
-        if word(start + 2)? != stride {
-            return None;
-        }
-        stride = stride.checked_mul(axis.extent)?;
-        array.axes.push(axis);
-    }
-    Some(array)
+fn read(address: u64) -> Option<ArrayBounds> {
+    let head = sys::read_memory(Span::sized(address, descriptor::HEAD))?;
+    let whole = sys::read_memory(Span::sized(address, descriptor::size(&head)?))?;
+    descriptor::bounds(&whole)
 }

@@ -151,6 +151,11 @@ pub fn image_not_recognised() {
     }
 }
 
+/// The code and symbols of an image that has not been patched.
+pub fn read_image(image: &Loaded) -> Option<omplens_rewriter::Image> {
+    Some(elf::parse(image)?.image)
+}
+
 pub fn allow_calls_of(address: u64) {
     STATE.lock().indirect_functions.insert(address);
 }

@@ -70,6 +70,7 @@ pub struct Collector {
 
 impl Analysis for Collector {
     type Output = Accesses;
+    const NEEDS_TYPES: bool = false;
 
     fn observe(&mut self, process: &Process, event: &Event) {
         match event {

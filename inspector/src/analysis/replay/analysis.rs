@@ -22,6 +22,8 @@ pub enum Event<'a> {
 /// Something that is worked out for each process.
 pub trait Analysis {
     type Output: Send;
+    /// Looking them up is most of the work for a large program.
+    const NEEDS_TYPES: bool = true;
 
     fn observe(&mut self, process: &Process, event: &Event);
     fn output(self) -> Self::Output;

@@ -1,7 +1,7 @@
 //! The modules, names, sites and lists that a trace defines and then refers to by id.
 
 use super::clause::{Clauses, Site};
-use super::items::Items;
+use super::items::{Items, MappedName, Surroundings};
 use crate::input::debuginfo::model::Type;
 use crate::input::debuginfo::{Address, DebugInfo};
 use crate::input::names::{self, ItemName};
@@ -44,10 +44,10 @@ pub struct Catalog<'a> {
 }
 
 impl<'a> Catalog<'a> {
-    pub fn new(debug_info: &'a DebugInfo) -> Self {
+    pub fn new(debug_info: &'a DebugInfo, needs_types: bool) -> Self {
         Self {
             debug_info,
-            items: Items::new(debug_info),
+            items: Items::new(debug_info, needs_types),
             modules: FxHashMap::default(),
             sites: FxHashMap::default(),
             site_count: Cell::new(0),
@@ -69,8 +69,10 @@ impl<'a> Catalog<'a> {
         let stated = site.location.as_deref().and_then(names::directive_place);
         let of_kernel = site.kernel.as_deref().and_then(names::kernel_place);
         let place = stated.unwrap_or_default().or(of_kernel.unwrap_or_default());
-        self.sites
-            .insert(site.id, self.new_site(site.kind, site.code, place));
+        let mut new = self.new_site(site.kind, site.code, place);
+        new.is_fortran |= names::is_from_flang(site.location.as_deref(), site.kernel.as_deref());
+        new.kernel = site.kernel.clone();
+        self.sites.insert(site.id, new.into());
     }
 
     pub fn add_list(&mut self, mut list: trace::List) {
@@ -91,7 +93,10 @@ impl<'a> Catalog<'a> {
         self.calls
             .borrow_mut()
             .entry(code)
-            .or_insert_with(|| self.new_site(Construct::Enter, code, Place::default()))
+            .or_insert_with(|| {
+                self.new_site(Construct::Enter, code, Place::default())
+                    .into()
+            })
             .clone()
     }
 
@@ -142,31 +147,47 @@ impl<'a> Catalog<'a> {
     }
 
     /// Expands a construct's list with the components of the mappers that were called.
-    pub fn clauses(&self, site: &Rc<Site>, list: &List, mappers: &[Components]) -> Rc<Clauses> {
+    pub fn clauses(
+        &self,
+        site: &Rc<Site>,
+        list: &List,
+        mappers: &[Components],
+        mapped_name: MappedName,
+    ) -> Rc<Clauses> {
+        let expand = || self.expand(site, list, mappers, mapped_name);
         if mappers.is_empty() {
-            list.plain
-                .get_or_init(|| self.expand(site, list, &[]))
-                .clone()
+            list.plain.get_or_init(expand).clone()
         } else {
-            self.expand(site, list, mappers)
+            expand()
         }
     }
 
-    fn expand(&self, site: &Rc<Site>, list: &List, mappers: &[Components]) -> Rc<Clauses> {
+    fn expand(
+        &self,
+        site: &Rc<Site>,
+        list: &List,
+        mappers: &[Components],
+        mapped_name: MappedName,
+    ) -> Rc<Clauses> {
         let maps = map::expand(&list.entries, |index| {
             match mappers.iter().find(|mapper| mapper.entry == index) {
                 Some(mapper) => &mapper.list.entries,
                 None => &[],
             }
         });
+        let surroundings = Surroundings {
+            site,
+            modules: &self.modules,
+            mapped_name,
+        };
         Rc::new(Clauses {
             site: site.clone(),
-            items: self.items.describe(site, &list.entries, &maps),
+            items: self.items.describe(&surroundings, &list.entries, &maps),
             maps,
         })
     }
 
-    fn new_site(&self, kind: Construct, code: Option<Code>, mut place: Place) -> Rc<Site> {
+    fn new_site(&self, kind: Construct, code: Option<Code>, mut place: Place) -> Site {
         let address = code.and_then(|code| self.address(code));
         if let Some(at) = &address {
             let innermost = self.debug_info.frames(at).swap_remove(0);
@@ -174,13 +195,15 @@ impl<'a> Catalog<'a> {
         }
         let id = self.site_count.get();
         self.site_count.set(id + 1);
-        Rc::new(Site {
+        Site {
             id,
             kind,
+            kernel: None,
+            is_fortran: place.is_fortran(),
             place,
             address,
             contradicted: Cell::new(false),
-        })
+        }
     }
 
     fn address(&self, code: Code) -> Option<Address> {

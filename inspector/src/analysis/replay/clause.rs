@@ -16,11 +16,23 @@ pub struct Site {
     pub kind: Construct,
     pub place: Place,
     pub address: Option<Address>,
+    /// The symbol of a launch's kernel.
+    pub kernel: Option<String>,
+    pub is_fortran: bool,
     /// An observed device address contradicted the model here, so its placements prove nothing.
     pub contradicted: Cell<bool>,
 }
 
 impl Site {
+    /// How a directive begins in its language.
+    pub fn sentinel(&self) -> &'static str {
+        if self.is_fortran {
+            "!$omp"
+        } else {
+            "#pragma omp"
+        }
+    }
+
     pub fn directive(&self) -> &'static str {
         match self.kind {
             Construct::Launch => "kernel",
@@ -42,19 +54,23 @@ pub struct Item {
     /// It has a name, which the debug information does not explain.
     pub is_undeclared: bool,
     pub fortran: bool,
+    /// It is only the pointer or descriptor through which another entry's data is reached.
+    pub is_pointer: bool,
 }
 
 impl Item {
     pub fn named(expression: Option<&str>, position: usize) -> Self {
-        let label = expression.map_or(format!("item {}", position + 1), |text| {
-            expression::without_sections(text).into()
-        });
+        let label = match expression {
+            Some(text) => expression::without_sections(text).into(),
+            None => format!("item {}", position + 1),
+        };
         Self {
             expression: expression.map(Rc::from),
             label: label.into(),
             object: None,
             is_undeclared: false,
             fortran: false,
+            is_pointer: false,
         }
     }
 }
@@ -164,16 +180,27 @@ impl Clause {
             .min_by_key(|part| part.entry().begin)
     }
 
+    /// Its parts without the pointers, unless those are all.
+    fn data_parts(&self) -> Vec<Self> {
+        let mut parts = self.parts();
+        if !self.item().is_pointer {
+            parts.retain(|part| !part.item().is_pointer);
+        }
+        parts
+    }
+
     /// Its parts as a clause would list them.
     pub fn listed_parts(&self) -> String {
-        let parts = self.parts();
-        let texts: Vec<&str> = parts.iter().map(Self::text).collect();
+        let parts = self.data_parts();
+        let mut texts: Vec<&str> = parts.iter().map(Self::text).collect();
+        texts.dedup();
         texts.join(", ")
     }
 
     /// `to`, `from`, `tofrom` or `alloc`, to cover this entry and its members.
     pub fn map_type(&self) -> &'static str {
-        let any = |flag| self.parts().iter().any(|part| part.has(flag));
+        let parts = self.data_parts();
+        let any = |flag| parts.iter().any(|part| part.has(flag));
         match (any(Flags::TO), any(Flags::FROM)) {
             (true, true) => "tofrom",
             (true, false) => "to",

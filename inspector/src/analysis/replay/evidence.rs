@@ -73,7 +73,7 @@ fn compared(change: &Change) -> Span {
 
 fn is_about(difference: &Difference, change: &Change) -> bool {
     match difference.kind {
-        DifferenceKind::HostNewer | DifferenceKind::Unwritten => {
+        DifferenceKind::HostNewer | DifferenceKind::Unwritten | DifferenceKind::Overwritten => {
             finds(change) && !change.clause.map().combined && change.reach().covers(difference.span)
         }
         DifferenceKind::DeviceNewer | DifferenceKind::NeverSent => change.action == Action::Removed,
@@ -82,7 +82,7 @@ fn is_about(difference: &Difference, change: &Change) -> bool {
         | DifferenceKind::Derived64Copied => {
             change.action == Action::CopiedOut && change.span == difference.span
         }
-        DifferenceKind::Other => false,
+        DifferenceKind::Unsent | DifferenceKind::UnsentPointer | DifferenceKind::Other => false,
     }
 }
 

@@ -1,14 +1,16 @@
 //! Gives each entry of a list its name and its type.
 
 use super::clause::{Item, Site};
-use crate::input::debuginfo::model::{Object, Type};
-use crate::input::debuginfo::{DebugInfo, expression};
+use super::{fortran, pointers};
+use crate::input::debuginfo::model::{Object, Parameter, Type};
+use crate::input::debuginfo::{Address, DebugInfo, expression};
 use crate::input::names::ItemName;
 use omplens_core::map::{Entry, Flags, Map};
-use omplens_core::trace;
+use omplens_core::trace::{self, Module};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::cmp::Reverse;
+use std::rc::Rc;
 use std::sync::Arc;
 
 /// A name as one directive uses it.
@@ -25,16 +27,32 @@ struct Meaning {
     candidates: Vec<Arc<Object>>,
 }
 
+/// The name under which an earlier directive mapped the object at an address.
+pub type MappedName<'a> = &'a dyn Fn(u64) -> Option<Rc<str>>;
+
+/// What is known where a list is used.
+pub struct Surroundings<'a> {
+    pub site: &'a Site,
+    pub modules: &'a FxHashMap<u32, Arc<Module>>,
+    pub mapped_name: MappedName<'a>,
+}
+
 pub struct Items<'a> {
     debug_info: &'a DebugInfo,
+    /// If not, only Fortran's are looked up, for the names of components.
+    needs_types: bool,
+    /// By the site's id and a text that no directive has.
+    implied: RefCell<FxHashMap<(usize, String), Rc<Meaning>>>,
     names: FxHashMap<u32, ItemName>,
     meanings: RefCell<FxHashMap<Use, Meaning>>,
 }
 
 impl<'a> Items<'a> {
-    pub fn new(debug_info: &'a DebugInfo) -> Self {
+    pub fn new(debug_info: &'a DebugInfo, needs_types: bool) -> Self {
         Self {
             debug_info,
+            needs_types,
+            implied: RefCell::default(),
             names: FxHashMap::default(),
             meanings: RefCell::default(),
         }
@@ -45,7 +63,8 @@ impl<'a> Items<'a> {
     }
 
     /// An item for each of `maps`, which are the expansion of `list`.
-    pub fn describe(&self, site: &Site, list: &[Entry], maps: &[Map]) -> Vec<Item> {
+    pub fn describe(&self, around: &Surroundings, list: &[Entry], maps: &[Map]) -> Vec<Item> {
+        let site = around.site;
         let mut items = Vec::with_capacity(maps.len());
         for map in maps {
             let listed = &list[map.listed_at];
@@ -56,9 +75,28 @@ impl<'a> Items<'a> {
                 items.push(item);
             }
         }
-        name_structs(maps, &mut items);
+        if site.is_fortran || items.iter().any(|item| item.fortran) {
+            let stated = Vec::from_iter(list.iter().map(|entry| self.text_of(entry)));
+            let sources = FortranSources {
+                items: self,
+                around,
+            };
+            fortran::complete(&sources, site, list, &stated, maps, &mut items);
+        } else {
+            name_structs(maps, &mut items);
+        }
         name_after_parents(maps, &mut items);
+        pointers::mark(maps, &mut items);
+        for item in items.iter_mut().filter(|it| it.fortran && it.is_pointer) {
+            // A descriptor has the name of its data, and not the type.
+            item.object.take_if(|object| object.is_section);
+            item.is_undeclared = false;
+        }
         items
+    }
+
+    fn text_of(&self, entry: &Entry) -> Option<&str> {
+        self.names.get(&entry.name?)?.expression.as_deref()
     }
 
     /// A mapper's own variable stands for `outer`, which the directive named.
@@ -121,6 +159,7 @@ impl<'a> Items<'a> {
         item.fortran = name.fortran;
         let mut candidates = Vec::new();
         if let Some(at) = &site.address
+            && (self.needs_types || name.fortran)
             && let Some(text) = &name.expression
         {
             let mut asked = name.clone();
@@ -131,6 +170,78 @@ impl<'a> Items<'a> {
             item.is_undeclared = candidates.is_empty() && !is_pointee;
         }
         Meaning { item, candidates }
+    }
+}
+
+struct FortranSources<'a> {
+    items: &'a Items<'a>,
+    around: &'a Surroundings<'a>,
+}
+
+impl FortranSources<'_> {
+    fn meaning(&self, text: &str) -> Rc<Meaning> {
+        let site = self.around.site;
+        let mut implied = self.items.implied.borrow_mut();
+        let meaning = implied.entry((site.id, text.into())).or_insert_with(|| {
+            let name = ItemName {
+                expression: Some(text.into()),
+                declared_at: None,
+                fortran: true,
+            };
+            self.items.meaning(site, &name, false).into()
+        });
+        meaning.clone()
+    }
+
+    fn start_of(module: &Arc<Module>) -> Address {
+        Address {
+            module: module.clone(),
+            address: 0,
+        }
+    }
+}
+
+impl fortran::Sources for FortranSources<'_> {
+    fn item(&self, text: &str, entry: &Entry) -> Item {
+        let meaning = self.meaning(text);
+        let mut item = meaning.item.clone();
+        if entry.is_mapped() {
+            item.object = choose(&meaning.candidates, entry, None).cloned();
+        }
+        item
+    }
+
+    fn type_of(&self, text: &str) -> Option<Arc<Type>> {
+        Some(self.meaning(text).candidates.first()?.r#type.clone())
+    }
+
+    /// Optimisation drops them from the host's copy of a kernel sooner than from the device's.
+    fn parameters(&self, site: &Site) -> Vec<Parameter> {
+        let (Some(kernel), Some(host)) = (&site.kernel, &site.address) else {
+            return Vec::new();
+        };
+        let modules = self.around.modules.values();
+        let copies = modules.filter(|module| module.path == host.module.path);
+        let lists = copies.map(|it| {
+            self.items
+                .debug_info
+                .parameters(&Self::start_of(it), kernel)
+        });
+        lists.max_by_key(Vec::len).unwrap_or_default()
+    }
+
+    fn name_at(&self, address: u64) -> Option<Rc<str>> {
+        let from_symbol = || {
+            let module = self.around.site.address.as_ref()?.module.clone();
+            let address = address.wrapping_sub(module.bias);
+            Some(
+                self.items
+                    .debug_info
+                    .variable(&Address { module, address })?
+                    .into(),
+            )
+        };
+        from_symbol().or_else(|| (self.around.mapped_name)(address))
     }
 }
 

@@ -9,7 +9,7 @@ use super::clause::{Clauses, Site};
 use super::dry;
 use super::evidence::{self, Evidence};
 use super::process::Process;
-use super::step::{Change, HostPointer, Step};
+use super::step::{Change, HostPointer, Step, Unsent};
 use super::touch::Touch;
 use omplens_core::model::{Action, Outcome};
 use omplens_core::padding::HOST_BLOCK_ALIGNMENT;
@@ -40,9 +40,7 @@ impl Player {
     /// Plays all of a data directive, or a launch up to its kernel.
     pub fn begin(&mut self, process: &mut Process, pending: &Pending) -> Step {
         let device = pending.begin.device;
-        let clauses = process
-            .catalog
-            .clauses(&pending.site, &pending.list, &pending.components);
+        let clauses = clauses_of(process, pending, &pending.components);
         let mut step = Step {
             clauses: clauses.clone(),
             device,
@@ -54,6 +52,7 @@ impl Player {
             missed: Vec::new(),
             fatal: None,
             pointers: Vec::new(),
+            unsent: Vec::new(),
             touches: Vec::new(),
             arguments: Vec::new(),
             placed: Vec::new(),
@@ -95,6 +94,15 @@ impl Player {
         for pointer in &pending.evidence.pointers {
             step.pointers.push(locate(process, step.device, pointer));
         }
+        let differences = &mut pending.evidence.differences;
+        for difference in differences.extract_if(.., |it| it.kind.is_unsent()) {
+            if let Some(variable) = process.find(step.device, difference.span.begin).cloned() {
+                step.unsent.push(Unsent {
+                    variable,
+                    difference,
+                });
+            }
+        }
         for access in pending.evidence.accesses.drain(..) {
             step.touches
                 .push(Touch::new(process, &pending.site, step.device, access));
@@ -122,9 +130,7 @@ impl Player {
         let clauses = if pending.components_on_exit.is_empty() {
             step.clauses.clone()
         } else {
-            process
-                .catalog
-                .clauses(&pending.site, &pending.list, &pending.components_on_exit)
+            clauses_of(process, pending, &pending.components_on_exit)
         };
         process.model.end(
             pending.site.kind,
@@ -164,6 +170,18 @@ impl Player {
             process.forget(&removal.mapping);
         }
     }
+}
+
+fn clauses_of(process: &Process, pending: &Pending, mappers: &[Components]) -> Rc<Clauses> {
+    let mapped_name = |address| {
+        let origin = &process.find(pending.begin.device, address)?.origin;
+        let is_named =
+            origin.item().expression.is_some() && origin.entry().object_base() == address;
+        is_named.then(|| origin.own_name().into())
+    };
+    process
+        .catalog
+        .clauses(&pending.site, &pending.list, mappers, &mapped_name)
 }
 
 fn locate(process: &Process, device: i64, pointer: &Pointer) -> HostPointer {

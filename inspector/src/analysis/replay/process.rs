@@ -4,7 +4,7 @@ use super::catalog::Catalog;
 use super::clause::{Clause, Clauses, Item, Site};
 use super::history::History;
 use super::step::Mapping;
-use crate::input::debuginfo::DebugInfo;
+
 use crate::input::names::demangled;
 use omplens_core::lineage::Lineage;
 use omplens_core::llvm::{Behaviour, Llvm};
@@ -63,11 +63,11 @@ pub struct Process<'a> {
 }
 
 impl<'a> Process<'a> {
-    pub(super) fn new(header: Header, debug_info: &'a DebugInfo, simulated: Option<Llvm>) -> Self {
+    pub(super) fn new(header: Header, catalog: Catalog<'a>, simulated: Option<Llvm>) -> Self {
         Self {
             history_is_whole: header.forked_from.is_none(),
             header,
-            catalog: Catalog::new(debug_info),
+            catalog,
             model: Model::new(simulated.unwrap_or(Llvm::NEWEST).behaviour()),
             lineage: None,
             census: None,

@@ -19,6 +19,19 @@ pub struct Mapping {
     pub observed_origin: Cell<Option<u64>>,
 }
 
+impl Mapping {
+    /// Whether it holds only a pointer or a descriptor.
+    pub fn is_pointer(&self) -> bool {
+        is_pointer(&self.origin, self.span)
+    }
+}
+
+/// An entry that attaches a pointer may map that pointer too.
+fn is_pointer(clause: &Clause, span: Span) -> bool {
+    let entry = clause.entry();
+    clause.item().is_pointer || (entry.attaches() && span == entry.pointer_span())
+}
+
 impl Deref for Mapping {
     type Target = model::Mapping;
 
@@ -48,6 +61,11 @@ impl Change {
         matches!(self.action, Action::CopiedIn | Action::CopiedOut)
     }
 
+    /// Whether it concerns only a pointer or a descriptor, and not the data behind it.
+    pub fn is_pointer(&self) -> bool {
+        is_pointer(&self.clause, self.span)
+    }
+
     /// The part of the mapping that the entry stands for.
     pub fn reach(&self) -> Span {
         self.mapping.reach_of(self.span)
@@ -67,6 +85,12 @@ pub struct HostPointer {
     pub target: Option<Rc<Mapping>>,
 }
 
+/// The host's changes to a `declare target` variable that no entry names.
+pub struct Unsent {
+    pub variable: Rc<Mapping>,
+    pub difference: Difference,
+}
+
 pub struct Step {
     pub clauses: Rc<Clauses>,
     pub device: i64,
@@ -83,6 +107,7 @@ pub struct Step {
     /// The entry at which the model aborts.
     pub fatal: Option<Clause>,
     pub pointers: Vec<HostPointer>,
+    pub unsent: Vec<Unsent>,
     pub touches: Vec<Touch>,
     pub arguments: Vec<Argument>,
     /// The observed device address of each entry, or 0; empty if it was not observed.

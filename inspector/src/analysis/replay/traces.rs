@@ -2,6 +2,7 @@
 
 use super::analysis::{Analysed, Analysis};
 use super::builds;
+use super::catalog::Catalog;
 use super::process::Process;
 use super::reader::Reader;
 use super::summary::Summary;
@@ -135,7 +136,11 @@ impl Traces {
         lines::read(files::open(path, progress)?, |line| {
             match (line, &mut current) {
                 (Line::Record(Record::Header(header)), _) => {
-                    let process = Process::new(header, &self.debug_info, self.simulated);
+                    let process = Process::new(
+                        header,
+                        Catalog::new(&self.debug_info, A::NEEDS_TYPES),
+                        self.simulated,
+                    );
                     if let Some(previous) = current.replace(Reader::new(process, new())) {
                         finished.push(previous.finish());
                     }

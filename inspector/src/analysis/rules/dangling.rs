@@ -27,7 +27,7 @@ struct Dangling {
 
 #[derive(Default)]
 struct State {
-    freed_at: Option<Place>,
+    freed_at: Option<Box<Place>>,
     /// The directive that made it found it again, with other bytes on the host.
     was_inherited: bool,
     was_reported: bool,
@@ -66,7 +66,7 @@ impl Dangling {
             // An old runtime's padding can reach into a neighbouring block.
             if freed.span.contains(mapping.origin.entry().begin) {
                 let own = process.catalog.frames(stack).find(Place::is_users);
-                self.mappings.at(mapping.id).freed_at = Some(own.unwrap_or_default());
+                self.mappings.at(mapping.id).freed_at = Some(own.unwrap_or_default().into());
             }
         }
     }
@@ -79,7 +79,7 @@ impl Dangling {
         findings: &mut Findings,
     ) {
         // The program could not have unmapped it. If that does harm, another rule says so.
-        if process.is_kept_by_runtime(&change.mapping) {
+        if process.is_kept_by_runtime(&change.mapping) || change.mapping.is_pointer() {
             return;
         }
         let state = self.mappings.at(change.mapping.id);
@@ -92,13 +92,15 @@ impl Dangling {
                 Severity::Warning,
                 "finds the old mapping at the same address",
             )
+        } else if was_freed && change.action == Action::Removed && !state.was_reported {
+            (Severity::Note, "unmaps it only afterwards")
         } else {
             state.was_inherited |= inherits_other_values(change);
             return;
         };
         state.was_reported = true;
         let reported = findings.report(severity, origin.on(step.device), || {
-            describe(origin, state.freed_at.as_ref())
+            describe(origin, state.freed_at.as_deref())
         });
         let message = format!("`{}` {consequence}", change.clause.text());
         findings[reported].relate(&step.site().place, &message);
@@ -106,7 +108,9 @@ impl Dangling {
 
     fn outlived(&mut self, process: &Process, mapping: &Mapping, findings: &mut Findings) {
         let state = self.mappings.at(mapping.id);
-        if state.was_reported || mapping.is_permanent() || process.is_kept_by_runtime(mapping) {
+        let is_exempt =
+            mapping.is_permanent() || mapping.is_pointer() || process.is_kept_by_runtime(mapping);
+        if state.was_reported || is_exempt {
             return;
         }
         let origin = &mapping.origin;
@@ -127,7 +131,7 @@ impl Dangling {
             )
         };
         findings.report(severity, origin.on(mapping.device), || {
-            describe(origin, state.freed_at.as_ref()).note(note)
+            describe(origin, state.freed_at.as_deref()).note(note)
         });
     }
 }
@@ -198,7 +202,8 @@ fn describe(origin: &Clause, freed_at: Option<&Place>) -> Finding {
     let mut finding = Finding::new(
         format!("`{}` {what} while it was mapped", origin.label()),
         format!(
-            "unmap it before {when}: `#pragma omp target exit data map(delete: {})`",
+            "unmap it before {when}: `{} target exit data map(delete: {})`",
+            origin.site().sentinel(),
             origin.text()
         ),
     );

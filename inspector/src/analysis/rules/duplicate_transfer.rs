@@ -2,7 +2,7 @@
 
 use super::findings::Findings;
 use super::rule::{Check, Needs, Rule};
-use super::waste::{Cost, Recent};
+use super::waste::{Cost, Ranges};
 use crate::analysis::finding::Finding;
 use crate::analysis::replay::{Clause, Event, Process};
 use omplens_core::model::Action;
@@ -19,7 +19,7 @@ pub static RULE: Rule = Rule {
 
 #[derive(Default)]
 struct DuplicateTransfer {
-    hashes: Recent<u64>,
+    hashes: Ranges<u64>,
 }
 
 impl Check for DuplicateTransfer {
@@ -27,7 +27,7 @@ impl Check for DuplicateTransfer {
         let Event::Step(step) = event else { return };
         for copy in step.with(Action::CopiedIn) {
             let Some(hash) = copy.hash else { continue };
-            if self.hashes.replace(step.device, copy.span, hash) == Some(hash) {
+            if self.hashes.replace(copy, hash, findings) == Some(hash) {
                 Cost::of(step, copy).report(findings, &copy.clause, step.device, || {
                     describe(&copy.clause)
                 });
@@ -44,7 +44,8 @@ fn describe(clause: &Clause) -> Finding {
     let help = match clause.site().kind {
         Construct::Update => "update it only when the host has changed it".into(),
         _ => format!(
-            "send it once, with an enclosing `#pragma omp target data map(to: {})`",
+            "send it once, with an enclosing `{} target data map(to: {})`",
+            clause.site().sentinel(),
             clause.text()
         ),
     };

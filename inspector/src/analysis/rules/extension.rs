@@ -72,6 +72,8 @@ fn describe(process: &Process, change: &Change, consequence: Consequence) -> Fin
         caused_by_padding(process.behaviour(), change, message)
     } else if is_own_struct(clause, earlier) {
         caused_by_compiler(process.behaviour(), change, message)
+    } else if clause.item().fortran && clause.map().combined && earlier.map().combined {
+        other_components(clause, earlier, message)
     } else {
         let help = match consequence {
             Consequence::Abort => format!(
@@ -139,9 +141,23 @@ fn caused_by_compiler(behaviour: &Behaviour, change: &Change, message: String) -
         .note("the code is valid: the compiler made the struct's block too small for this member")
 }
 
+fn other_components(clause: &Clause, earlier: &Clause, message: String) -> Finding {
+    let wanted = clause.listed_parts();
+    let help = format!(
+        "map `{wanted}` together in the earlier directive, or all of `{}`",
+        clause.label()
+    );
+    Finding::new(message, help).note(format!(
+        "this directive needs one block for `{wanted}`; the existing one holds only `{}`",
+        earlier.listed_parts()
+    ))
+}
+
 fn both_ranges(clause: &Clause, earlier: &Clause) -> String {
-    let only_earlier_is_typed = earlier.object().is_some() && clause.object().is_none();
-    let known = if only_earlier_is_typed {
+    let has_base = |it: &Clause| !it.entry().attaches() || it.entry().pointer.is_some();
+    let is_numbered =
+        |it: &Clause| it.entry().bounds.is_some() || (it.object().is_some() && has_base(it));
+    let known = if is_numbered(earlier) && !is_numbered(clause) {
         earlier
     } else {
         clause

@@ -40,6 +40,8 @@ pub struct Findings {
     pub is_in_doubt: bool,
     /// For a finding about an access: when the latest launch that was counted began.
     pub latest_launch: FxHashMap<Reported, u64>,
+    /// What the rule had to leave out.
+    pub limits: Vec<String>,
     known: FxHashMap<Key, Reported>,
     found: Vec<Finding>,
 }
@@ -50,6 +52,7 @@ impl Findings {
             rule,
             is_in_doubt: false,
             latest_launch: FxHashMap::default(),
+            limits: Vec::new(),
             known: FxHashMap::default(),
             found: Vec::new(),
         }
@@ -90,6 +93,13 @@ impl Findings {
             finding.devices.insert(device);
         }
         reported
+    }
+
+    pub fn note_limit(&mut self, limit: &str) {
+        let text = format!("`{}` {limit}", self.rule);
+        if !self.limits.contains(&text) {
+            self.limits.push(text);
+        }
     }
 
     pub fn into_list(self) -> Vec<Finding> {

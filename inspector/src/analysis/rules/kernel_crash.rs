@@ -18,7 +18,8 @@ pub static RULE: Rule = Rule {
 };
 
 /// Their warnings can be why a kernel crashes, as any error can.
-const CAUSES: [&str; 4] = [
+const CAUSES: [&str; 5] = [
+    "stale-on-device",
     "misaligned",
     "unattached-pointer",
     "uninitialized-read",

@@ -40,7 +40,8 @@ impl Check for Leak {
         }
         let mut by_source: BTreeMap<Source, Vec<&Mapping>> = BTreeMap::new();
         for mapping in process.live() {
-            if mapping.is_permanent() || is_single_struct(process, mapping) {
+            if mapping.is_permanent() || mapping.is_pointer() || is_single_struct(process, mapping)
+            {
                 continue;
             }
             let source = Source {
@@ -84,6 +85,7 @@ fn describe(process: &Process, left: &[&Mapping]) -> Finding {
     let first = left[0];
     let label = first.origin.label();
     let text = first.origin.text();
+    let omp = first.origin.site().sentinel();
     let sizes = left.iter().map(|mapping| mapping.span.len());
     let total = bytes(sizes.fold(0, u64::saturating_add));
     let message = match left.len() {
@@ -97,15 +99,14 @@ fn describe(process: &Process, left: &[&Mapping]) -> Finding {
         count => format!("{count} mappings of `{label}`, with {total}, are left at exit"),
     };
     let finding = if process.is_kept_by_runtime(first) {
-        let help =
-            format!("add `#pragma omp target exit data map(delete: {text})` after its last use");
+        let help = format!("add `{omp} target exit data map(delete: {text})` after its last use");
         Finding::new(message, help).note(format!(
             "the code is valid: before {}, the runtime never releases what it maps through a \
              mapper",
             Llvm::first_that(|it| !it.spares_first_component)
         ))
     } else {
-        let help = format!("give each entry a `#pragma omp target exit data map(release: {text})`");
+        let help = format!("give each entry a `{omp} target exit data map(release: {text})`");
         Finding::new(message, help)
     };
     finding.maybe_note(count_history(process, first.device, first.span))

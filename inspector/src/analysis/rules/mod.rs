@@ -7,6 +7,7 @@ mod dangling;
 mod duplicate_transfer;
 mod extension;
 mod findings;
+mod indexing;
 mod kernel;
 mod kernel_crash;
 mod leak;
@@ -96,8 +97,15 @@ impl Default for Checks {
     }
 }
 
+#[derive(Default)]
+pub struct Checked {
+    pub findings: Vec<Finding>,
+    /// Those that a rule ran into.
+    pub limits: Vec<String>,
+}
+
 impl Analysis for Checks {
-    type Output = Vec<Finding>;
+    type Output = Checked;
 
     fn observe(&mut self, process: &Process, event: &Event) {
         let is_dry = process.is_dry();
@@ -110,12 +118,13 @@ impl Analysis for Checks {
         }
     }
 
-    fn output(self) -> Vec<Finding> {
-        let mut findings = Vec::new();
-        for applied in self.0 {
-            findings.extend(applied.findings.into_list());
+    fn output(self) -> Checked {
+        let mut checked = Checked::default();
+        for mut applied in self.0 {
+            checked.limits.append(&mut applied.findings.limits);
+            checked.findings.extend(applied.findings.into_list());
         }
-        kernel_crash::drop_explained(&mut findings);
-        findings
+        kernel_crash::drop_explained(&mut checked.findings);
+        checked
     }
 }

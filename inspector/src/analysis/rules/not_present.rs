@@ -70,8 +70,9 @@ fn describe(process: &Process, device: i64, clause: &Clause) -> Finding {
         let help = format!("map it first, with `target enter data map(to: {name})`");
         Finding::new(message, help).note("no recent directive mapped it")
     };
+    let named = format!("this directive names {}", range(clause, span));
     finding
-        .note(format!("this directive names {}", range(clause, span)))
+        .maybe_note((!clause.item().is_pointer).then_some(named))
         .maybe_note(count_history(process, device, span))
 }
 

@@ -36,21 +36,23 @@ impl Check for OutOfBounds {
         kernel::overrun::check(process, step, findings);
         for clause in step.clauses.iter() {
             let entry = clause.entry();
-            if !entry.is_mapped() || !entry.dimensions.is_empty() {
+            if !entry.is_mapped() {
                 continue;
             }
+            let span = entry.extent(process.behaviour().striding);
             if entry.size < 0 {
                 check_negative(step, &clause, findings);
-            } else if let Some(bounds) = bounds(process, &clause)
-                && !bounds.span.covers(entry.span())
+            } else if let Some(bounds) = bounds(process, &clause, span)
+                && !bounds.span.covers(span)
                 && !is_region_end(step, &clause)
             {
                 findings.report(Severity::Error, clause.on(step.device), || {
-                    outside(&clause, &bounds)
+                    outside(&clause, span, &bounds)
                 });
             }
         }
-        if step.is_launch() && !step.has_negative_size() {
+        // After an abort, no kernel looks for anything.
+        if step.is_launch() && !step.has_negative_size() && step.aborted_at().is_none() {
             for change in step.with(Action::Created) {
                 let clause = &change.clause;
                 if clause.entry().is_inline_member() {
@@ -63,9 +65,8 @@ impl Check for OutOfBounds {
     }
 }
 
-fn bounds(process: &Process, clause: &Clause) -> Option<Bounds> {
-    let entry = clause.entry();
-    if entry.size == 0 || clause.map().combined {
+fn bounds(process: &Process, clause: &Clause, named: Span) -> Option<Bounds> {
+    if named.is_empty() || clause.map().combined || clause.item().is_pointer {
         return None;
     }
     if let Some(span) = declared_array(clause) {
@@ -78,7 +79,7 @@ fn bounds(process: &Process, clause: &Clause) -> Option<Bounds> {
     if clause.has(Flags::IMPLICIT) {
         return None;
     }
-    let block = process.heap.overlapping(entry.span()).next()?;
+    let block = process.heap.overlapping(named).next()?;
     Some(Bounds {
         span: block.span,
         kind: "heap block",
@@ -86,6 +87,9 @@ fn bounds(process: &Process, clause: &Clause) -> Option<Bounds> {
 }
 
 fn declared_array(clause: &Clause) -> Option<Span> {
+    if let Some(bounds) = &clause.entry().bounds {
+        return Some(bounds.span());
+    }
     let object = clause.object()?;
     let size = object.array.as_ref()?.size?;
     Some(Span::sized(object.start(clause.entry())?, size))
@@ -107,8 +111,7 @@ fn is_region_end(step: &Step, clause: &Clause) -> bool {
         .any(|part| part.entry().span() == span)
 }
 
-fn outside(clause: &Clause, bounds: &Bounds) -> Finding {
-    let span = clause.entry().span();
+fn outside(clause: &Clause, span: Span, bounds: &Bounds) -> Finding {
     let text = clause.text();
     let kind = bounds.kind;
     let message = if span.begin < bounds.span.begin {
@@ -121,7 +124,8 @@ fn outside(clause: &Clause, bounds: &Bounds) -> Finding {
 
     let size = clause.object().map_or(1, |object| object.r#type.size);
     let room = bounds.span.intersection(span).len();
-    let help = if size > 1 && span.len() / size == room {
+    let is_plain_c = clause.entry().dimensions.is_empty() && !clause.item().fortran;
+    let help = if is_plain_c && size > 1 && span.len() / size == room {
         format!(
             "a section's length counts elements, not bytes: it should be {}",
             room / size
@@ -156,19 +160,24 @@ fn check_negative(step: &Step, clause: &Clause, findings: &mut Findings) {
 fn negative(clause: &Clause, blamed: &Clause) -> Finding {
     let size = counted(clause.entry().size, "byte");
     if !clause.map().combined {
-        return Finding::new(
-            format!("`{}` has a size of {size}", clause.text()),
-            "check the section's length; in C and C++ the second number is a length, not an end",
-        );
+        let help = if clause.item().fortran {
+            "check the section's bounds; the upper one is below the lower"
+        } else {
+            "check the section's length; in C and C++ the second number is a length, not an end"
+        };
+        return Finding::new(format!("`{}` has a size of {size}", clause.text()), help);
     }
     let message = format!(
         "the block for `{}` and its neighbours has a size of {size}",
         blamed.label()
     );
-    whole_struct(clause, message).note(
-        "the code is valid: clang, up to 23 at least, orders an inherited member after the \
-         class's own",
-    )
+    let cause = if clause.item().fortran {
+        "the code is valid: flang computed that size"
+    } else {
+        "the code is valid: clang, up to 23 at least, orders an inherited member after the class's \
+         own"
+    };
+    whole_struct(clause, message).note(cause)
 }
 
 fn stray_member(member: &Clause) -> Finding {
@@ -177,9 +186,14 @@ fn stray_member(member: &Clause) -> Finding {
         "`{}` lies outside its struct's device block, where the kernel looks for it",
         member.label()
     );
-    whole_struct(&parent, message).note(
-        "the code is valid: clang, up to 23 at least, makes the block too small for nested members",
-    )
+    let cause = if parent.entry().span().covers(member.entry().span()) {
+        "an earlier directive mapped only other members of it"
+    } else if member.item().fortran {
+        "the code is valid: flang made the block too small for it"
+    } else {
+        "the code is valid: clang, up to 23 at least, makes the block too small for nested members"
+    };
+    whole_struct(&parent, message).note(cause)
 }
 
 fn whole_struct(combined: &Clause, message: String) -> Finding {

@@ -2,7 +2,7 @@
 
 use super::findings::Findings;
 use super::rule::{Check, Needs, Rule};
-use super::waste::{Cost, Recent};
+use super::waste::{Cost, Ranges};
 use crate::analysis::finding::Finding;
 use crate::analysis::replay::{Clause, Event, Process};
 use omplens_core::model::Action;
@@ -18,14 +18,14 @@ pub static RULE: Rule = Rule {
 
 #[derive(Default)]
 struct RepeatedAllocation {
-    allocated: Recent<()>,
+    allocated: Ranges<()>,
 }
 
 impl Check for RepeatedAllocation {
     fn check(&mut self, _: &Process, event: &Event, findings: &mut Findings) {
         let Event::Step(step) = event else { return };
         for change in step.with(Action::Created) {
-            let earlier = self.allocated.replace(step.device, change.span, ());
+            let earlier = self.allocated.replace(change, (), findings);
             if earlier.is_some() {
                 let clause = &change.clause;
                 Cost::of(step, change).report(findings, clause, step.device, || describe(clause));
@@ -41,7 +41,8 @@ fn describe(clause: &Clause) -> Finding {
             clause.label()
         ),
         format!(
-            "keep it mapped, with an enclosing `#pragma omp target data map({}: {})`",
+            "keep it mapped, with an enclosing `{} target data map({}: {})`",
+            clause.site().sentinel(),
             clause.map_type(),
             clause.listed_parts()
         ),

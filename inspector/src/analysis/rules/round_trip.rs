@@ -2,7 +2,7 @@
 
 use super::findings::Findings;
 use super::rule::{Check, Needs, Rule};
-use super::waste::{Cost, Recent};
+use super::waste::{Cost, Ranges};
 use crate::analysis::finding::Finding;
 use crate::analysis::replay::{Change, Event, Process};
 use omplens_core::model::Action;
@@ -18,7 +18,7 @@ pub static RULE: Rule = Rule {
 
 #[derive(Default)]
 struct RoundTrip {
-    latest: Recent<Copied>,
+    latest: Ranges<Copied>,
 }
 
 struct Copied {
@@ -31,13 +31,13 @@ impl Check for RoundTrip {
         let Event::Step(step) = event else { return };
         for copy in step.copies() {
             let Some(hash) = copy.hash else {
-                self.latest.forget(step.device, copy.span);
+                self.latest.forget(copy);
                 continue;
             };
             let direction = copy.action;
             let earlier = self
                 .latest
-                .replace(step.device, copy.span, Copied { hash, direction });
+                .replace(copy, Copied { hash, direction }, findings);
             if earlier.is_some_and(|it| it.hash == hash && it.direction != direction) {
                 Cost::of(step, copy).report(findings, &copy.clause, step.device, || describe(copy));
             }
@@ -57,7 +57,8 @@ fn describe(copy: &Change) -> Finding {
         Finding::new(
             format!("`{name}` goes back to the device as it came"),
             format!(
-                "keep it there, with an enclosing `#pragma omp target data map(tofrom: {text})`"
+                "keep it there, with an enclosing `{} target data map(tofrom: {text})`",
+                copy.clause.site().sentinel()
             ),
         )
     }

@@ -123,6 +123,13 @@ impl State {
             ));
             self.with_other_directives(finding, loss, &blamed)
         });
+        if let Some(launch) = loss
+            .difference
+            .site
+            .and_then(|site| process.catalog.site(site))
+        {
+            findings[reported].place = launch.place.clone();
+        }
         if let Some(writer) = loss.usage.and_then(|usage| usage.writer) {
             add_writer(&mut findings[reported], process, loss.mapping, writer);
         }
@@ -148,8 +155,12 @@ impl State {
 impl Loss<'_> {
     /// Pointers do not count, because the runtime itself rewrites them on the device.
     fn first_datum(&self) -> Option<String> {
+        if self.mapping.is_pointer() {
+            return None;
+        }
         let is_data = |_, leaf: Option<&Leaf>| leaf.is_none_or(|leaf| !leaf.is_pointer);
         super::content::first_datum(self.mapping, None, &self.difference.runs, is_data)
+            .map(|it| it.name)
     }
 
     fn held_input(&self) -> bool {
@@ -210,25 +221,27 @@ fn never_fetched(variable: &Clause) -> Finding {
 
 fn copied_nothing(clause: &Clause) -> Finding {
     let name = clause.text();
+    let omp = clause.site().sentinel();
     Finding::new(
         format!(
             "this `from` copied nothing, because `{}` stayed mapped, and its new values never \
              reached the host",
             clause.label()
         ),
-        format!("use `map(always, from: {name})`, or add `#pragma omp target update from({name})`"),
+        format!("use `map(always, from: {name})`, or add `{omp} target update from({name})`"),
     )
 }
 
 fn never_copied(clause: &Clause) -> Finding {
     let name = clause.text();
+    let omp = clause.site().sentinel();
     Finding::new(
         format!(
             "the device changed `{}`, and the change never reached the host",
             clause.label()
         ),
         format!(
-            "unless it is scratch space, copy it back: `map(from: {name})` or `#pragma omp target \
+            "unless it is scratch space, copy it back: `map(from: {name})` or `{omp} target \
              update from({name})`"
         ),
     )

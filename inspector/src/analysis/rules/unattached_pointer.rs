@@ -1,12 +1,13 @@
 //! A kernel receives a pointer that it cannot use, or a stale attached one.
 
-use super::content::{Content, content_at, without_indices};
+use super::content::{self, Content, content_at, without_indices};
 use super::findings::{Findings, Subject};
 use super::kernel;
 use super::rule::{Check, Needs, Rule};
 use super::wording::with_origin;
 use crate::analysis::finding::{Finding, Severity};
-use crate::analysis::replay::{Event, HostPointer, Process, Step};
+use crate::analysis::replay::{Clause, Event, HostPointer, Process, Step};
+use omplens_core::map::Flags;
 use omplens_core::trace::Pointer;
 use std::rc::Rc;
 
@@ -50,7 +51,7 @@ impl Check for UnattachedPointer {
                 device: Some(step.device),
             };
             findings.report(used.severity(), subject, || {
-                let finding = describe(pointer, &name).note(used.explanation());
+                let finding = describe(step, pointer, &name).note(used.explanation());
                 match &pointer.holder {
                     Some(holder) if holder.origin.site().id != step.site().id => {
                         with_origin(finding, &holder.origin)
@@ -117,21 +118,36 @@ fn argument_name(step: &Step, value: u64) -> Option<Rc<str>> {
 
 /// The path of the word at `address`. `None` if it is not a pointer by its type.
 fn stored_name(step: &Step, pointer: &HostPointer, address: u64) -> Option<Rc<str>> {
-    let holder = pointer.holder.as_ref()?;
-    let user = step.clauses.iter().find(|clause| {
-        let entry = clause.entry();
-        entry.is_mapped() && entry.span().contains(address) && clause.object().is_some()
-    });
-    match content_at(holder, user.as_ref(), address) {
+    let mut holders = step
+        .clauses
+        .iter()
+        .filter(|it| it.entry().span().contains(address));
+    let (content, owner) = if let Some(private) = private_holder(step, address) {
+        let content = content::in_clause(&private, address);
+        (content.unwrap_or(Content::Unknown), private)
+    } else {
+        let holder = pointer.holder.as_ref()?;
+        let user = holders.find(|it| it.entry().is_mapped() && it.object().is_some());
+        (
+            content_at(holder, user.as_ref(), address),
+            holder.origin.clone(),
+        )
+    };
+    match content {
         Content::Leaf(leaf) if leaf.is_pointer => Some(without_indices(&leaf.path).into()),
         Content::Unknown if pointer.seen.written || pointer.seen.moved => {
-            Some(holder.origin.item().label.clone())
+            Some(owner.item().label.clone())
         }
         _ => None,
     }
 }
 
-fn describe(pointer: &HostPointer, name: &str) -> Finding {
+fn private_holder(step: &Step, address: u64) -> Option<Clause> {
+    let mut clauses = step.clauses.iter();
+    clauses.find(|it| it.has(Flags::PRIVATE) && it.entry().span().contains(address))
+}
+
+fn describe(step: &Step, pointer: &HostPointer, name: &str) -> Finding {
     if pointer.seen.moved {
         return Finding::new(
             format!(
@@ -144,7 +160,21 @@ fn describe(pointer: &HostPointer, name: &str) -> Finding {
             ),
         );
     }
-    let section = format!("{}[0:n]", name.replace("[]", "[i]"));
+    if let Some(private) = pointer.seen.held_at.and_then(|at| private_holder(step, at)) {
+        let whole = private.label();
+        return Finding::new(
+            format!("`{name}` holds a host address in the kernel's firstprivate copy of `{whole}`"),
+            format!(
+                "nothing is attached in a private copy: map `{whole}` and then what `{name}` \
+                 points to, or give the kernel a plain pointer"
+            ),
+        );
+    }
+    let section = if step.site().is_fortran {
+        name.into()
+    } else {
+        format!("{}[0:n]", name.replace("[]", "[i]"))
+    };
     let Some(target) = &pointer.target else {
         return Finding::new(
             format!("the kernel receives `{name}`, which points to host memory that is not mapped"),

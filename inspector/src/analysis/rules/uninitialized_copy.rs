@@ -5,10 +5,11 @@ use super::findings::Findings;
 use super::rule::{Check, Needs, Rule};
 use super::wording::share;
 use crate::analysis::finding::{Finding, Severity};
-use crate::analysis::replay::{Change, Event, Process};
-use omplens_core::model::Action;
+use crate::analysis::replay::{Change, Clause, Event, Process, Step};
+use omplens_core::model::{Action, PerMapping};
 use omplens_core::span::Span;
 use omplens_core::trace::{Difference, DifferenceKind};
+use std::collections::BTreeMap;
 
 pub static RULE: Rule = Rule {
     name: "uninitialized-copy",
@@ -29,22 +30,76 @@ const SHORTEST_UNTYPED_RUN: u64 = 16;
 const BYTES_SAMPLED: usize = 64;
 
 #[derive(Default)]
-struct UninitializedCopy;
+struct UninitializedCopy {
+    /// The mappings that have had a copy in either direction.
+    copied: PerMapping<()>,
+    sums: BTreeMap<Source, Tally>,
+}
+
+#[derive(Eq, Ord, PartialEq, PartialOrd)]
+struct Source {
+    site: usize,
+    listed_at: usize,
+    device: i64,
+}
+
+/// A stored value can look like a sum by chance, but hardly in most runs of its clause.
+#[derive(Default)]
+struct Tally {
+    others: u64,
+    sums: u64,
+    first: Option<(Clause, Finding)>,
+}
 
 impl Check for UninitializedCopy {
     fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
-        let Event::Step(step) = event else { return };
-        // There `uninitialized-read` reports a sum, and need not guess from its value.
-        let is_checked = process.is_checked(step.device);
-        for copy in step.with(Action::CopiedOut) {
-            for difference in &copy.differences {
-                match difference.kind {
-                    DifferenceKind::UnwrittenCopied => check_unwritten(copy, difference, findings),
-                    _ if is_checked => {}
-                    DifferenceKind::Derived32Copied => check_sum(copy, size_of::<u32>(), findings),
-                    DifferenceKind::Derived64Copied => check_sum(copy, size_of::<u64>(), findings),
-                    _ => {}
+        match event {
+            Event::Step(step) if process.header.deep => {
+                for copy in step.copies().filter(|it| !it.is_pointer()) {
+                    self.follow(process, step, copy, findings);
                 }
+            }
+            Event::Finished => self.report_sums(findings),
+            _ => {}
+        }
+    }
+}
+
+impl UninitializedCopy {
+    fn follow(&mut self, process: &Process, step: &Step, copy: &Change, findings: &mut Findings) {
+        let is_first = self.copied.get(copy.mapping.id).is_none();
+        self.copied.insert(copy.mapping.id, ());
+        if let Some(difference) = copy.difference(DifferenceKind::UnwrittenCopied) {
+            check_unwritten(copy, difference, findings);
+        }
+        // There `uninitialized-read` reports a sum, and need not guess from its value.
+        if copy.action != Action::CopiedOut || process.is_checked(step.device) {
+            return;
+        }
+        let source = Source {
+            site: step.site().id,
+            listed_at: copy.clause.map().listed_at,
+            device: step.device,
+        };
+        let tally = self.sums.entry(source).or_default();
+        if is_sum(copy) {
+            tally.sums += 1;
+            tally
+                .first
+                .get_or_insert_with(|| (copy.clause.clone(), describe_sum(copy)));
+        } else if is_first {
+            tally.others += 1;
+        }
+    }
+
+    fn report_sums(&mut self, findings: &mut Findings) {
+        for (source, tally) in std::mem::take(&mut self.sums) {
+            if let Some((clause, finding)) = tally.first
+                && tally.sums >= tally.others
+            {
+                let reported =
+                    findings.report(Severity::Warning, clause.on(source.device), || finding);
+                findings[reported].count += tally.sums - 1;
             }
         }
     }
@@ -53,6 +108,7 @@ impl Check for UninitializedCopy {
 fn check_unwritten(copy: &Change, difference: &Difference, findings: &mut Findings) {
     let size = difference.span.len();
     let is_unwritten = |run: Span, leaf: Option<&Leaf>| match leaf {
+        Some(leaf) if leaf.is_shared => difference.bytes == size && size >= SHORTEST_RUN,
         Some(leaf) => {
             run.covers(leaf.span) && run.len() >= size.clamp(SHORTEST_TINY_RUN, SHORTEST_RUN)
         }
@@ -71,29 +127,39 @@ fn check_unwritten(copy: &Change, difference: &Difference, findings: &mut Findin
         );
         let unwritten = share(difference.bytes, difference.span);
         describe(copy, message).note(format!(
-            "{unwritten} were never written, starting at `{datum}`"
+            "{unwritten} were never written, starting at `{}`",
+            datum.name
         ))
     });
 }
 
+fn is_sum(copy: &Change) -> bool {
+    let kinds = [
+        (DifferenceKind::Derived32Copied, size_of::<u32>()),
+        (DifferenceKind::Derived64Copied, size_of::<u64>()),
+    ];
+    let mut seen = kinds
+        .into_iter()
+        .filter(|(kind, _)| copy.difference(*kind).is_some());
+    seen.any(|(_, width)| holds_only_numbers(copy, width))
+}
+
 /// In a sum, every byte belongs to a number of that width; a mix of fields only looks like one.
-fn check_sum(copy: &Change, width: usize, findings: &mut Findings) {
-    let clause = &copy.clause;
-    let is_number = |address| match content_at(&copy.mapping, Some(clause), address) {
-        Content::Leaf(leaf) => leaf.span.len() == width as u64,
+fn holds_only_numbers(copy: &Change, width: usize) -> bool {
+    let is_number = |address| match content_at(&copy.mapping, Some(&copy.clause), address) {
+        Content::Leaf(leaf) => leaf.span.len() == width as u64 && !leaf.is_shared,
         Content::Hole | Content::Unknown => false,
     };
     let mut sample = (copy.span.begin..copy.span.end).take(BYTES_SAMPLED);
-    if !sample.all(is_number) {
-        return;
-    }
-    findings.report(Severity::Warning, clause.on(copy.mapping.device), || {
-        let message = format!(
-            "`{}` comes back as a sum that started from uninitialised device memory",
-            clause.label()
-        );
-        describe(copy, message)
-    });
+    sample.all(is_number)
+}
+
+fn describe_sum(copy: &Change) -> Finding {
+    let message = format!(
+        "`{}` comes back as a sum that started from uninitialised device memory",
+        copy.clause.label()
+    );
+    describe(copy, message)
 }
 
 fn describe(copy: &Change, message: String) -> Finding {

@@ -1,8 +1,8 @@
 //! A kernel uses device bytes that nothing has copied or written.
 
 use super::findings::Findings;
-use super::kernel::{self, element};
 use super::rule::{Check, Needs, Rule};
+use super::{indexing, kernel};
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::replay::{Event, Mapping, Process, Touch};
 use omplens_core::trace::Fault;
@@ -27,7 +27,7 @@ impl Check for UninitializedRead {
             let member = left_out_member(process, touch);
             let value = member
                 .clone()
-                .unwrap_or_else(|| element::value_name(touch, &block));
+                .unwrap_or_else(|| indexing::value_name(touch, &block));
             let name = member.as_deref().map_or(block.clone(), Rc::from);
             let mut subject = step.about(&name);
             if let Some(mapping) = &touch.mapping {

@@ -36,7 +36,7 @@ impl Check for UnusedAllocation {
             let mapping = &change.mapping;
             if change.clause.has(Flags::RETURN_PARAM) {
                 self.costs.remove(mapping.id);
-            } else if change.action == Action::Created {
+            } else if change.action == Action::Created && !change.is_pointer() {
                 self.costs.insert(mapping.id, Cost::of(step, change));
             } else if change.action == Action::Removed
                 && step.launches_before == mapping.launches_before

@@ -60,7 +60,7 @@ impl Check for UnusedTransfer {
             match change.action {
                 Action::CopiedIn => {
                     state.report_covered(step, change.span, "overwritten", findings);
-                    state.wait(step, change);
+                    state.wait(step, change, findings);
                 }
                 Action::Removed if !step.is_launch() => {
                     state.report_covered(step, change.span, "dropped", findings)
@@ -72,8 +72,17 @@ impl Check for UnusedTransfer {
 }
 
 impl State {
-    fn wait(&mut self, step: &Step, copy: &Change) {
-        if !step.is_launch() && self.waiting.len() < MOST_WAITING {
+    fn wait(&mut self, step: &Step, copy: &Change, findings: &mut Findings) {
+        if step.is_launch() || copy.is_pointer() {
+            return;
+        }
+        if self.waiting.len() == MOST_WAITING {
+            findings.note_limit(&format!(
+                "followed only {MOST_WAITING} copies to one mapping between two kernels"
+            ));
+        } else {
+            // Most mappings have only one, and there may be millions.
+            self.waiting.reserve_exact(1);
             self.waiting.push(Waiting {
                 span: copy.span,
                 clause: copy.clause.clone(),

@@ -3,10 +3,11 @@
 use super::findings::Findings;
 use crate::analysis::finding::{Finding, Severity, sum};
 use crate::analysis::replay::{Change, Clause, Event, Mapping, Process, Step};
-use omplens_core::map::Flags;
+
 use omplens_core::span::Span;
 use omplens_core::trace::Record;
 use rustc_hash::FxHashMap;
+use xxhash_rust::xxh3::xxh3_64;
 
 /// Bytes, and their share of the measured time of the construct that moved or allocated them.
 #[derive(Clone, Copy, Default)]
@@ -43,7 +44,7 @@ impl Cost {
         count: u64,
         describe: impl FnOnce() -> Finding,
     ) {
-        if is_descriptor(clause) {
+        if clause.item().is_pointer {
             return;
         }
         let reported = findings.report(Severity::Note, clause.on(device), describe);
@@ -75,15 +76,12 @@ pub fn revealed<'a>(process: &'a Process, event: &Event) -> Option<&'a Mapping> 
     }
 }
 
-/// flang copies an array's descriptor with every construct, and no clause can stop it.
-fn is_descriptor(clause: &Clause) -> bool {
-    clause.item().fortran
-        && clause.entry().is_inline_member()
-        && (clause.has(Flags::ALWAYS) || clause.object().is_none())
+/// A value for each range of a device. To keep memory flat, it keeps an ever smaller share of them.
+pub struct Ranges<T> {
+    values: FxHashMap<Key, T>,
+    /// One range in 2 to this power is kept.
+    halvings: u32,
 }
-
-/// A value for each recently seen range of a device. Old ones are forgotten, to keep memory flat.
-pub struct Recent<T>(FxHashMap<Key, T>);
 
 #[derive(Eq, Hash, PartialEq)]
 struct Key {
@@ -91,24 +89,53 @@ struct Key {
     span: Span,
 }
 
-impl<T> Default for Recent<T> {
-    fn default() -> Self {
-        Self(FxHashMap::default())
+impl Key {
+    fn is_kept(&self, halvings: u32) -> bool {
+        let words = [self.span.begin, self.span.end].map(u64::to_le_bytes);
+        halvings == 0 || xxh3_64(words.as_flattened()).trailing_zeros() >= halvings
     }
 }
 
-impl<T> Recent<T> {
-    const LIMIT: usize = 1 << 14;
+impl<T> Default for Ranges<T> {
+    fn default() -> Self {
+        Self {
+            values: FxHashMap::default(),
+            halvings: 0,
+        }
+    }
+}
+
+impl<T> Ranges<T> {
+    const MOST: usize = 100_000;
 
     /// Gives the range's earlier value.
-    pub fn replace(&mut self, device: i64, span: Span, value: T) -> Option<T> {
-        if self.0.len() == Self::LIMIT {
-            self.0.clear();
+    pub fn replace(&mut self, change: &Change, value: T, findings: &mut Findings) -> Option<T> {
+        if change.is_pointer() {
+            return None;
         }
-        self.0.insert(Key { device, span }, value)
+        if self.values.len() == Self::MOST {
+            self.halvings += 1;
+            self.values.retain(|key, _| key.is_kept(self.halvings));
+            findings.note_limit(&format!(
+                "followed only a sample of the more than {} ranges, so its counts are too low",
+                Self::MOST
+            ));
+        }
+        let key = Self::key(change);
+        if !key.is_kept(self.halvings) {
+            return None;
+        }
+        self.values.insert(key, value)
     }
 
-    pub fn forget(&mut self, device: i64, span: Span) {
-        self.0.remove(&Key { device, span });
+    pub fn forget(&mut self, change: &Change) {
+        self.values.remove(&Self::key(change));
+    }
+
+    fn key(change: &Change) -> Key {
+        Key {
+            device: change.mapping.device,
+            span: change.span,
+        }
     }
 }

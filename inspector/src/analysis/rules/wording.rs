@@ -1,5 +1,6 @@
 //! What several rules need to say about ranges and counts.
 
+use super::indexing::Indexing;
 use crate::analysis::finding::Finding;
 use crate::analysis::replay::{Clause, Past, Process};
 use crate::input::debuginfo::model::Shape;
@@ -17,7 +18,13 @@ struct Run {
 
 /// "elements 1 to 32 of `grid`", or the same in bytes without a type.
 pub fn range(clause: &Clause, span: Span) -> String {
-    if let Some(run) = in_elements(clause, span) {
+    if let Some(indexing) = Indexing::of_clause(clause).filter(|_| clause.item().fortran) {
+        return indexing.range(span);
+    }
+    let entry = clause.entry();
+    // On the way out, the base of such an entry is the address of its pointer.
+    let has_base = !entry.attaches() || entry.pointer.is_some();
+    if let Some(run) = in_elements(clause, span).filter(|_| has_base) {
         let counting = if clause.item().fortran {
             " (counted from 0)"
         } else {
@@ -26,8 +33,8 @@ pub fn range(clause: &Clause, span: Span) -> String {
         return format!("{}{counting} of `{}`", run.name("element"), clause.label());
     }
     let start = match clause.object() {
-        Some(_) => clause.entry().begin,
-        None => clause.entry().object_base(),
+        None if has_base => entry.object_base(),
+        _ => entry.begin,
     };
     let run = Run {
         first: span.begin.wrapping_sub(start) as i64,

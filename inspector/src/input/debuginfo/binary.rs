@@ -2,12 +2,15 @@
 
 use super::die::{Die, DieRef, Reader, Sections, Unit};
 use super::files;
+use super::model::{Parameter, Shape};
 use super::scope::{self, Index};
+use super::symbols::{self, Symbols, Variables};
 use super::types::Types;
 use crate::input::elf::Elf;
 use crate::input::names::{demangled, is_outlined};
 use crate::input::place::Place;
-use object::{Object, ObjectSymbol, SymbolKind, SymbolMap, SymbolMapName};
+use object::SymbolKind;
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -22,7 +25,9 @@ pub struct Binary {
     elf: Elf,
     sections: &'static Sections,
     lines: Option<addr2line::Context<Reader>>,
-    functions: SymbolMap<SymbolMapName<'static>>,
+    functions: Symbols,
+    kernels: OnceCell<HashMap<&'static str, u64>>,
+    variables: OnceCell<Variables>,
     split_units: HashMap<usize, &'static Unit>,
     indexes: HashMap<usize, Arc<Index>>,
     /// The structs and global variables of all units, read only if one unit is not enough.
@@ -44,7 +49,9 @@ impl Binary {
             search: search.into(),
             sections,
             lines: addr2line::Context::from_arc_dwarf(sections.dwarf.clone()).ok(),
-            functions: functions(&elf),
+            functions: symbols::of_kind(&elf, SymbolKind::Text),
+            kernels: OnceCell::new(),
+            variables: OnceCell::new(),
             elf,
             split_units: HashMap::new(),
             indexes: HashMap::new(),
@@ -55,7 +62,10 @@ impl Binary {
 
     /// The source places of an instruction, from the innermost inlined function outwards.
     pub fn frames(&self, address: u64) -> Vec<Place> {
-        let directory = self.unit_covering(address).and_then(Unit::directory);
+        let directory = self
+            .sections
+            .unit_covering(address)
+            .and_then(Unit::directory);
         let mut places = Vec::new();
         if let Some(lines) = &self.lines
             && let Ok(mut frames) = lines.find_frames(address).skip_all_loads()
@@ -114,16 +124,11 @@ impl Binary {
         in_body.or(starts.first()).copied().unwrap_or(address)
     }
 
-    fn unit_covering(&self, address: u64) -> Option<&'static Unit> {
-        self.sections
-            .units()
-            .iter()
-            .find(|unit| unit.root().is_some_and(|root| root.covers(address)))
-    }
-
     /// The unit that describes the code at `address`.
     pub fn unit_at(&mut self, address: u64) -> Option<&'static Unit> {
-        self.unit_covering(address).map(|unit| self.full_unit(unit))
+        self.sections
+            .unit_covering(address)
+            .map(|unit| self.full_unit(unit))
     }
 
     fn full_unit(&mut self, unit: &'static Unit) -> &'static Unit {
@@ -151,21 +156,39 @@ impl Binary {
         die
     }
 
-    /// A variable that the directive's own unit only declares `extern`.
+    /// A variable that the directive's own unit only declares `extern`, or has from a module.
     pub fn global(&mut self, name: &str) -> Option<Die> {
-        let mangled = format!("{}{name}E", name.len());
-        let is_it = |symbol: &str| {
-            symbol == name || (symbol.starts_with("_ZN") && symbol.ends_with(&mangled))
-        };
-        let mut data = self
-            .elf
-            .file
-            .symbols()
-            .filter(|symbol| symbol.kind() == SymbolKind::Data && symbol.is_definition());
-        if !data.any(|symbol| symbol.name().is_ok_and(is_it)) {
+        if !self.variables().names.contains(name) {
             return None;
         }
         self.definition(name)
+    }
+
+    pub fn variables(&self) -> &Variables {
+        self.variables.get_or_init(|| Variables::new(&self.elf))
+    }
+
+    /// Those that the debug information has for the kernel with this symbol.
+    pub fn parameters(&mut self, kernel: &str) -> Option<Vec<Parameter>> {
+        let kernels = self
+            .kernels
+            .get_or_init(|| symbols::kernels(&self.functions));
+        let address = *kernels.get(kernel)?;
+        let unit = self.unit_at(address)?;
+        let index = self.index(unit);
+        let mut scopes = index.scopes_around(unit, address);
+        let function = scopes.find(|it| it.tag() == gimli::DW_TAG_subprogram)?;
+        let mut parameters = Vec::new();
+        for child in function.origin().children() {
+            if child.tag() == gimli::DW_TAG_formal_parameter {
+                let r#type = self.types.get(&child.follow(gimli::DW_AT_type)?);
+                parameters.push(Parameter {
+                    name: child.name()?.into(),
+                    is_scalar: r#type.shape == Shape::Scalar,
+                });
+            }
+        }
+        Some(parameters)
     }
 
     fn definition(&mut self, name: &str) -> Option<Die> {
@@ -201,19 +224,6 @@ fn defined_name(ancestors: &[scope::Ancestor], die: &Die) -> Option<String> {
     } else {
         None
     }
-}
-
-fn functions(elf: &Elf) -> SymbolMap<SymbolMapName<'static>> {
-    let mut functions = Vec::new();
-    for symbol in elf.file.symbols().chain(elf.file.dynamic_symbols()) {
-        if symbol.kind() == SymbolKind::Text
-            && symbol.size() > 0
-            && let Ok(name) = symbol.name()
-        {
-            functions.push(SymbolMapName::new(symbol.address(), symbol.size(), name));
-        }
-    }
-    SymbolMap::new(functions)
 }
 
 fn place_of(frame: addr2line::Frame<Reader>, directory: Option<&str>) -> Place {

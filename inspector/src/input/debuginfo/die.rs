@@ -2,6 +2,7 @@
 
 use gimli::{AttributeValue, DwAt, DwTag, UnitOffset, UnitType};
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 pub type Reader = gimli::EndianSlice<'static, gimli::LittleEndian>;
@@ -14,6 +15,8 @@ pub struct Sections {
     pub dwarf: std::sync::Arc<gimli::Dwarf<Reader>>,
     units: OnceLock<Vec<Unit>>,
     by_signature: OnceLock<HashMap<u64, DieRef>>,
+    /// The code of each unit, by the index of that unit.
+    code: OnceLock<Vec<(Range<u64>, usize)>>,
 }
 
 pub struct Unit {
@@ -27,6 +30,7 @@ impl Sections {
             dwarf: dwarf.into(),
             units: OnceLock::new(),
             by_signature: OnceLock::new(),
+            code: OnceLock::new(),
         }))
     }
 
@@ -51,6 +55,19 @@ impl Sections {
                 })
                 .collect()
         })
+    }
+
+    pub fn unit_covering(&'static self, address: u64) -> Option<&'static Unit> {
+        let code = self.code.get_or_init(|| {
+            let mut code = Vec::new();
+            for (index, unit) in self.units().iter().enumerate() {
+                let ranges = unit.root().map(|root| root.ranges()).unwrap_or_default();
+                code.extend(ranges.into_iter().map(|range| (range, index)));
+            }
+            code
+        });
+        let (_, index) = code.iter().find(|(range, _)| range.contains(&address))?;
+        self.units().get(*index)
     }
 
     fn type_by_signature(&'static self, signature: u64) -> Option<Die> {
@@ -230,17 +247,14 @@ impl Die {
         children
     }
 
-    pub fn covers(&self, address: u64) -> bool {
-        let Ok(mut ranges) = self
-            .unit
-            .sections
-            .dwarf
-            .die_ranges(&self.unit.raw, &self.entry)
-        else {
-            return false;
+    /// The addresses of its code.
+    pub fn ranges(&self) -> Vec<Range<u64>> {
+        let dwarf = &self.unit.sections.dwarf;
+        let Ok(mut ranges) = dwarf.die_ranges(&self.unit.raw, &self.entry) else {
+            return Vec::new();
         };
-        std::iter::from_fn(|| ranges.next().ok()?)
-            .any(|range| (range.begin..range.end).contains(&address))
+        let all = std::iter::from_fn(|| ranges.next().ok()?);
+        all.map(|range| range.begin..range.end).collect()
     }
 
     /// Whether a variable has a fixed address, as a static one does.

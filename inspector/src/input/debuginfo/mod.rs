@@ -13,6 +13,7 @@ mod resolve;
 mod saved;
 mod scope;
 mod source;
+mod symbols;
 mod types;
 mod walk;
 
@@ -23,9 +24,10 @@ use super::files::entries;
 use super::names::ItemName;
 use super::place::Place;
 use binary::Binary;
-use model::Object;
+use model::{Object, Parameter};
 use omplens_core::trace::Module;
 use saved::Answers;
+use source::Sources;
 use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -65,6 +67,7 @@ impl Address {
 struct State {
     answers: Answers,
     binaries: HashMap<String, Option<Binary>>,
+    sources: Sources,
     problems: BTreeSet<String>,
 }
 
@@ -151,19 +154,49 @@ impl DebugInfo {
         found
     }
 
+    /// Those of the kernel with this symbol, in the module that `at` lies in.
+    pub fn parameters(&self, at: &Address, kernel: &str) -> Vec<Parameter> {
+        let key = format!("{} {kernel}", at.module_key());
+        let mut state = self.state();
+        if let Some(known) = state.answers.parameters.get(&key) {
+            return known.clone();
+        }
+        let binary = state.binary(at, &self.search);
+        let found = binary
+            .and_then(|it| it.parameters(kernel))
+            .unwrap_or_default();
+        state.answers.parameters.insert(key, found.clone());
+        found
+    }
+
+    /// The name of the static Fortran variable that starts at `at`.
+    pub fn variable(&self, at: &Address) -> Option<String> {
+        let key = at.module_key();
+        let mut state = self.state();
+        if !state.answers.variables.contains_key(&key) {
+            let binary = state.binary(at, &self.search);
+            let all = binary.map(|it| it.variables().of_fortran.clone());
+            state
+                .answers
+                .variables
+                .insert(key.clone(), all.unwrap_or_default());
+        }
+        state.answers.variables[&key].get(&at.address).cloned()
+    }
+
     /// Adds the statement's text to the place of the call at `at`.
     pub fn with_source(&self, at: &Address, mut place: Place) -> Place {
         let key = format!("{} {place}", at.module_key());
-        let mut state = self.state();
-        let statement =
-            state
-                .answers
-                .statements
-                .entry(key)
-                .or_insert_with(|| match at.module.image {
-                    Some(_) => source::line(&place, &self.search),
-                    None => source::statement(&place, &self.search),
-                });
+        let State {
+            answers, sources, ..
+        } = &mut *self.state();
+        let statement = answers
+            .statements
+            .entry(key)
+            .or_insert_with(|| match at.module.image {
+                Some(_) => sources.line(&place, &self.search),
+                None => sources.statement(&place, &self.search),
+            });
         place.source = statement.clone();
         place
     }

@@ -68,6 +68,15 @@ impl Type {
         }
     }
 
+    pub fn has_pointers(&self) -> bool {
+        match &self.shape {
+            Shape::Pointer => true,
+            Shape::Array(element) => element.has_pointers(),
+            Shape::Struct(members) => members.iter().any(|it| it.r#type.has_pointers()),
+            Shape::Scalar | Shape::Opaque => false,
+        }
+    }
+
     /// `double flux[4]`.
     pub fn declare(&self, name: &str) -> String {
         let is_in_bounds = |c: char| c.is_ascii_digit() || c == '[' || c == ']';
@@ -126,6 +135,13 @@ pub struct Container {
     pub offset: u64,
 }
 
+/// What a kernel receives a variable through.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Parameter {
+    pub name: String,
+    pub is_scalar: bool,
+}
+
 impl Object {
     /// Whether the runtime's numbers agree with the type. They do not for the extra entries that
     /// compilers emit under an item's name, nor if the wrong declaration was found.
@@ -133,6 +149,8 @@ impl Object {
         let size = entry.size.unsigned_abs();
         match self.r#type.size {
             0 => false,
+            // The size of a strided update is the number of its dimensions.
+            _ if !entry.dimensions.is_empty() => self.is_section,
             element if self.is_section => size.is_multiple_of(element),
             whole => size == whole,
         }

@@ -1,6 +1,6 @@
 //! The answers that a run saves beside its traces. Their form is part of the trace format.
 
-use super::model::Object;
+use super::model::{Object, Parameter};
 use crate::input::place::Place;
 use serde::Deserialize;
 use serde::Serialize;
@@ -22,6 +22,10 @@ pub struct Answers {
     pub frames: BTreeMap<String, Vec<Place>>,
     pub objects: BTreeMap<String, Vec<Arc<Object>>>,
     pub statements: BTreeMap<String, Option<String>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub parameters: BTreeMap<String, Vec<Parameter>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub variables: BTreeMap<String, BTreeMap<u64, String>>,
 }
 
 pub fn is_saved_file(path: &Path) -> bool {
@@ -34,6 +38,8 @@ impl Answers {
         self.frames.extend(saved.frames);
         self.objects.extend(saved.objects);
         self.statements.extend(saved.statements);
+        self.parameters.extend(saved.parameters);
+        self.variables.extend(saved.variables);
         Ok(())
     }
 
@@ -43,6 +49,8 @@ impl Answers {
             .retain(|_, frames| frames.iter().any(|frame| frame.line.is_some()));
         self.objects.retain(|_, objects| !objects.is_empty());
         self.statements.retain(|_, text| text.is_some());
+        self.parameters.retain(|_, all| !all.is_empty());
+        self.variables.retain(|_, all| !all.is_empty());
     }
 
     /// The file is named by its content, so that ranks which learnt the same leave one.

@@ -5,12 +5,14 @@ use super::types::is_stored_member;
 use gimli::UnitOffset;
 use gimli::constants::*;
 use std::collections::HashMap;
+use std::ops::Range;
 
 /// The names in one unit.
 #[derive(Default)]
 pub struct Index {
     /// Every function, inlined call and block that has code, outer ones first.
-    scopes: Vec<UnitOffset>,
+    scopes: Vec<Scope>,
+    /// Those of each name, in the order of their parents.
     variables: HashMap<&'static str, Vec<Variable>>,
     /// The structs that have a member of each name.
     members: HashMap<&'static str, Vec<UnitOffset>>,
@@ -18,11 +20,44 @@ pub struct Index {
     pub declared: HashMap<UnitOffset, String>,
 }
 
+/// One range of its code.
+struct Scope {
+    code: Range<u64>,
+    die: UnitOffset,
+}
+
 #[derive(Clone, Copy)]
 struct Variable {
     die: UnitOffset,
     parent: UnitOffset,
     function: Option<UnitOffset>,
+}
+
+/// Some of the variables of a unit.
+#[derive(Clone, Copy)]
+enum Group {
+    InScope(UnitOffset),
+    InFunction(UnitOffset),
+    All,
+}
+
+impl Group {
+    fn among(self, named: &[Variable]) -> Vec<&Variable> {
+        match self {
+            Self::InScope(scope) => {
+                let start = named.partition_point(|it| it.parent < scope);
+                named[start..]
+                    .iter()
+                    .take_while(|it| it.parent == scope)
+                    .collect()
+            }
+            Self::InFunction(function) => named
+                .iter()
+                .filter(|it| it.function == Some(function))
+                .collect(),
+            Self::All => named.iter().collect(),
+        }
+    }
 }
 
 /// A variable, and the function that it is local to.
@@ -88,6 +123,9 @@ impl Index {
     pub fn new(unit: &'static Unit) -> Self {
         let mut index = Self::default();
         walk(unit, |ancestors, die| index.add(ancestors, die));
+        for named in index.variables.values_mut() {
+            named.sort_by_key(|variable| variable.parent);
+        }
         index
     }
 
@@ -97,8 +135,11 @@ impl Index {
         };
         let tag = die.tag();
         if is_function(tag) || tag == DW_TAG_lexical_block {
-            if die.has(DW_AT_low_pc) || die.has(DW_AT_ranges) {
-                self.scopes.push(die.offset());
+            for code in die.ranges() {
+                self.scopes.push(Scope {
+                    code,
+                    die: die.offset(),
+                });
             }
         } else if matches!(tag, DW_TAG_variable | DW_TAG_formal_parameter)
             && let Some(name) = die.origin().name()
@@ -125,41 +166,50 @@ impl Index {
     /// The variables of a name, in groups of falling likelihood: those in the scopes around
     /// `address` from the inside out, those of the same function, then all of the unit's.
     /// Optimisation and outlining move a directive's code out of its variables' scopes.
-    pub fn candidates(&self, unit: &'static Unit, address: u64, name: &str) -> Vec<Vec<Candidate>> {
+    pub fn candidates(
+        &self,
+        unit: &'static Unit,
+        address: u64,
+        name: &str,
+    ) -> impl Iterator<Item = Vec<Candidate>> {
         let named = self.variables.get(name).map_or(&[][..], Vec::as_slice);
-        let group = |belongs: &dyn Fn(&Variable) -> bool| {
-            let candidate = |it: &Variable| {
-                Some(Candidate {
-                    variable: unit.at(it.die)?,
-                    function: it.function.and_then(|function| unit.at(function)),
-                })
-            };
-            named
-                .iter()
-                .filter(|variable| belongs(variable))
+        let candidate = move |it: &Variable| {
+            Some(Candidate {
+                variable: unit.at(it.die)?,
+                function: it.function.and_then(|function| unit.at(function)),
+            })
+        };
+        self.groups(unit, address).into_iter().map(move |group| {
+            group
+                .among(named)
+                .into_iter()
                 .filter_map(candidate)
                 .collect()
-        };
+        })
+    }
+
+    fn groups(&self, unit: &'static Unit, address: u64) -> Vec<Group> {
         let mut groups = Vec::new();
-        for scope in self
-            .scopes
-            .iter()
-            .rev()
-            .filter_map(|offset| unit.at(*offset))
-            .filter(|scope| scope.covers(address))
-        {
-            groups.push(group(&|variable| variable.parent == scope.offset()));
+        for scope in self.scopes_around(unit, address) {
+            groups.push(Group::InScope(scope.offset()));
             if is_function(scope.tag()) {
-                let source = scope
-                    .follow(DW_AT_abstract_origin)
-                    .unwrap_or(scope)
-                    .offset();
-                groups.push(group(&|variable| variable.function == Some(source)));
+                let source = scope.follow(DW_AT_abstract_origin).unwrap_or(scope);
+                groups.push(Group::InFunction(source.offset()));
                 break;
             }
         }
-        groups.push(group(&|_| true));
+        groups.push(Group::All);
         groups
+    }
+
+    /// From the inside out.
+    pub fn scopes_around(&self, unit: &'static Unit, address: u64) -> impl Iterator<Item = Die> {
+        let around = self
+            .scopes
+            .iter()
+            .rev()
+            .filter(move |it| it.code.contains(&address));
+        around.filter_map(move |scope| unit.at(scope.die))
     }
 
     pub fn structs_with_member(&self, unit: &'static Unit, name: &str) -> Vec<Die> {

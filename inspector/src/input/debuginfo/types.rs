@@ -325,14 +325,21 @@ pub fn dimensions(array: &Die) -> Vec<Option<u64>> {
         .collect()
 }
 
-/// `None` unless it is a Fortran array with constant bounds.
+/// `None` unless it is a Fortran array with constant bounds. The last extent may be unknown.
 pub fn axes(array: &Die) -> Option<Vec<Axis>> {
+    if array.has(DW_AT_data_location) {
+        return None;
+    }
     let children = array.children();
     let ranges = children
         .iter()
         .filter(|child| child.tag() == DW_TAG_subrange_type);
     let mut axes = Vec::new();
-    for (range, extent) in ranges.zip(dimensions(array)) {
+    let mut extents = dimensions(array);
+    if let Some(last) = extents.last_mut() {
+        last.get_or_insert(0);
+    }
+    for (range, extent) in ranges.zip(extents) {
         let lower = if range.has(DW_AT_lower_bound) {
             range.signed(DW_AT_lower_bound)?
         } else {

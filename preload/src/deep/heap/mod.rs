@@ -14,10 +14,11 @@ mod table;
 pub use blocks::{LARGE_BLOCKS, block_at, forked, gap_around};
 pub use hooks::{free, malloc, realloc};
 
+use super::threads;
 use crate::linker::{self, Newcomers, Object};
 use crate::{sanitize, settings, trace};
 use blocks::Block;
-use omplens_core::map::Entry;
+use omplens_core::map::{Entry, Striding};
 use omplens_core::span::Span;
 use omplens_core::trace as records;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -44,6 +45,9 @@ pub fn follow() {
         if object.is_executable() && hooks::are_defined_in(object) {
             IS_HIDDEN.store(true, Relaxed);
         }
+        if is_libomp(object) {
+            threads::follow(object);
+        }
         if !IS_HIDDEN.load(Relaxed) && is_the_programs(object) {
             missed_releases |= hooks::redirect(object).releases;
         }
@@ -69,16 +73,24 @@ fn is_the_programs(object: &Object) -> bool {
     !object.is_ours() && (is_libc(object) || !hooks::are_defined_in(object))
 }
 
+fn is_libomp(object: &Object) -> bool {
+    let soname = object.tables().soname();
+    soname.is_some_and(|soname| soname.starts_with(b"libomp.so"))
+}
+
 fn is_libc(object: &Object) -> bool {
     let soname = object.tables().soname();
     soname.is_some_and(|soname| soname.starts_with(b"libc.so"))
 }
 
 /// In deep mode, tells the trace about the first block that each entry touches.
-pub fn announce_all(list: &[Entry]) {
+pub fn announce_all(list: &[Entry], striding: Striding) {
     if settings::get().deep {
-        for entry in list.iter().filter(|entry| entry.names_a_range()) {
-            announce(entry.span());
+        for entry in list
+            .iter()
+            .filter(|entry| entry.is_mapped() && !entry.mapper)
+        {
+            announce(entry.extent(striding));
         }
     }
 }

@@ -1,6 +1,7 @@
 //! A map list, which is passed as six parallel arrays.
 
 use crate::passed::{Array, Elements, Text};
+use omplens_core::descriptor;
 use omplens_core::llvm::Behaviour;
 use omplens_core::map::{Dimension, Entry, Flags};
 use omplens_core::trace::Construct;
@@ -64,6 +65,21 @@ impl Item {
             entry.dimensions = dimensions.to_vec();
         }
         entry
+    }
+}
+
+/// Gives each Fortran array of a list that is being passed its bounds.
+pub fn add_bounds(entries: &mut [Entry]) {
+    for index in 0..entries.len() {
+        if let [.., first, second, data] = &mut entries[..=index]
+            && first.has(Flags::TO | Flags::FROM)
+            && let Some(span) = descriptor::mapped_by(first, second, data)
+        {
+            // SAFETY: the program asks the runtime to copy these bytes.
+            let bytes =
+                unsafe { std::slice::from_raw_parts(span.begin as *const u8, span.len() as usize) };
+            data.bounds = descriptor::bounds(bytes).map(Box::new);
+        }
     }
 }
 

@@ -6,7 +6,7 @@ mod list;
 
 pub use descriptor::Descriptor;
 pub use launch::KernelArgs;
-pub use list::{Arrays, Item, List, MapperFn, Substitute};
+pub use list::{Arrays, Item, List, MapperFn, Substitute, add_bounds};
 
 use crate::passed::Text;
 

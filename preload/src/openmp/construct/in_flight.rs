@@ -3,7 +3,7 @@
 use super::mappers::{Mappers, Turn};
 use super::{Call, Replacement, arguments, placement};
 use crate::deep::{self, Watch};
-use crate::openmp::abi::{Item, MapperFn, Substitute};
+use crate::openmp::abi::{Item, MapperFn, Substitute, add_bounds};
 use crate::openmp::{Device, Runtime, STATE, devices};
 use crate::sanitize::{self, Plan, Running};
 use crate::trace::{self, SiteKey};
@@ -98,6 +98,9 @@ impl InFlight {
             kind: construct.call.kind,
             nowait: construct.call.nowait,
             caller: construct.call.caller,
+            site: construct.site,
+            region: construct.call.region,
+            is_sampled: construct.is_sampled,
             is_checked: construct.is_checked,
         });
         if let Some(watch) = &mut watch {
@@ -105,7 +108,7 @@ impl InFlight {
         }
         construct.watch = watch;
         if is_dry {
-            deep::heap::announce_all(&construct.entries);
+            deep::heap::announce_all(&construct.entries, runtime.behaviour.striding);
         }
         Some(construct)
     }
@@ -127,6 +130,9 @@ impl InFlight {
                 self.mappers.add(index, entry.begin, function);
             }
             self.entries.push(entry);
+        }
+        if self.acting.is_some() {
+            add_bounds(&mut self.entries);
         }
         true
     }
@@ -256,6 +262,7 @@ impl InFlight {
         memory::require_for_entries(pushed.len());
         let decode = |item: &Item| item.decode(behaviour, acting);
         let mut components: Vec<Entry> = pushed.iter().map(decode).collect();
+        add_bounds(&mut components);
         trace::with(|recorder| {
             for (entry, item) in components.iter_mut().zip(&pushed) {
                 entry.name = recorder.name(item.name);
@@ -274,7 +281,7 @@ impl InFlight {
 
         let foreign = behaviour.strip_foreign_flags(&mut components);
         if self.is_dry {
-            deep::heap::announce_all(&components);
+            deep::heap::announce_all(&components, behaviour.striding);
         }
         self.mappers.set_components(turn.listed_at, components);
         self.maps.take();

@@ -85,7 +85,7 @@ fn help(process: &Process, step: &Step, touch: &Touch, pointer: &Pointer) -> Str
     let path = pointer.name().replace("[]", "[i]");
     let last_part = |separator| path.rsplit(separator).next().unwrap_or_default();
     let section = match pointer.kind {
-        _ if step.site().place.is_fortran() => last_part("::").replace('.', "%"),
+        _ if step.site().is_fortran => last_part("::").into(),
         Kind::Plain => format!("{path}[0:n]"),
         Kind::Captured => {
             let name = last_part(".");

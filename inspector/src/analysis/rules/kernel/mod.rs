@@ -1,6 +1,5 @@
 //! What the rules share about the accesses that `--sanitize` records.
 
-pub mod element;
 pub mod freed;
 pub mod host_memory;
 pub mod overrun;

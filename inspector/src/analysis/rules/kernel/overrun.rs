@@ -1,7 +1,7 @@
 //! A kernel goes before or past its block.
 
 use super::super::findings::Findings;
-use super::element::Indexing;
+use super::super::indexing::Indexing;
 use super::{action, block_name, with_maker};
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::replay::{Clause, Process, Step, Touch};

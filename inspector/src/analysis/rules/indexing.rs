@@ -1,6 +1,6 @@
 //! Names the elements of a mapped array, also those that lie outside it.
 
-use super::super::content::{self, Content};
+use super::content::{self, Content, Path};
 use crate::analysis::replay::{Clause, Touch};
 use crate::input::debuginfo::model::{Shape, Type};
 use omplens_core::span::Span;
@@ -42,6 +42,11 @@ impl Indexing {
         Self::declared(name, origin)
     }
 
+    /// The same for what a clause maps.
+    pub fn of_clause(clause: &Clause) -> Option<Self> {
+        Self::declared(clause.label(), clause)
+    }
+
     fn described(name: &str, bounds: &ArrayBounds) -> Self {
         Self {
             name: name.into(),
@@ -52,6 +57,14 @@ impl Indexing {
     }
 
     fn declared(name: &str, clause: &Clause) -> Option<Self> {
+        if let Some(bounds) = clause
+            .entry()
+            .bounds
+            .as_ref()
+            .filter(|it| it.element_size > 0)
+        {
+            return Some(Self::described(name, bounds));
+        }
         let object = clause.object()?;
         let mut element = match &object.r#type.shape {
             _ if object.is_section => &object.r#type,
@@ -75,18 +88,57 @@ impl Indexing {
 
     /// `rows[2].data`, or `u(3,9)`.
     pub fn element(&self, address: u64) -> String {
+        let text = self.subscripted(address);
+        let Form::C(element) = &self.form else {
+            return text;
+        };
+        let path = Path {
+            text: text.clone(),
+            is_fortran: false,
+        };
+        let offset = self.offset(address).rem_euclid(self.element_size as i64);
+        match content::descend(element, path, offset as u64, address) {
+            Content::Leaf(leaf) => leaf.path,
+            Content::Hole | Content::Unknown => text,
+        }
+    }
+
+    /// `rows[2]`, or `u(3,9)`.
+    pub fn subscripted(&self, address: u64) -> String {
         let index = self.index(address);
         match &self.form {
-            Form::Fortran(axes) => format!("{}({})", self.name, subscripts(axes, index).join(",")),
-            Form::C(element) => {
-                let path = format!("{}[{index}]", self.name);
-                let offset = self.offset(address).rem_euclid(self.element_size as i64);
-                match content::descend(element, path.clone(), offset as u64, address) {
-                    Content::Leaf(leaf) => leaf.path,
-                    Content::Hole | Content::Unknown => path,
-                }
+            Form::Fortran(axes) => {
+                let all = subscripts(axes, index).into_iter().map(|it| it.to_string());
+                format!("{}({})", self.name, Vec::from_iter(all).join(","))
             }
+            Form::C(_) => format!("{}[{index}]", self.name),
         }
+    }
+
+    /// `u(1:8,0:8)` if a range is such a section, and else `u(3,1)` to `u(2,2)`. With the quotes.
+    pub fn range(&self, span: Span) -> String {
+        let last = span.end.wrapping_sub(1);
+        if self.is_section(span) {
+            return format!("`{}`", self.section(span));
+        }
+        format!(
+            "`{}` to `{}`",
+            self.subscripted(span.begin),
+            self.subscripted(last)
+        )
+    }
+
+    fn is_section(&self, span: Span) -> bool {
+        let Form::Fortran(axes) = &self.form else {
+            return true;
+        };
+        let first = subscripts(axes, self.index(span.begin));
+        let last = subscripts(axes, self.index(span.end.wrapping_sub(1)));
+        let mut count: i64 = 1;
+        for (low, high) in first.iter().zip(&last) {
+            count = count.saturating_mul(high.saturating_sub(*low).saturating_add(1));
+        }
+        count as u64 == self.count(span)
     }
 
     /// `ramp[0:101]`, or `u(1:8,0:8)`.
@@ -121,7 +173,7 @@ impl Indexing {
 }
 
 /// Only the last one can leave its bounds.
-fn subscripts(axes: &[Axis], mut index: i64) -> Vec<String> {
+fn subscripts(axes: &[Axis], mut index: i64) -> Vec<i64> {
     let mut subscripts = Vec::new();
     for (position, axis) in axes.iter().enumerate() {
         let extent = (axis.extent as i64).max(1);
@@ -131,7 +183,7 @@ fn subscripts(axes: &[Axis], mut index: i64) -> Vec<String> {
         } else {
             index.rem_euclid(extent)
         };
-        subscripts.push(axis.lower.wrapping_add(step).to_string());
+        subscripts.push(axis.lower.wrapping_add(step));
         index = index.div_euclid(extent);
     }
     subscripts
@@ -179,5 +231,7 @@ mod tests {
         assert_eq!(u.element(1000 + (9 * 8 + 2) * 8), "u(3,9)");
         assert_eq!(u.element(1000 - 8), "u(8,-1)");
         assert_eq!(u.section(Span::sized(1000, 72 * 8)), "u(1:8,0:8)");
+        assert_eq!(u.range(Span::sized(1016, 16)), "`u(3:4,0:0)`");
+        assert_eq!(u.range(Span::sized(1016, 64)), "`u(3,0)` to `u(2,1)`");
     }
 }

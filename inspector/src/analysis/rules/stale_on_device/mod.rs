@@ -1,8 +1,11 @@
 //! The host changed bytes that were never copied to the device.
 
-use super::content::{Leaf, first_datum};
-use super::findings::{Findings, Reported, Subject};
-use super::kernel;
+mod long_mapper;
+mod never_sent;
+mod variables;
+
+use super::content::{Datum, Leaf, first_datum};
+use super::findings::{Findings, Reported};
 use super::rule::{Check, Needs, Rule};
 use super::wording::{count_history, share, with_origin};
 use crate::analysis::finding::{Finding, Severity};
@@ -15,7 +18,7 @@ use omplens_core::trace::{Difference, DifferenceKind, Fault};
 
 pub static RULE: Rule = Rule {
     name: "stale-on-device",
-    manual: include_str!("manual/stale-on-device.md"),
+    manual: include_str!("../manual/stale-on-device.md"),
     needs: Needs::Deep,
     needs_history: true,
     needs_device: true,
@@ -40,19 +43,33 @@ struct State {
 struct SkippedCopy {
     clause: Clause,
     finding: Finding,
+    severity: Severity,
 }
 
 /// Bytes that the device lacks, and that the construct does not copy.
 struct Stale<'a> {
     difference: &'a Difference,
-    /// The name of the first value among them.
-    datum: String,
+    /// The first value among them.
+    datum: Datum,
+    /// The kernel gave them new values.
+    is_overwritten: bool,
 }
 
 impl Check for StaleOnDevice {
     fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
+        if let Event::DifferenceAtExit {
+            mapping,
+            difference,
+            ..
+        } = event
+            && !process.is_checked(mapping.device)
+        {
+            self.mappings
+                .at(mapping.id)
+                .check_end(mapping, difference, findings);
+        }
         let Event::Step(step) = event else { return };
-        if !process.header.deep {
+        if long_mapper::check(step, findings) || !process.header.deep {
             return;
         }
         let is_checked = process.is_checked(step.device);
@@ -63,7 +80,13 @@ impl Check for StaleOnDevice {
                     .check_read(process, step, touch, mapping, findings);
             }
         }
+        for unsent in &step.unsent {
+            variables::check_unsent(process, step, unsent, findings);
+        }
         for change in &step.changes {
+            if change.is_pointer() && change.clause.item().fortran {
+                continue;
+            }
             let state = self.mappings.at(change.mapping.id);
             match change.action {
                 Action::CopiedIn => state.skipped = None,
@@ -74,10 +97,17 @@ impl Check for StaleOnDevice {
                     state.check_kernel(process, step, change, findings);
                 }
                 Action::Found => state.note_skipped_copy(process, step, change),
-                Action::Removed if !is_checked => state.check_end(change, findings),
+                Action::Removed if !is_checked => {
+                    for difference in &change.differences {
+                        state.check_end(&change.mapping, difference, findings);
+                    }
+                }
                 _ => {}
             }
-            if step.is_launch() && change.clause.has(Flags::TARGET_PARAM) {
+            // The kernel reaches a Fortran array through its descriptor.
+            let is_passed =
+                change.clause.has(Flags::TARGET_PARAM) || change.clause.entry().bounds.is_some();
+            if step.is_launch() && is_passed {
                 state.user = Some(change.clause.clone());
             }
         }
@@ -92,6 +122,7 @@ impl State {
             self.skipped = Some(Box::new(SkippedCopy {
                 clause: change.clause.clone(),
                 finding: copied_nothing(process, change, &stale),
+                severity: stale.severity(),
             }));
         }
     }
@@ -105,15 +136,7 @@ impl State {
         findings: &mut Findings,
     ) {
         if mapping.tenure == Tenure::Global {
-            let subject = step.about(&mapping.origin.item().label);
-            // One missing update is one bug, whichever kernels suffer.
-            let subject = Subject {
-                site: mapping.origin.site(),
-                ..subject
-            };
-            findings.report_touch(Severity::Warning, subject, step, touch, || {
-                unsent_variable(touch, mapping)
-            });
+            variables::report_read(step, touch, mapping, findings);
             return;
         }
         let mut found = step
@@ -141,7 +164,7 @@ impl State {
         {
             self.was_reported = true;
             return Some(
-                findings.report(Severity::Warning, clause.on(step.device), || {
+                findings.report(stale.severity(), clause.on(step.device), || {
                     copied_nothing(process, change, stale)
                 }),
             );
@@ -165,23 +188,22 @@ impl State {
             .skipped
             .take_if(|it| it.clause.entry().span().overlaps(reach))?;
         self.was_reported = true;
-        let SkippedCopy { clause, finding } = *skipped;
-        Some(
-            findings.report(Severity::Warning, clause.on(step.device), || {
-                finding.also(step.site(), "used by this kernel")
-            }),
-        )
+        let SkippedCopy {
+            clause,
+            finding,
+            severity,
+        } = *skipped;
+        Some(findings.report(severity, clause.on(step.device), || {
+            finding.also(step.site(), "used by this kernel")
+        }))
     }
 
-    fn check_end(&self, change: &Change, findings: &mut Findings) {
-        if change.difference(DifferenceKind::NeverSent).is_some()
+    fn check_end(&self, mapping: &Mapping, difference: &Difference, findings: &mut Findings) {
+        if difference.kind == DifferenceKind::NeverSent
             && !self.was_reported
             && let Some(user) = &self.user
         {
-            let origin = &change.mapping.origin;
-            findings.report(Severity::Note, origin.on(change.mapping.device), || {
-                never_sent(origin).also(user.site(), "used by this kernel")
-            });
+            never_sent::report(mapping, difference, user, findings);
         }
     }
 }
@@ -198,9 +220,11 @@ fn asks_for_a_copy(clause: &Clause) -> bool {
 impl<'a> Stale<'a> {
     fn of(process: &Process, step: &Step, change: &'a Change) -> Option<Self> {
         let is_checked = process.is_checked(step.device);
+        let is_overwritten = change.difference(DifferenceKind::Overwritten).is_some();
         change.differences.iter().find_map(|difference| {
             // `uninitialized-read` tells whether a checked kernel uses those.
-            if is_checked && difference.kind == DifferenceKind::Unwritten {
+            // A kernel that sets them all is what gives them their first values.
+            if (is_checked || is_overwritten) && difference.kind == DifferenceKind::Unwritten {
                 return None;
             }
             let counts = |run: Span, leaf: Option<&Leaf>| {
@@ -213,8 +237,29 @@ impl<'a> Stale<'a> {
                 &difference.runs,
                 counts,
             )?;
-            Some(Self { difference, datum })
+            Some(Self {
+                difference,
+                datum,
+                is_overwritten,
+            })
         })
+    }
+
+    fn severity(&self) -> Severity {
+        if self.doubt().is_some() {
+            Severity::Note
+        } else {
+            Severity::Warning
+        }
+    }
+
+    fn doubt(&self) -> Option<String> {
+        if self.is_overwritten {
+            return Some("the kernel overwrote them, so it may not have read them".into());
+        }
+        let may_be_padding =
+            self.datum.may_be_padding && self.difference.kind == DifferenceKind::HostNewer;
+        may_be_padding.then(|| "those bytes may be padding".into())
     }
 
     fn explanation(&self) -> String {
@@ -222,7 +267,10 @@ impl<'a> Stale<'a> {
             return "nothing has been copied to those bytes or written there".into();
         }
         let changed = share(self.difference.bytes, self.difference.span);
-        format!("the host changed {changed}, starting in `{}`", self.datum)
+        format!(
+            "the host changed {changed}, starting in `{}`",
+            self.datum.name
+        )
     }
 }
 
@@ -237,65 +285,43 @@ fn is_missed(difference: &Difference, leaf: Option<&Leaf>) -> bool {
     }
 }
 
-fn never_sent(origin: &Clause) -> Finding {
-    Finding::new(
-        format!(
-            "`{}` was never copied to the device nor written there, so a kernel can only have \
-             read garbage",
-            origin.label()
-        ),
-        format!(
-            "if it is an input, map it with `map(to: {})`",
-            origin.text()
-        ),
-    )
-}
-
-fn unsent_variable(touch: &Touch, mapping: &Mapping) -> Finding {
-    let name = mapping.origin.label();
-    Finding::new(
-        format!(
-            "{} `{name}`, which the host has changed and never sent",
-            kernel::action(touch)
-        ),
-        format!(
-            "add `target update to({})` after the host's change",
-            mapping.origin.own_name()
-        ),
-    )
-    .note("it is a `declare target` variable, which no map copies")
-}
-
 fn not_updated(change: &Change, stale: &Stale) -> Finding {
     let message = format!(
         "the host changed `{}` after its last copy, and this kernel gets the old bytes",
         change.clause.label()
     );
-    let finding = Finding::new(message, update_help(&change.mapping));
+    let finding = Finding::new(message, update_help(change));
     with_origin(finding, &change.mapping.origin).note(stale.explanation())
 }
 
-fn update_help(mapping: &Mapping) -> String {
+fn update_help(change: &Change) -> String {
+    let origin = &change.mapping.origin;
+    // In Fortran each procedure has its own name for the whole array.
+    let items = if change.clause.item().fortran && change.clause.item().expression.is_some() {
+        change.clause.listed_parts()
+    } else {
+        origin.listed_parts()
+    };
     format!(
-        "if the kernel needs the change, add `#pragma omp target update to({})` before it",
-        mapping.origin.listed_parts()
+        "if the kernel needs the change, add `{} target update to({items})` before it",
+        change.clause.site().sentinel()
     )
 }
 
 fn copied_nothing(process: &Process, change: &Change, stale: &Stale) -> Finding {
     let map_type = change.clause.map_type();
     let text = change.clause.text();
+    let omp = change.clause.site().sentinel();
     let message =
         format!("this `map({map_type}: {text})` copied nothing, although the bytes differ");
     let help = if process.model.refuses_copy(change.mapping.id, change.span) {
-        update_help(&change.mapping)
+        update_help(change)
     } else {
-        format!(
-            "use `map(always, {map_type}: {text})`, or add `#pragma omp target update to({text})`"
-        )
+        format!("use `map(always, {map_type}: {text})`, or add `{omp} target update to({text})`")
     };
     with_origin(Finding::new(message, help), &change.mapping.origin)
         .note(stale.explanation())
+        .maybe_note(stale.doubt())
         .maybe_note(why_no_copy(process, change, stale))
 }
 

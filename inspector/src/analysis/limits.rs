@@ -1,0 +1,86 @@
+//! Names the limits of the library and the model that a list runs into.
+
+use crate::analysis::replay::{Analysis, Clause, Event, Process, Step};
+use crate::text::bytes;
+use omplens_core::map::Entry;
+use omplens_core::trace::Pointer;
+
+use std::collections::BTreeSet;
+
+const NAMES_SHOWN: usize = 5;
+
+#[derive(Default)]
+pub struct Limits {
+    /// Items with pointers that were not searched to their end.
+    partly_searched: BTreeSet<String>,
+    long_updates: BTreeSet<String>,
+}
+
+impl Analysis for Limits {
+    type Output = Vec<String>;
+
+    fn observe(&mut self, process: &Process, event: &Event) {
+        let Event::Step(step) = event else { return };
+        for (index, map) in step.clauses.maps.iter().enumerate() {
+            if !map.entry.dimensions.is_empty() && map.entry.piece_count() > Entry::MOST_PIECES {
+                self.long_updates
+                    .insert(step.clauses.get(index).label().into());
+            }
+        }
+        if is_searched(process, step) {
+            for change in &step.changes {
+                if change.mapping.span.len() > Pointer::SEARCHED {
+                    self.note_pointers(&change.clause);
+                    self.note_pointers(&change.mapping.origin);
+                }
+            }
+        }
+    }
+
+    fn output(self) -> Vec<String> {
+        let mut notices = Vec::new();
+        if !self.partly_searched.is_empty() {
+            notices.push(format!(
+                "--deep looked for unattached pointers in only the first {} of {}; --sanitize has \
+                 no such limit",
+                bytes(Pointer::SEARCHED),
+                listed(&self.partly_searched)
+            ));
+        }
+        if !self.long_updates.is_empty() {
+            notices.push(format!(
+                "only the first {} pieces of a strided update of {} were counted and compared",
+                Entry::MOST_PIECES,
+                listed(&self.long_updates)
+            ));
+        }
+        notices
+    }
+}
+
+impl Limits {
+    fn note_pointers(&mut self, clause: &Clause) {
+        if clause.entry().span().len() > Pointer::SEARCHED
+            && !self.partly_searched.contains(clause.label())
+            && clause.object().is_some_and(|it| it.r#type.has_pointers())
+        {
+            self.partly_searched.insert(clause.label().into());
+        }
+    }
+}
+
+fn is_searched(process: &Process, step: &Step) -> bool {
+    process.header.deep && step.is_launch() && !step.is_dry && !process.is_checked(step.device)
+}
+
+fn listed(names: &BTreeSet<String>) -> String {
+    let shown = names
+        .iter()
+        .take(NAMES_SHOWN)
+        .map(|name| format!("`{name}`"));
+    let text = Vec::from_iter(shown).join(", ");
+    match names.len().saturating_sub(NAMES_SHOWN) {
+        0 => text,
+        more => format!("{text} and {more} more"),
+    }
+}

@@ -1,0 +1,92 @@
+//! The host changed a `declare target` variable, and no update followed.
+
+use super::super::findings::{Findings, Subject};
+use super::super::kernel;
+use super::super::wording::share;
+use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::replay::{Mapping, Process, Step, Touch, Unsent};
+use omplens_core::trace::DifferenceKind;
+
+/// A kernel that uses a variable up to this size probably reads all of it.
+const SMALL: u64 = 64;
+/// A number that changes may keep all but one of its bytes.
+const BYTES_A_NUMBER: u64 = 8;
+const WHY: &str = "it is a `declare target` variable, which no map copies";
+
+/// `--sanitize` has seen the read.
+pub fn report_read(step: &Step, touch: &Touch, variable: &Mapping, findings: &mut Findings) {
+    let origin = &variable.origin;
+    // One missing update is one bug, whichever kernels suffer.
+    let subject = Subject {
+        site: origin.site(),
+        ..step.about(&origin.item().label)
+    };
+    findings.report_touch(Severity::Warning, subject, step, touch, || {
+        let message = format!(
+            "{} `{}`, which the host has changed and never sent",
+            kernel::action(touch),
+            origin.label()
+        );
+        Finding::new(message, update_help(variable)).note(WHY)
+    });
+}
+
+pub fn check_unsent(process: &Process, step: &Step, unsent: &Unsent, findings: &mut Findings) {
+    let Unsent {
+        variable,
+        difference,
+    } = unsent;
+    let origin = &variable.origin;
+    let is_used = process.is_host_plugin(step.device);
+    let is_pointer = difference.kind == DifferenceKind::UnsentPointer;
+    let size = variable.span.len();
+    let is_mostly_changed = difference.bytes.saturating_mul(2 * BYTES_A_NUMBER) >= size;
+    let severity = if is_used && (size <= SMALL || is_mostly_changed) {
+        Severity::Warning
+    } else {
+        Severity::Note
+    };
+    let subject = Subject {
+        site: origin.site(),
+        ..step.about(&origin.item().label)
+    };
+    let reported = findings.report(severity, subject, || {
+        let verb = if is_used { "uses" } else { "may use" };
+        let name = origin.label();
+        let message =
+            format!("the kernel {verb} `{name}`, which the host has changed and never sent");
+        let help = if is_pointer {
+            attach_help(step, variable)
+        } else {
+            update_help(variable)
+        };
+        let changed = share(difference.bytes, variable.span);
+        Finding::new(message, help)
+            .note(WHY)
+            .note(format!("the host changed {changed}"))
+    });
+    let finding = &mut findings[reported];
+    if finding.count == 1 {
+        finding.place = step.site().place.clone();
+    } else if !finding.mentions(&step.site().place) {
+        finding.relate(&step.site().place, "so does this kernel");
+    }
+}
+
+fn update_help(variable: &Mapping) -> String {
+    format!(
+        "add `target update to({})` after the host's change",
+        variable.origin.own_name()
+    )
+}
+
+fn attach_help(step: &Step, variable: &Mapping) -> String {
+    let name = variable.origin.own_name();
+    if step.site().is_fortran {
+        return format!("add `!$omp target enter data map(to: {name})` after its allocation");
+    }
+    format!(
+        "it holds a host address; map what that points to with `target enter data`, as `map(to: \
+         {name}[0:n])` does for a pointer"
+    )
+}

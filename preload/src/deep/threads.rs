@@ -1,0 +1,63 @@
+//! Tells whether the program's other threads have run, and so could have changed host memory.
+
+use crate::linker::Object;
+use nix::time::{ClockId, clock_gettime};
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+/// Any further ones count as the program's.
+const MOST_WORKERS: usize = 1024;
+
+/// The processor clocks of libomp's threads, which run the kernels of the host plugin.
+static WORKERS: [AtomicI32; MOST_WORKERS] = [const { AtomicI32::new(0) }; MOST_WORKERS];
+static WORKER_COUNT: AtomicUsize = AtomicUsize::new(0);
+
+/// Learns of the threads that libomp starts from now on.
+pub fn follow(libomp: &Object) {
+    let real = libc::pthread_create as *const () as u64;
+    for import in libomp.tables().imports() {
+        if import.name() == b"pthread_create" {
+            libomp.redirect(&import, real, create_worker as *const () as u64);
+        }
+    }
+}
+
+unsafe extern "C" fn create_worker(
+    thread: *mut libc::pthread_t,
+    attributes: *const libc::pthread_attr_t,
+    start: extern "C" fn(*mut c_void) -> *mut c_void,
+    argument: *mut c_void,
+) -> c_int {
+    // SAFETY: libomp's own call, passed on.
+    let status = unsafe { libc::pthread_create(thread, attributes, start, argument) };
+    let mut clock = 0;
+    // SAFETY: libomp's threads are joinable, and it cannot have joined this one yet.
+    if status == 0 && unsafe { libc::pthread_getcpuclockid(*thread, &mut clock) } == 0 {
+        let slot = WORKERS.get(WORKER_COUNT.fetch_add(1, Relaxed));
+        slot.inspect(|slot| slot.store(clock, Relaxed));
+    }
+    status
+}
+
+/// The processor time so far of all threads but libomp's and this one.
+pub fn time_of_others() -> Option<Duration> {
+    let own = nix::unistd::gettid().as_raw();
+    let workers = &WORKERS[..WORKER_COUNT.load(Relaxed).min(MOST_WORKERS)];
+    let mut total = Duration::ZERO;
+    for task in std::fs::read_dir("/proc/self/task").ok()? {
+        let thread: i32 = task.ok()?.file_name().to_str()?.parse().ok()?;
+        let clock = clock_of(thread);
+        if thread != own && workers.iter().all(|worker| worker.load(Relaxed) != clock) {
+            total += Duration::from(clock_gettime(ClockId::from_raw(clock)).ok()?);
+        }
+    }
+    Some(total)
+}
+
+/// As Linux numbers them.
+fn clock_of(thread: i32) -> libc::clockid_t {
+    const KIND_BITS: u32 = 3;
+    const SCHEDULED_TIME_OF_A_THREAD: i32 = 6;
+    !thread << KIND_BITS | SCHEDULED_TIME_OF_A_THREAD
+}

@@ -1,0 +1,71 @@
+//! Fortran programs, built with nothing but `omplens flags`.
+
+use crate::support::*;
+use std::path::Path;
+use std::process::Command;
+use tempfile::TempDir;
+
+struct Built {
+    program: Program,
+    _folder: TempDir,
+}
+
+/// As a makefile does it: the options go to the compiler once, and to the linker twice.
+fn build_with_flags(source: &Path, more: &str) -> Built {
+    let folder = scratch();
+    let mut flags = omplens();
+    flags
+        .args(["flags", "flang-22"])
+        .env("LIBRARY_PATH", runtime(22));
+    let printed = flags
+        .env("XDG_CACHE_HOME", folder.path())
+        .finish()
+        .succeeded();
+    let script = "flang-22 $1 $2 -c \"$0\" -o a.o && flang-22 $1 $1 $2 a.o -o program";
+    let mut shell = Command::new("sh");
+    shell.args(["-c", script, &text(source), &printed.stdout, more]);
+    let built = shell.current_dir(&folder).finish().succeeded();
+    assert!(!built.stderr.contains("unused"), "{}", built.stderr);
+    Built {
+        program: Program::new(folder.path().join("program")),
+        _folder: folder,
+    }
+}
+
+#[test]
+fn every_form_of_kernel_gives_the_right_answer_and_no_alarm() {
+    for level in ["-O0", "-O2"] {
+        let built = build_with_flags(&fixture("programs/kernel_forms.f90"), level);
+        built.program.bare().succeeded();
+        for mode in ["--deep", "--sanitize"] {
+            let run = built.program.run(&[mode]).succeeded();
+            assert_eq!(run.faults(), [""; 0], "{level} {mode}");
+            assert_eq!(run.report()["summary"]["kernels"], 13);
+        }
+    }
+}
+
+#[test]
+fn descriptors_are_counted_apart_from_their_arrays() {
+    let source = fixture("cases/clean_fortran_components.f90");
+    let report = offload(22, &source, &["-g"]).run(&["--deep"]).report();
+    let transfers = list(&report["transfers"]);
+    assert!(
+        transfers
+            .iter()
+            .all(|it| !string(&it["subject"]).starts_with("item"))
+    );
+    let is_update =
+        |it: &&serde_json::Value| it["subject"] == "f%u" && it["bytes_from_device"] != 0;
+    let update = transfers.iter().find(is_update).unwrap();
+    assert_eq!(update["bytes_from_device"], 512);
+    assert_eq!(update["copies_from_device"], 1);
+    assert_eq!(update["pointers"]["bytes_from_device"], 56);
+}
+
+#[test]
+fn module_variables_are_named_without_debug_information() {
+    let source = fixture("cases/stale_dev_fortran_module_array.f90");
+    let run = offload(22, &source, &["-O2"]).run(&["--deep", "--notes"]);
+    assert_contains(&run.done.stderr, "`!$omp target update to(source)`");
+}
