@@ -241,6 +241,14 @@ fn silent_faults() {
 }
 
 #[test]
+fn variables_in_optimised_callees() {
+    for prefix in ["stale_dev_variable_", "stale_host_stored_"] {
+        check(prefix, &VERSIONS, "-O2", &["--deep"]);
+    }
+    check("stale_dev_variable_", &VERSIONS, "-O2", &["--sanitize"]);
+}
+
+#[test]
 fn fortran_names_survive_optimisation() {
     let mut cases = Case::all("");
     cases.retain(|case| text(&case.path).contains("_fortran_") && case.header("gpu").is_none());

@@ -27,6 +27,7 @@ pub use data::Controls;
 pub use effects::{Access, Effect, Event};
 pub use fate::{Fate, Loaded};
 pub use patch::Patch;
+pub use references::Reference;
 pub use site::Site;
 pub use translate::{Rewritten, rewrite};
 pub use trap::{Allowance, Handler, Trap, is_supported};

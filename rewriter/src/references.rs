@@ -4,14 +4,21 @@ use crate::Image;
 use crate::program::{Decoded, reach};
 use iced_x86::{InstructionInfoFactory, OpAccess, OpKind};
 
+/// An address outside the code.
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+pub struct Reference {
+    pub address: u64,
+    /// The instruction reads it or takes it, and does not only store to it.
+    pub may_read: bool,
+}
+
 impl Image {
-    /// The addresses outside the code that a kernel, or a function that it can reach, reads or
-    /// takes. One that it only stores to is left out.
-    pub fn data_used_by(&self, kernel: &str) -> Vec<u64> {
+    /// Those of a kernel, and of the functions that it can reach.
+    pub fn references_of(&self, kernel: &str) -> Vec<Reference> {
         let named = self.functions.iter().filter(|it| it.name == kernel);
         let starts = named.map(|function| function.span.begin).collect();
         let mut factory = InstructionInfoFactory::new();
-        let mut addresses = Vec::new();
+        let mut references = Vec::new();
         for Decoded { instructions, .. } in reach(self, starts) {
             for instruction in instructions
                 .iter()
@@ -20,13 +27,16 @@ impl Image {
                 let address = instruction.ip_rel_memory_address();
                 let is_store = instruction.op0_kind() == OpKind::Memory
                     && factory.info(instruction).op0_access() == OpAccess::Write;
-                if !is_store && !self.code_span().contains(address) {
-                    addresses.push(address);
+                if !self.code_span().contains(address) {
+                    references.push(Reference {
+                        address,
+                        may_read: !is_store,
+                    });
                 }
             }
         }
-        addresses.sort_unstable();
-        addresses.dedup();
-        addresses
+        references.sort_unstable();
+        references.dedup();
+        references
     }
 }

@@ -14,12 +14,12 @@ use omplens_core::model::{Mapping, MappingId, PerMapping, Tenure};
 use omplens_core::shadow::Found;
 use omplens_core::span::Span;
 use omplens_core::trace::{Difference, DifferenceKind};
-use omplens_rewriter::Image;
+use omplens_rewriter::{Image, Reference};
 
 #[derive(Default)]
 pub struct Variables {
     all: Vec<Mapping>,
-    used: Map<Kernel, Vec<Mapping>>,
+    used: Map<Kernel, Vec<Use>>,
     /// By their first address.
     images: Map<u64, Option<Image>>,
     /// Present from a variable's first kernel on: what kernels changed, and no copy has fetched.
@@ -37,6 +37,63 @@ struct Results {
 struct Kernel {
     region: u64,
     device: i32,
+}
+
+#[derive(Clone, Copy)]
+struct Use {
+    variable: Mapping,
+    may_read: bool,
+}
+
+/// The variables of one launch.
+#[derive(Default)]
+pub struct Watched {
+    all: Vec<Mapping>,
+    /// Those that no entry names, and that the host has changed.
+    unsent: Vec<Mapping>,
+}
+
+impl Watched {
+    /// `symbol` is the kernel's. The `named` ones have been compared like any other entry.
+    pub fn before_kernel(
+        mirror: &mut Mirror,
+        construct: &Construct,
+        symbol: &str,
+        named: Vec<Mapping>,
+    ) -> Self {
+        if mirror.variables.all.is_empty() || construct.is_checked || mirror.model.shares_memory() {
+            return Self::default();
+        }
+        let mut unnamed = used_by(mirror, construct, symbol);
+        unnamed.retain(|it| !named.contains(&it.variable));
+        let mut all = named;
+        all.extend(unnamed.iter().map(|it| it.variable));
+        for variable in &all {
+            start_following(mirror, variable);
+        }
+        let mut unsent = Vec::new();
+        for Use { variable, .. } in unnamed.iter().filter(|it| it.may_read) {
+            match Unsent::of(mirror, variable) {
+                // A kernel that follows the old pointer may not return.
+                Some(pointer) if pointer.is_pointer => pointer.write(),
+                Some(_) => unsent.push(*variable),
+                None => {}
+            }
+        }
+        Self { all, unsent }
+    }
+
+    pub fn after_kernel(&self, mirror: &mut Mirror, site: u32) {
+        // What the kernel has overwritten, it may not have read.
+        for variable in &self.unsent {
+            if let Some(unsent) = Unsent::of(mirror, variable) {
+                unsent.write();
+            }
+        }
+        for variable in &self.all {
+            note_results(mirror, variable, site);
+        }
+    }
 }
 
 impl Variables {
@@ -66,26 +123,22 @@ impl Variables {
             *results = Results::default();
         }
     }
-
-    pub fn is_empty(&self) -> bool {
-        self.all.is_empty()
-    }
 }
 
-/// The variables to compare around a launch of the kernel with this symbol.
-pub fn used_by(mirror: &mut Mirror, construct: &Construct, symbol: &str) -> Vec<Mapping> {
-    let Mirror {
-        variables, runtime, ..
-    } = mirror;
+fn used_by(mirror: &mut Mirror, construct: &Construct, symbol: &str) -> Vec<Use> {
+    let variables = &mut mirror.variables;
     let device = construct.device;
     let on_device = variables
         .all
         .iter()
         .filter(|it| it.device == i64::from(device));
     if !construct.target.is_host_plugin() {
-        return on_device
-            .filter(|_| construct.is_sampled)
-            .copied()
+        let due = on_device.filter(|_| construct.is_sampled);
+        return due
+            .map(|&variable| Use {
+                variable,
+                may_read: true,
+            })
             .collect();
     }
     let kernel = Kernel {
@@ -94,22 +147,28 @@ pub fn used_by(mirror: &mut Mirror, construct: &Construct, symbol: &str) -> Vec<
     };
     let used = variables.used.entry(kernel).or_insert_with(|| {
         let mut used = Vec::new();
-        let mut references: Map<u64, Vec<u64>> = Map::default();
-        for variable in on_device {
-            let Some(copy) = runtime.device_address(device, variable.span.begin) else {
+        let mut by_image: Map<u64, Vec<Reference>> = Map::default();
+        for &variable in on_device {
+            let Some(copy) = construct
+                .runtime
+                .device_address(device, variable.span.begin)
+            else {
                 continue;
             };
             let Some(loaded) = images::holding(copy) else {
                 continue;
             };
-            let start = loaded.span.begin;
-            let image = variables.images.entry(start);
-            let image = image.or_insert_with(|| sanitize::read_image(loaded));
-            let references = references.entry(start);
-            let references = references.or_insert_with(|| references_of(image.as_ref(), symbol));
+            let references = by_image.entry(loaded.span.begin).or_insert_with(|| {
+                let image = variables.images.entry(loaded.span.begin);
+                let image = image.or_insert_with(|| sanitize::read_image(loaded));
+                image
+                    .as_ref()
+                    .map_or(Vec::new(), |it| references_of(it, symbol))
+            });
             let copy = Span::sized(copy, variable.span.len());
-            if references.iter().any(|address| copy.contains(*address)) {
-                used.push(*variable);
+            let own = references.iter().filter(|it| copy.contains(it.address));
+            if let Some(may_read) = own.map(|it| it.may_read).max() {
+                used.push(Use { variable, may_read });
             }
         }
         used
@@ -117,24 +176,19 @@ pub fn used_by(mirror: &mut Mirror, construct: &Construct, symbol: &str) -> Vec<
     used.clone()
 }
 
-/// The addresses that a kernel's code names, or loads from the table of global offsets.
-fn references_of(image: Option<&Image>, symbol: &str) -> Vec<u64> {
-    let Some(image) = image else {
-        return Vec::new();
-    };
-    let mut addresses = Vec::new();
-    for address in image.data_used_by(symbol) {
-        if image.variables.contains(address) {
-            addresses.push(address);
-        } else {
-            addresses.extend(sys::read_word(address));
+/// Code that loads an address from the table of global offsets refers to that address.
+fn references_of(image: &Image, symbol: &str) -> Vec<Reference> {
+    let mut references = image.references_of(symbol);
+    for reference in &mut references {
+        if !image.variables.contains(reference.address) {
+            reference.address = sys::read_word(reference.address).unwrap_or(0);
         }
     }
-    addresses
+    references
 }
 
 /// What a device's own constructors did to a variable is no kernel's result.
-pub fn start_following(mirror: &mut Mirror, variable: &Mapping) {
+fn start_following(mirror: &mut Mirror, variable: &Mapping) {
     if variable.tenure != Tenure::Global || mirror.variables.results.get(variable.id).is_some() {
         return;
     }
@@ -153,14 +207,14 @@ pub fn start_following(mirror: &mut Mirror, variable: &Mapping) {
 }
 
 /// The bytes that the host has changed and the device has not.
-pub struct Unsent {
+struct Unsent {
     comparison: Comparison,
     found: Found,
-    pub is_pointer: bool,
+    is_pointer: bool,
 }
 
 impl Unsent {
-    pub fn of(mirror: &Mirror, variable: &Mapping) -> Option<Self> {
+    fn of(mirror: &Mirror, variable: &Mapping) -> Option<Self> {
         let mut found = Found::default();
         let mut first = None;
         let shadowed = mirror.shadowed(variable)?;
@@ -178,7 +232,7 @@ impl Unsent {
         })
     }
 
-    pub fn write(self) {
+    fn write(self) {
         let kind = if self.is_pointer {
             DifferenceKind::UnsentPointer
         } else {
@@ -189,7 +243,7 @@ impl Unsent {
 }
 
 /// Looks now, because at exit the device may be gone.
-pub fn note_results(mirror: &mut Mirror, variable: &Mapping, site: u32) {
+fn note_results(mirror: &mut Mirror, variable: &Mapping, site: u32) {
     let known = mirror.variables.results.get(variable.id);
     if known.is_none_or(|results| results.found.bytes > 0) {
         return;

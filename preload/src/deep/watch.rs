@@ -6,8 +6,8 @@ use super::endings::Ending;
 use super::mirror::{self, Mirror};
 use super::overwrites::Sample;
 use super::pointers::{self, Suspects};
-use super::variables::Unsent;
-use super::{compare, fill, heap, variables};
+use super::variables::Watched;
+use super::{compare, fill, heap};
 use crate::arch::Caller;
 use crate::openmp::{self, Device, Runtime};
 use crate::{lock, memory, trace};
@@ -44,10 +44,7 @@ pub struct Watch {
     /// The entries that name `declare target` variables. Some runtimes load those only inside a
     /// device's first construct, so they are compared late.
     globals: Vec<Entry>,
-    /// The variables that its kernel may use, and that no entry names.
-    unnamed: Vec<Mapping>,
-    /// Those of them that the host has changed.
-    unsent: Vec<Mapping>,
+    variables: Watched,
     endings: lock::Map<MappingId, Ending>,
     samples: Vec<Sample>,
     suspects: Option<Suspects>,
@@ -73,8 +70,7 @@ impl Watch {
             is_understood: true,
             fresh: Vec::new(),
             globals: Vec::new(),
-            unnamed: Vec::new(),
-            unsent: Vec::new(),
+            variables: Watched::default(),
             endings: lock::Map::default(),
             samples: Vec::new(),
             suspects: None,
@@ -114,7 +110,8 @@ impl Watch {
             if !self.yields_evidence(mirror) {
                 return;
             }
-            self.find_variables(mirror, &symbol);
+            let named = self.named_variables(mirror);
+            self.variables = Watched::before_kernel(mirror, &self.construct, &symbol, named);
             let pointers = pointers::find(mirror, &self.construct, maps);
             let is_alone = !self.construct.nowait && mirror.claims.is_alone(self.ticket);
             if is_alone && self.construct.target.is_host_plugin() && !self.construct.is_checked {
@@ -172,12 +169,13 @@ impl Watch {
     fn split_pages(&self, mirror: &mut Mirror, list: &[Entry]) {
         let striding = self.construct.runtime.behaviour.striding;
         let is_update = self.construct.kind == Kind::Update;
+        let is_exit = self.construct.kind == Kind::Exit;
         for entry in list {
             if entry.attaches() {
                 mirror.split_pages(self.device(), entry.pointer_span());
             }
             let may_copy =
-                is_update || self.construct.kind == Kind::Exit || entry.has(Flags::ALWAYS);
+                is_update || entry.has(Flags::ALWAYS) || (is_exit && entry.has(Flags::FROM));
             if may_copy && entry.is_mapped() && !entry.mapper {
                 for piece in entry.pieces(striding) {
                     mirror.split_pages(self.device(), piece);
@@ -196,40 +194,11 @@ impl Watch {
         self.globals.iter().filter_map(named).collect()
     }
 
-    fn find_variables(&mut self, mirror: &mut Mirror, symbol: &str) {
-        if mirror.variables.is_empty() || self.construct.is_checked || mirror.model.shares_memory()
-        {
-            return;
-        }
-        let named = self.named_variables(mirror);
-        self.unnamed = variables::used_by(mirror, &self.construct, symbol);
-        self.unnamed.retain(|variable| !named.contains(variable));
-        for variable in named.iter().chain(&self.unnamed) {
-            variables::start_following(mirror, variable);
-        }
-        for variable in &self.unnamed {
-            match Unsent::of(mirror, variable) {
-                // A kernel that follows the old pointer may not return.
-                Some(unsent) if unsent.is_pointer => unsent.write(),
-                Some(_) => self.unsent.push(*variable),
-                None => {}
-            }
-        }
-    }
-
     fn after_launch(&mut self, mirror: &mut Mirror) {
         for sample in self.samples.drain(..) {
             sample.check(mirror);
         }
-        // What the kernel has overwritten, it may not have read.
-        for variable in &self.unsent {
-            if let Some(unsent) = Unsent::of(mirror, variable) {
-                unsent.write();
-            }
-        }
-        for variable in self.named_variables(mirror).iter().chain(&self.unnamed) {
-            variables::note_results(mirror, variable, self.construct.site);
-        }
+        self.variables.after_kernel(mirror, self.construct.site);
     }
 
     fn compare_on_entry(&mut self, mirror: &Mirror, entry: &Entry, mapping: &Mapping) {

@@ -3,9 +3,13 @@
 use super::library;
 use crate::images::Loaded;
 use crate::sys;
+use gimli::{BaseAddresses, CieOrFde, EhFrame, UnwindSection};
 use object::elf::{PF_R, PF_W, PF_X, PT_GNU_RELRO, PT_LOAD, ProgramFlags, ProgramType};
 use object::read::elf::{ElfFile64, ProgramHeader};
-use object::{NativeEndian, Object, ObjectSymbol, ObjectSymbolTable, RelocationTarget, SymbolKind};
+use object::{
+    NativeEndian, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget,
+    SymbolKind,
+};
 use omplens_core::span::Span;
 use omplens_rewriter::{Function, Image, Import};
 
@@ -76,9 +80,37 @@ fn functions(file: &File, bias: u64, code: Span) -> Vec<Function> {
             });
         }
     }
+    for span in unwind_ranges(file).unwrap_or_default() {
+        functions.push(Function {
+            name: format!("the function at {:#x}", span.begin),
+            span: Span::sized(bias + span.begin, span.len()),
+            is_kernel: false,
+        });
+    }
+    // This is stable, so a function that has a name keeps it.
     functions.sort_by_key(|it| (it.span.begin, !it.is_kernel));
     functions.dedup_by(|later, earlier| earlier.span.contains(later.span.begin));
     functions
+}
+
+/// The optimiser's private copies of `declare target` functions have no symbols.
+fn unwind_ranges(file: &File) -> Option<Vec<Span>> {
+    let text = file.section_by_name(".text")?;
+    let text = Span::sized(text.address(), text.size());
+    let section = file.section_by_name(".eh_frame")?;
+    let table = EhFrame::new(section.data().ok()?, gimli::NativeEndian);
+    let bases = BaseAddresses::default().set_eh_frame(section.address());
+    let mut entries = table.entries(&bases);
+    let mut ranges = Vec::new();
+    while let Ok(Some(entry)) = entries.next() {
+        if let CieOrFde::Fde(partial) = entry
+            && let Ok(function) = partial.parse(EhFrame::cie_from_offset)
+        {
+            ranges.push(Span::sized(function.initial_address(), function.len()));
+        }
+    }
+    ranges.retain(|range| !range.is_empty() && text.covers(*range));
+    Some(ranges)
 }
 
 fn add_relocations(image: &mut Image, file: &File, bias: u64) {

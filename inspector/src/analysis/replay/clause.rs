@@ -58,6 +58,18 @@ pub struct Item {
     pub is_pointer: bool,
 }
 
+impl PartialEq for Item {
+    fn eq(&self, other: &Self) -> bool {
+        // Comparing the types themselves would be slow.
+        self.object.as_ref().map(Arc::as_ptr) == other.object.as_ref().map(Arc::as_ptr)
+            && self.expression == other.expression
+            && self.label == other.label
+            && self.is_undeclared == other.is_undeclared
+            && self.fortran == other.fortran
+            && self.is_pointer == other.is_pointer
+    }
+}
+
 impl Item {
     pub fn named(expression: Option<&str>, position: usize) -> Self {
         let label = match expression {
@@ -80,7 +92,8 @@ impl Item {
 pub struct Clauses {
     pub site: Rc<Site>,
     pub maps: Vec<Map>,
-    pub items: Vec<Item>,
+    /// A directive's lists share them, because each live mapping keeps its list.
+    pub items: Rc<[Item]>,
 }
 
 impl Clauses {

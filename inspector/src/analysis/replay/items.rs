@@ -43,6 +43,8 @@ pub struct Items<'a> {
     needs_types: bool,
     /// By the site's id and a text that no directive has.
     implied: RefCell<FxHashMap<(usize, String), Rc<Meaning>>>,
+    /// By the site's id.
+    latest: RefCell<FxHashMap<usize, Rc<[Item]>>>,
     names: FxHashMap<u32, ItemName>,
     meanings: RefCell<FxHashMap<Use, Meaning>>,
 }
@@ -53,6 +55,7 @@ impl<'a> Items<'a> {
             debug_info,
             needs_types,
             implied: RefCell::default(),
+            latest: RefCell::default(),
             names: FxHashMap::default(),
             meanings: RefCell::default(),
         }
@@ -63,7 +66,7 @@ impl<'a> Items<'a> {
     }
 
     /// An item for each of `maps`, which are the expansion of `list`.
-    pub fn describe(&self, around: &Surroundings, list: &[Entry], maps: &[Map]) -> Vec<Item> {
+    pub fn describe(&self, around: &Surroundings, list: &[Entry], maps: &[Map]) -> Rc<[Item]> {
         let site = around.site;
         let mut items = Vec::with_capacity(maps.len());
         for map in maps {
@@ -92,7 +95,16 @@ impl<'a> Items<'a> {
             item.object.take_if(|object| object.is_section);
             item.is_undeclared = false;
         }
-        items
+        self.shared(site, items)
+    }
+
+    fn shared(&self, site: &Site, items: Vec<Item>) -> Rc<[Item]> {
+        let mut latest = self.latest.borrow_mut();
+        let latest = latest.entry(site.id).or_default();
+        if **latest != *items {
+            *latest = items.into();
+        }
+        latest.clone()
     }
 
     fn text_of(&self, entry: &Entry) -> Option<&str> {

@@ -340,7 +340,7 @@ fn stand_in_clause(site: Rc<Site>, span: Span, name: &str) -> Clause {
     let list = Rc::new(Clauses {
         site,
         maps: map::without_mappers(&[entry]),
-        items: vec![Item::named(Some(name), 0)],
+        items: [Item::named(Some(name), 0)].into(),
     });
     list.get(0)
 }

@@ -106,8 +106,9 @@ impl Dangling {
         findings[reported].relate(&step.site().place, &message);
     }
 
-    fn outlived(&mut self, process: &Process, mapping: &Mapping, findings: &mut Findings) {
-        let state = self.mappings.at(mapping.id);
+    fn outlived(&self, process: &Process, mapping: &Mapping, findings: &mut Findings) {
+        let untouched = State::default();
+        let state = self.mappings.get(mapping.id).unwrap_or(&untouched);
         let is_exempt =
             mapping.is_permanent() || mapping.is_pointer() || process.is_kept_by_runtime(mapping);
         if state.was_reported || is_exempt {
