@@ -1,6 +1,7 @@
 //! Fortran programs, built with nothing but `omplens flags`.
 
 use crate::support::*;
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 use tempfile::TempDir;
@@ -61,6 +62,41 @@ fn descriptors_are_counted_apart_from_their_arrays() {
     assert_eq!(update["bytes_from_device"], 512);
     assert_eq!(update["copies_from_device"], 1);
     assert_eq!(update["pointers"]["bytes_from_device"], 56);
+}
+
+#[test]
+fn implicit_items_have_the_procedures_own_names() {
+    let code = "subroutine step(shaped, sized, n, total)
+          integer :: n
+          real(8) :: shaped(:), sized(n), total, automatic(n), fixed(7)
+          real(8), allocatable :: scratch(:)
+          allocate(scratch(n))
+          !$omp target map(total)
+          total = shaped(1) + sized(n) + automatic(1) + fixed(2) + scratch(1)
+          !$omp end target
+        end subroutine
+        program main
+          interface
+            subroutine step(shaped, sized, n, total)
+              real(8) :: shaped(:), sized(*), total
+            end subroutine
+          end interface
+          real(8) :: x(8), y(8), s
+          call step(x, y, 8, s)
+        end program";
+    for level in ["-O0", "-O2"] {
+        let report = offload(22, &source("names.f90", code), &["-g", level])
+            .run(&[])
+            .report();
+        let subjects = list(&report["transfers"])
+            .iter()
+            .map(|it| string(&it["subject"]));
+        assert_eq!(
+            Vec::from_iter(BTreeSet::from_iter(subjects)),
+            ["automatic", "fixed", "scratch", "shaped", "sized", "total"],
+            "{level}"
+        );
+    }
 }
 
 #[test]

@@ -151,3 +151,22 @@ fn each_run_in_a_job_shows_a_finding_once() {
         assert_eq!(shown, [1, 0, 1, 0, 1], "{rank_variable}");
     }
 }
+
+#[test]
+fn the_threads_of_mpi_do_not_hide_a_kernels_write() {
+    let code = "#include <mpi.h>
+        int main(int argc, char **argv) {
+          MPI_Init(&argc, &argv);
+          double answer = 0;
+          struct { double *result; } job = {&answer};
+          #pragma omp target map(to: job)
+          for (volatile long i = 0; i < 100000000; i++) *job.result = 1;
+          return MPI_Finalize();
+        }";
+    let flags = ["-g", "-I/usr/include/x86_64-linux-gnu/mpich", "-lmpich"];
+    let program = offload(22, &source("job.c", code), &flags).env("UCX_TLS", "self,sm");
+    assert_eq!(
+        program.run(&["--deep"]).faults(),
+        ["warning unattached-pointer job.result"]
+    );
+}

@@ -108,7 +108,8 @@ fn variables(
     variables
 }
 
-/// A kernel's parameters are in the order of its entries, but a value may have none.
+/// A kernel's parameters are in the order of its entries, but a value may have none. Optimisation
+/// drops others too, and then no name can be trusted.
 fn matched(list: &[Entry], parameters: &[Parameter]) -> Vec<Option<Rc<str>>> {
     let mut names = vec![None; list.len()];
     let is_passed = |entry: &Entry| entry.has(Flags::TARGET_PARAM);
@@ -119,11 +120,14 @@ fn matched(list: &[Entry], parameters: &[Parameter]) -> Vec<Option<Rc<str>>> {
     };
     let mut parameters = parameters.iter().peekable();
     for (entry, name) in list.iter().zip(&mut names).filter(|(it, _)| is_passed(it)) {
+        let size = parameters.peek().and_then(|it| it.size);
         if is_value(entry) {
-            if for_values == 0 || parameters.peek().is_none_or(|it| !it.is_scalar) {
+            if for_values == 0 || size.is_none() {
                 continue;
             }
             for_values -= 1;
+        } else if size.is_some_and(|size| size != entry.span().len()) {
+            break;
         }
         *name = parameters.next().map(|it| it.name.as_str().into());
     }
@@ -221,7 +225,7 @@ mod tests {
         let names = |parameters: &[(&str, bool)]| {
             let parameters = parameters.iter().map(|(name, is_scalar)| Parameter {
                 name: name.to_string(),
-                is_scalar: *is_scalar,
+                size: is_scalar.then_some(4),
             });
             let names = matched(&list, &Vec::from_iter(parameters));
             Vec::from_iter(names.iter().map(|it| it.as_deref().unwrap_or("-"))).join(" ")
@@ -229,5 +233,6 @@ mod tests {
         assert_eq!(names(&[("a", false), ("n", true), ("b", false)]), "- a n b");
         assert_eq!(names(&[("a", false), ("b", false)]), "- a - b");
         assert_eq!(names(&[("b", false)]), "- - - -");
+        assert_eq!(names(&[("n", true), ("b", false)]), "- - - -");
     }
 }

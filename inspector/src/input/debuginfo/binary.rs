@@ -18,6 +18,9 @@ use std::sync::Arc;
 /// Part of the name of the function in which clang puts a region's body.
 const REGION_BODY: &str = "_debug__";
 
+/// The runtime passes it to each kernel, and it has no entry.
+const RUNTIMES_PARAMETER: &str = "dyn_ptr";
+
 pub struct Binary {
     path: PathBuf,
     search: Vec<PathBuf>,
@@ -180,11 +183,13 @@ impl Binary {
         let function = scopes.find(|it| it.tag() == gimli::DW_TAG_subprogram)?;
         let mut parameters = Vec::new();
         for child in function.origin().children() {
-            if child.tag() == gimli::DW_TAG_formal_parameter {
+            if child.tag() == gimli::DW_TAG_formal_parameter
+                && child.name() != Some(RUNTIMES_PARAMETER)
+            {
                 let r#type = self.types.get(&child.follow(gimli::DW_AT_type)?);
                 parameters.push(Parameter {
                     name: child.name()?.into(),
-                    is_scalar: r#type.shape == Shape::Scalar,
+                    size: (r#type.shape == Shape::Scalar).then_some(r#type.size),
                 });
             }
         }

@@ -139,7 +139,8 @@ pub struct Container {
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Parameter {
     pub name: String,
-    pub is_scalar: bool,
+    /// Only for a scalar.
+    pub size: Option<u64>,
 }
 
 impl Object {

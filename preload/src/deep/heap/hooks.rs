@@ -51,8 +51,9 @@ pub struct Redirected {
 }
 
 pub fn redirect(object: &Object) -> Redirected {
+    let soname = object.tables().soname().unwrap_or_default();
     // Kernels use what the OpenMP runtime allocates, whoever made it do so.
-    let is_for_kernels = object.is_device_image() || super::is_libomp(object);
+    let is_for_kernels = object.is_device_image() || soname.starts_with(b"libomp.so");
     let hooks = if is_for_kernels {
         hooks::<false>()
     } else {

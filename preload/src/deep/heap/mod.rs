@@ -45,9 +45,7 @@ pub fn follow() {
         if object.is_executable() && hooks::are_defined_in(object) {
             IS_HIDDEN.store(true, Relaxed);
         }
-        if is_libomp(object) {
-            threads::follow(object);
-        }
+        threads::follow(object);
         if !IS_HIDDEN.load(Relaxed) && is_the_programs(object) {
             missed_releases |= hooks::redirect(object).releases;
         }
@@ -71,11 +69,6 @@ fn is_the_programs(object: &Object) -> bool {
         return false;
     }
     !object.is_ours() && (is_libc(object) || !hooks::are_defined_in(object))
-}
-
-fn is_libomp(object: &Object) -> bool {
-    let soname = object.tables().soname();
-    soname.is_some_and(|soname| soname.starts_with(b"libomp.so"))
 }
 
 fn is_libc(object: &Object) -> bool {
