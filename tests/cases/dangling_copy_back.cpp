@@ -7,6 +7,9 @@ int main() {
   int *buffer = new int[4000](), *keeps_the_heap = new int[4000];
 #pragma omp target enter data map(to: buffer[100:100]) // HERE
   delete[] buffer;
+  // Otherwise the copy would land in whatever a library allocates next.
+  int *volatile next_owner = new int[4000];
 #pragma omp target exit data map(from: buffer[100:100])
   delete[] keeps_the_heap;
+  delete[] next_owner;
 }
