@@ -150,6 +150,11 @@ impl Entry {
         self.pointer.unwrap_or(self.base())
     }
 
+    /// On the way out, an attaching entry has only the address of its pointer.
+    pub fn has_object_base(&self) -> bool {
+        !self.attaches() || self.pointer.is_some()
+    }
+
     /// The mapped bytes; none for a negative size.
     pub fn span(&self) -> Span {
         Span::sized(self.begin, self.size.max(0) as u64)
@@ -255,7 +260,7 @@ impl Entry {
     }
 
     /// The index of its struct's entry in the same list.
-    fn parent(&self) -> Option<usize> {
+    pub fn parent(&self) -> Option<usize> {
         usize::from(self.member_of).checked_sub(1)
     }
 }

@@ -3,6 +3,9 @@
 use crate::little_endian::{u16_at, u32_at, u64_at};
 use crate::requires::Requirements;
 
+/// How the symbol of every kernel begins.
+pub const KERNEL_PREFIX: &str = "__omp_offloading_";
+
 const LINK: u32 = 0x1;
 const INDIRECT: u32 = 0x8;
 const REQUIRES: u32 = 0x10;

@@ -150,13 +150,9 @@ impl Shadow {
     /// What must be read to compare `part`: a hash stands for its whole page.
     pub fn widened(&self, part: Span) -> Span {
         let mut widened = part;
-        for end in [part.first(1), part.last(1)] {
-            for at in self.overlaps(end) {
-                if let Piece::Hashed(_) = self.pieces[at.index] {
-                    widened.begin = widened.begin.min(at.span.begin);
-                    widened.end = widened.end.max(at.span.end);
-                }
-            }
+        for page in self.split_pages(part) {
+            widened.begin = widened.begin.min(page.begin);
+            widened.end = widened.end.max(page.end);
         }
         widened
     }

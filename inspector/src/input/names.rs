@@ -1,6 +1,7 @@
 //! The texts in which compilers describe directives, kernels and mapped items.
 
 use super::place::{Place, is_fortran_file};
+use omplens_core::offload_entry::KERNEL_PREFIX;
 
 /// `;FIRST;SECOND;LINE;COLUMN;;`
 struct Fields<'a> {
@@ -49,7 +50,7 @@ pub fn directive_place(text: &str) -> Option<Place> {
 
 /// From a kernel's `__omp_offloading_DEVICE_FILE_FUNCTION_lLINE`, which needs no `-g`.
 pub fn kernel_place(symbol: &str) -> Option<Place> {
-    let rest = symbol.strip_prefix("__omp_offloading_")?;
+    let rest = symbol.strip_prefix(KERNEL_PREFIX)?;
     let (_device, rest) = rest.split_once('_')?;
     let (_file, rest) = rest.split_once('_')?;
     let (function, rest) = rest.rsplit_once("_l")?;

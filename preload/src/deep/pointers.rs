@@ -102,7 +102,7 @@ pub fn find(mirror: &Mirror, construct: &Construct, maps: &[Map]) -> Vec<Pointer
     }
 
     let mut unreachable = Vec::new();
-    for mut pointer in search.found.into_iter().take(MOST_POINTERS) {
+    for mut pointer in search.found {
         if pointer.moved {
             trace::write(pointer);
             continue;

@@ -8,7 +8,7 @@ use super::mirror::Mirror;
 use super::pointers::is_host_address;
 use super::watch::Construct;
 use crate::lock::Map;
-use crate::{images, sanitize, sys};
+use crate::{images, openmp, sanitize, sys};
 use omplens_core::POINTER_SIZE;
 use omplens_core::model::{Mapping, MappingId, PerMapping, Tenure};
 use omplens_core::shadow::Found;
@@ -54,17 +54,12 @@ pub struct Watched {
 }
 
 impl Watched {
-    /// `symbol` is the kernel's. The `named` ones have been compared like any other entry.
-    pub fn before_kernel(
-        mirror: &mut Mirror,
-        construct: &Construct,
-        symbol: &str,
-        named: Vec<Mapping>,
-    ) -> Self {
+    /// The `named` ones have been compared like any other entry.
+    pub fn before_kernel(mirror: &mut Mirror, construct: &Construct, named: Vec<Mapping>) -> Self {
         if mirror.variables.all.is_empty() || construct.is_checked || mirror.model.shares_memory() {
             return Self::default();
         }
-        let mut unnamed = used_by(mirror, construct, symbol);
+        let mut unnamed = used_by(mirror, construct);
         unnamed.retain(|it| !named.contains(&it.variable));
         let mut all = named;
         all.extend(unnamed.iter().map(|it| it.variable));
@@ -125,7 +120,7 @@ impl Variables {
     }
 }
 
-fn used_by(mirror: &mut Mirror, construct: &Construct, symbol: &str) -> Vec<Use> {
+fn used_by(mirror: &mut Mirror, construct: &Construct) -> Vec<Use> {
     let variables = &mut mirror.variables;
     let device = construct.device;
     let on_device = variables
@@ -146,6 +141,7 @@ fn used_by(mirror: &mut Mirror, construct: &Construct, symbol: &str) -> Vec<Use>
         device,
     };
     let used = variables.used.entry(kernel).or_insert_with(|| {
+        let symbol = openmp::kernel_symbol(construct.region).unwrap_or_default();
         let mut used = Vec::new();
         let mut by_image: Map<u64, Vec<Reference>> = Map::default();
         for &variable in on_device {
@@ -163,7 +159,7 @@ fn used_by(mirror: &mut Mirror, construct: &Construct, symbol: &str) -> Vec<Use>
                 let image = image.or_insert_with(|| sanitize::read_image(loaded));
                 image
                     .as_ref()
-                    .map_or(Vec::new(), |it| references_of(it, symbol))
+                    .map_or(Vec::new(), |it| references_of(it, &symbol))
             });
             let copy = Span::sized(copy, variable.span.len());
             let own = references.iter().filter(|it| copy.contains(it.address));

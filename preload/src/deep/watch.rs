@@ -9,7 +9,7 @@ use super::pointers::{self, Suspects};
 use super::variables::Watched;
 use super::{compare, fill, heap};
 use crate::arch::Caller;
-use crate::openmp::{self, Device, Runtime};
+use crate::openmp::{Device, Runtime};
 use crate::{lock, memory, trace};
 use omplens_core::map::{self, Entry, Flags, Map};
 use omplens_core::model::{Action, Effect, Mapping, MappingId, Outcome};
@@ -99,7 +99,6 @@ impl Watch {
 
     /// Everything is mapped, and the kernel has not started.
     pub fn before_kernel(&mut self, maps: &[Map]) {
-        let symbol = openmp::kernel_symbol(self.construct.region).unwrap_or_default();
         mirror::with(self.construct.runtime, |mirror| {
             self.play_beginning(mirror, maps);
             if self.construct.is_checked {
@@ -111,7 +110,7 @@ impl Watch {
                 return;
             }
             let named = self.named_variables(mirror);
-            self.variables = Watched::before_kernel(mirror, &self.construct, &symbol, named);
+            self.variables = Watched::before_kernel(mirror, &self.construct, named);
             let pointers = pointers::find(mirror, &self.construct, maps);
             let is_alone = !self.construct.nowait && mirror.claims.is_alone(self.ticket);
             if is_alone && self.construct.target.is_host_plugin() && !self.construct.is_checked {
@@ -304,7 +303,11 @@ impl Watch {
             return;
         }
         let is_settled = self.is_settled(mirror);
-        let mut fetches = fetches(outcome);
+        let mut fetches = if self.endings.is_empty() {
+            lock::Map::default()
+        } else {
+            fetches(outcome)
+        };
         for effect in &outcome.effects {
             let entry = &maps[effect.map].entry;
             let mapping = &effect.mapping;

@@ -6,7 +6,7 @@ use crate::guard::own;
 use crate::hook::Hooked;
 use crate::trace;
 use crate::tracker::SUCCESS;
-use omplens_core::trace::{Memcpy, Memset};
+use omplens_core::trace::{Code, Memcpy, Memset, Record};
 
 #[derive(Clone, Copy)]
 pub struct Side {
@@ -27,57 +27,66 @@ pub struct Copy {
     pub size: u64,
 }
 
+/// Where and when a call was made.
+struct Occasion {
+    code: Option<Code>,
+    at: u64,
+    took: u64,
+}
+
 pub fn copy<Real>(call: Hooked<Real, impl FnOnce() -> i32>, copy: Copy) -> i32 {
-    let Hooked { caller, name, .. } = call;
+    let name = call.name;
     let Copy { to, from, size } = copy;
-    let began = own(|| begin(caller, &[to, from])).flatten();
-    let status = call.forward();
-    if status == SUCCESS
-        && let Some(at) = began
-    {
-        let write = |recorder: &mut trace::Recorder| {
-            let record = Memcpy {
-                thread: trace::thread(),
-                code: recorder.code(caller.address()),
-                at,
-                took: recorder.now().saturating_sub(at),
-                size,
-                to: to.address,
-                to_device: to.device,
-                from: from.address,
-                from_device: from.device,
-                routine: (name != Memcpy::PLAIN).then(|| name.into()),
-            };
-            recorder.write(record);
-        };
-        own(|| trace::with(write));
-    }
-    status
+    let describe = |Occasion { code, at, took }| Memcpy {
+        thread: trace::thread(),
+        code,
+        at,
+        took,
+        size,
+        to: to.address,
+        to_device: to.device,
+        from: from.address,
+        from_device: from.device,
+        routine: (name != Memcpy::PLAIN).then(|| name.into()),
+    };
+    record(call, &[to, from], |status| *status == SUCCESS, describe)
 }
 
 pub fn set<Real>(call: Hooked<Real, impl FnOnce() -> u64>, to: Side, size: u64) -> u64 {
-    let Hooked { caller, name, .. } = call;
-    let began = own(|| begin(caller, &[to])).flatten();
-    let result = call.forward();
-    if result != 0
+    let name = call.name;
+    let describe = |Occasion { code, at, took }| Memset {
+        thread: trace::thread(),
+        code,
+        at,
+        took,
+        size,
+        to: to.address,
+        to_device: to.device,
+        routine: name.into(),
+    };
+    record(call, &[to], |address| *address != 0, describe)
+}
+
+fn record<Real, Answer, Described: Into<Record>>(
+    call: Hooked<Real, impl FnOnce() -> Answer>,
+    sides: &[Side],
+    is_success: fn(&Answer) -> bool,
+    describe: impl FnOnce(Occasion) -> Described,
+) -> Answer {
+    let caller = call.caller;
+    let began = own(|| begin(caller, sides)).flatten();
+    let answer = call.forward();
+    if is_success(&answer)
         && let Some(at) = began
     {
         let write = |recorder: &mut trace::Recorder| {
-            let record = Memset {
-                thread: trace::thread(),
-                code: recorder.code(caller.address()),
-                at,
-                took: recorder.now().saturating_sub(at),
-                size,
-                to: to.address,
-                to_device: to.device,
-                routine: name.into(),
-            };
-            recorder.write(record);
+            let code = recorder.code(caller.address());
+            let took = recorder.now().saturating_sub(at);
+            recorder.write(describe(Occasion { code, at, took }));
         };
         own(|| trace::with(write));
     }
-    result
+    answer
 }
 
 /// The time, unless the call is not to be recorded. Some builds of the runtime reach our hooks when

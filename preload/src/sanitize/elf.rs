@@ -10,10 +10,9 @@ use object::{
     NativeEndian, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget,
     SymbolKind,
 };
+use omplens_core::offload_entry::KERNEL_PREFIX;
 use omplens_core::span::Span;
 use omplens_rewriter::{Function, Image, Import};
-
-const KERNEL_PREFIX: &str = "__omp_offloading_";
 
 type File<'a> = ElfFile64<'a, NativeEndian>;
 

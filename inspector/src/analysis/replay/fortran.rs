@@ -77,7 +77,7 @@ pub fn complete(
 }
 
 fn root_of(list: &[Entry], index: usize) -> usize {
-    let parent = usize::from(list[index].member_of).checked_sub(1);
+    let parent = list[index].parent();
     parent.filter(|parent| *parent < index).unwrap_or(index)
 }
 

@@ -309,10 +309,7 @@ fn name_structs(maps: &[Map], items: &mut [Item]) {
             Some(container) => Some(container.whole.as_str()),
             None => expression::parse(text).map(|it| it.variable),
         };
-        items[index] = Item {
-            fortran: member.fortran,
-            ..Item::named(whole, map.listed_at)
-        };
+        items[index] = Item::named(whole, map.listed_at);
     }
 }
 

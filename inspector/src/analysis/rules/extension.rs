@@ -154,9 +154,9 @@ fn other_components(clause: &Clause, earlier: &Clause, message: String) -> Findi
 }
 
 fn both_ranges(clause: &Clause, earlier: &Clause) -> String {
-    let has_base = |it: &Clause| !it.entry().attaches() || it.entry().pointer.is_some();
-    let is_numbered =
-        |it: &Clause| it.entry().bounds.is_some() || (it.object().is_some() && has_base(it));
+    let is_numbered = |it: &Clause| {
+        it.entry().bounds.is_some() || (it.object().is_some() && it.entry().has_object_base())
+    };
     let known = if is_numbered(earlier) && !is_numbered(clause) {
         earlier
     } else {

@@ -22,8 +22,7 @@ pub fn range(clause: &Clause, span: Span) -> String {
         return indexing.range(span);
     }
     let entry = clause.entry();
-    // On the way out, the base of such an entry is the address of its pointer.
-    let has_base = !entry.attaches() || entry.pointer.is_some();
+    let has_base = entry.has_object_base();
     if let Some(run) = in_elements(clause, span).filter(|_| has_base) {
         let counting = if clause.item().fortran {
             " (counted from 0)"

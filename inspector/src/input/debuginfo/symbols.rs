@@ -3,6 +3,7 @@
 use crate::input::elf::Elf;
 use crate::input::names::demangled;
 use object::{Object, ObjectSymbol, SymbolKind, SymbolMap, SymbolMapName};
+use omplens_core::offload_entry::KERNEL_PREFIX;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 pub type Symbols = SymbolMap<SymbolMapName<'static>>;
@@ -22,7 +23,7 @@ pub fn of_kind(elf: &Elf, kind: SymbolKind) -> Symbols {
 
 pub fn kernels(functions: &Symbols) -> HashMap<&'static str, u64> {
     let all = functions.symbols().iter();
-    let kernels = all.filter(|it| it.name().starts_with("__omp_offloading_"));
+    let kernels = all.filter(|it| it.name().starts_with(KERNEL_PREFIX));
     kernels.map(|it| (it.name(), it.address())).collect()
 }
 

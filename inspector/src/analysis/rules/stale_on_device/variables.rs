@@ -1,6 +1,8 @@
 //! The host changed a `declare target` variable, and no update followed.
+//!
+//! That is one bug, whichever kernels suffer, so a finding belongs to the variable.
 
-use super::super::findings::{Findings, Subject};
+use super::super::findings::Findings;
 use super::super::kernel;
 use super::super::wording::share;
 use crate::analysis::finding::{Finding, Severity};
@@ -16,11 +18,7 @@ const WHY: &str = "it is a `declare target` variable, which no map copies";
 /// `--sanitize` has seen the read.
 pub fn report_read(step: &Step, touch: &Touch, variable: &Mapping, findings: &mut Findings) {
     let origin = &variable.origin;
-    // One missing update is one bug, whichever kernels suffer.
-    let subject = Subject {
-        site: origin.site(),
-        ..step.about(&origin.item().label)
-    };
+    let subject = origin.on(step.device);
     findings.report_touch(Severity::Warning, subject, step, touch, || {
         let message = format!(
             "{} `{}`, which the host has changed and never sent",
@@ -46,10 +44,7 @@ pub fn check_unsent(process: &Process, step: &Step, unsent: &Unsent, findings: &
     } else {
         Severity::Note
     };
-    let subject = Subject {
-        site: origin.site(),
-        ..step.about(&origin.item().label)
-    };
+    let subject = origin.on(step.device);
     let reported = findings.report(severity, subject, || {
         let verb = if is_used { "uses" } else { "may use" };
         let name = origin.label();
