@@ -59,6 +59,9 @@ format_types! {
         UnsentPointer,
         /// After a kernel: it overwrote this sample of what was `host-newer` or `unwritten`.
         Overwritten,
+        /// Before a data exit, under `--sanitize`: the host has changed none of them
+        /// since their last copy.
+        HostIntact,
         #[serde(other)]
         Other,
     }

@@ -114,6 +114,9 @@ format_types! {
         pub returned_input: bool,
         /// A copy fetched bytes that had no value.
         pub returned_unset: bool,
+        /// Some bytes never got a value.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub left_unset: bool,
         /// Code that is not checked may have used it too.
         #[serde(default, skip_serializing_if = "is_default")]
         pub lent: bool,

@@ -1,8 +1,10 @@
 //! Building programs, running them under omplens, and reading the results.
 
 mod leftovers;
+mod project;
 mod toolchain;
 
+pub use project::Project;
 pub use toolchain::*;
 
 use serde_json::Value;

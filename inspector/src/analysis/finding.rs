@@ -1,5 +1,6 @@
 //! What a rule reports. Renderers know this type and no rule.
 
+use super::fix::{Edit, Fix, Remedy};
 use super::layout::Layout;
 use super::replay::Site;
 use crate::input::place::{Place, file_name};
@@ -57,7 +58,15 @@ pub struct Finding {
     pub related: Vec<Related>,
     pub notes: Vec<String>,
     /// Alternatives, any one of which removes the finding.
-    pub fixes: Vec<Fix>,
+    pub fixes: Vec<Suggestion>,
+    pub fix: Option<Fix>,
+    /// Why an edit that the rule had in mind was held back.
+    pub no_fix: Option<String>,
+    /// What becomes `fix`.
+    #[serde(skip)]
+    pub remedies: Vec<Remedy>,
+    #[serde(skip)]
+    pub odds: Odds,
     pub layout: Option<Layout>,
     /// What a waste costs in all.
     pub bytes: Option<u64>,
@@ -66,6 +75,22 @@ pub struct Finding {
     pub ranks: BTreeSet<u32>,
     /// Only runs from before a rebuild have it.
     pub earlier_build: bool,
+}
+
+/// How a suspicion ranks. Compared field by field.
+#[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
+pub struct Odds {
+    pub likelihood: Likelihood,
+    bytes_at_stake: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Likelihood {
+    /// Correct programs do this all the time.
+    Low,
+    #[default]
+    Even,
+    High,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -77,7 +102,7 @@ pub struct Related {
 
 /// A change to a directive's clauses.
 #[derive(Clone, Debug, Serialize)]
-pub struct Fix {
+pub struct Suggestion {
     /// The list items to take out.
     pub remove: Vec<String>,
     /// The clause to put in.
@@ -103,6 +128,28 @@ impl Finding {
             self.notes.push(note);
         }
         self
+    }
+
+    /// Its help then describes the edit, unless a run forbids that.
+    pub fn mended_by(mut self, remedy: impl Into<Option<Remedy>>) -> Self {
+        self.remedies.extend(remedy.into());
+        self
+    }
+
+    pub fn with_odds(mut self, likelihood: Likelihood, bytes_at_stake: u64) -> Self {
+        self.odds = Odds {
+            likelihood,
+            bytes_at_stake,
+        };
+        self
+    }
+
+    pub fn is_waste(&self) -> bool {
+        self.bytes.is_some()
+    }
+
+    pub fn edits(&self) -> &[Edit] {
+        self.fix.as_ref().map_or(&[], |fix| &fix.edits)
     }
 
     pub fn also(mut self, site: &Site, message: impl Into<String>) -> Self {
@@ -158,6 +205,14 @@ impl Finding {
         self.count = self.count.saturating_add(other.count);
         self.bytes = sum(self.bytes, other.bytes);
         self.nanoseconds = sum(self.nanoseconds, other.nanoseconds);
+        self.odds = self.odds.max(other.odds);
+        if self.earlier_build == other.earlier_build {
+            for remedy in other.remedies {
+                if !self.remedies.contains(&remedy) {
+                    self.remedies.push(remedy);
+                }
+            }
+        }
         self.devices.extend(other.devices);
         self.ranks.extend(other.ranks);
         for related in &other.related {
@@ -168,7 +223,9 @@ impl Finding {
     fn weight(&self) -> Weight {
         Weight {
             severity: self.severity,
-            is_fault: self.bytes.is_none(),
+            is_fault: !self.is_waste(),
+            // Errors and warnings stay in the order of the source.
+            odds: (self.severity == Severity::Note).then_some(self.odds),
             bytes: self.bytes,
             nanoseconds: self.nanoseconds,
         }
@@ -188,6 +245,7 @@ pub struct Identity {
 struct Weight {
     severity: Severity,
     is_fault: bool,
+    odds: Option<Odds>,
     bytes: Option<u64>,
     nanoseconds: Option<u64>,
 }
@@ -199,7 +257,7 @@ pub fn sum(a: Option<u64>, b: Option<u64>) -> Option<u64> {
     }
 }
 
-/// Merges repeats, and puts the gravest and then the most wasteful first.
+/// Merges repeats, and puts the gravest first, then the likeliest, then the most wasteful.
 pub fn merged(findings: Vec<Finding>) -> Vec<Finding> {
     let mut distinct = BTreeMap::new();
     for finding in findings {

@@ -3,6 +3,7 @@
 pub mod access;
 pub mod drawings;
 pub mod finding;
+pub mod fix;
 pub mod layout;
 mod limits;
 pub mod replay;

@@ -1,6 +1,7 @@
 //! The findings of all processes together. This is also the JSON report.
 
 use super::finding::{self, Finding, Severity};
+use super::fix::{self, hazards, hazards::Hazards};
 use super::limits::Limits;
 use super::replay::{Analysed, Analysis, Event, Process, Summary, Traces};
 use super::rules::{self, Checks, Needs};
@@ -61,6 +62,7 @@ impl Report {
         let mut transfers = Vec::new();
         let mut notices = BTreeSet::new();
         let mut extras = Vec::new();
+        let mut hazards = Hazards::default();
         for Analysed { summary, output } in traces.analyse(|| Survey::new(extra()))? {
             for mut finding in output.findings {
                 if let Some(rank) = summary.rank {
@@ -72,6 +74,7 @@ impl Report {
             transfers.extend(output.transfers);
             notices.extend(output.notices);
             notices.extend(summary.notices.iter().cloned());
+            hazards.merge(output.hazards);
             extras.push(output.extra);
             processes.push(summary);
         }
@@ -79,6 +82,7 @@ impl Report {
         notices.extend(traces.notices.iter().cloned());
 
         let mut findings = finding::merged(findings);
+        fix::resolve(&mut findings, &hazards);
         let silenced = findings.extract_if(.., |it| silence.hides(it)).count();
         let summary = Totals::of(&processes, silenced);
         notices.extend(earlier_builds(&processes, &findings));
@@ -159,6 +163,7 @@ struct Survey<A> {
     untyped: Untyped,
     limits: Limits,
     transfers: Transfers,
+    hazards: hazards::Collector,
     extra: A,
 }
 
@@ -166,6 +171,7 @@ struct Surveyed<Extra> {
     findings: Vec<Finding>,
     notices: Vec<String>,
     transfers: Vec<Transfer>,
+    hazards: Hazards,
     extra: Extra,
 }
 
@@ -176,6 +182,7 @@ impl<A> Survey<A> {
             untyped: Untyped::default(),
             limits: Limits::default(),
             transfers: Transfers::default(),
+            hazards: hazards::Collector::default(),
             extra,
         }
     }
@@ -189,12 +196,16 @@ impl<A: Analysis> Analysis for Survey<A> {
         self.untyped.observe(process, event);
         self.limits.observe(process, event);
         self.transfers.observe(process, event);
+        self.hazards.observe(process, event);
         self.extra.observe(process, event);
     }
 
     fn output(self) -> Self::Output {
         let checked = self.checks.output();
+        let mut hazards = self.hazards.output();
+        hazards.merge(checked.hazards);
         Surveyed {
+            hazards,
             findings: checked.findings,
             notices: [checked.limits, self.untyped.output(), self.limits.output()].concat(),
             transfers: self.transfers.output(),

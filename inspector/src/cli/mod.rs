@@ -5,6 +5,7 @@ mod binary;
 mod doctor;
 pub mod explain;
 mod export;
+mod fix;
 mod flags;
 mod layout;
 mod options;
@@ -50,6 +51,7 @@ struct Cli {
 enum Command {
     Run(run::Options),
     Report(report::Options),
+    Fix(fix::Options),
     Layout(layout::Options),
     Access(access::Options),
     Binary(binary::Options),
@@ -80,6 +82,7 @@ impl Command {
         match self {
             Self::Run(options) => return options.run(),
             Self::Report(options) => return options.run(),
+            Self::Fix(options) => return options.run(),
             Self::Layout(options) => options.run()?,
             Self::Access(options) => options.run()?,
             Self::Binary(options) => options.run()?,

@@ -3,6 +3,7 @@
 pub mod binary;
 pub mod config;
 pub mod debuginfo;
+pub mod directive;
 pub mod elf;
 pub mod files;
 pub mod lines;

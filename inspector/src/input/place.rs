@@ -1,12 +1,11 @@
 //! A place in the program's source.
 
 use serde::{Deserialize, Serialize};
-use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
+use std::{env, fmt};
 
-const FORTRAN_EXTENSIONS: [&str; 11] = [
-    "f", "for", "fpp", "ftn", "f77", "f90", "f95", "f03", "f08", "f18", "cuf",
-];
+const FIXED_FORM_EXTENSIONS: [&str; 5] = ["f", "for", "fpp", "ftn", "f77"];
+const FREE_FORM_EXTENSIONS: [&str; 6] = ["f90", "f95", "f03", "f08", "f18", "cuf"];
 
 #[derive(Clone, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 pub struct Place {
@@ -21,6 +20,9 @@ pub struct Place {
     pub module: Option<String>,
     /// The statement's text, with its continuation lines.
     pub source: Option<String>,
+    /// That of the file which the program was built from, if it was still there.
+    #[serde(skip)]
+    pub file_hash: Option<u64>,
 }
 
 impl fmt::Display for Place {
@@ -38,8 +40,26 @@ impl fmt::Display for Place {
 }
 
 pub fn is_fortran_file(text: &str) -> bool {
+    has_extension(text, &FIXED_FORM_EXTENSIONS) || has_extension(text, &FREE_FORM_EXTENSIONS)
+}
+
+fn without_dots(path: &Path) -> PathBuf {
+    let mut whole = PathBuf::from("/");
+    for component in path.components() {
+        match component {
+            Component::Normal(part) => whole.push(part),
+            Component::ParentDir => {
+                whole.pop();
+            }
+            _ => {}
+        }
+    }
+    whole
+}
+
+fn has_extension(text: &str, extensions: &[&str]) -> bool {
     let extension = Path::new(text).extension().unwrap_or_default();
-    FORTRAN_EXTENSIONS
+    extensions
         .iter()
         .any(|known| extension.eq_ignore_ascii_case(known))
 }
@@ -72,6 +92,59 @@ impl Place {
         Some(path.components().collect())
     }
 
+    pub fn may_be_fixed_form(&self) -> bool {
+        !has_extension(
+            self.file.as_deref().unwrap_or_default(),
+            &FREE_FORM_EXTENSIONS,
+        )
+    }
+
+    pub fn is_same_line(&self, other: &Self) -> bool {
+        self.line == other.line && self.path() == other.path()
+    }
+
+    /// For a reader: a file in the working folder is named from there.
+    pub fn shown(&self) -> String {
+        if let (Some(path), Some(line), Ok(root)) = (self.path(), self.line, env::current_dir())
+            && path.is_absolute()
+            && let Ok(inside) = without_dots(&path).strip_prefix(root)
+        {
+            return format!("{}:{line}", inside.display());
+        }
+        self.to_string()
+    }
+
+    /// For the middle of a sentence.
+    pub fn brief(&self) -> String {
+        match (&self.file, self.line) {
+            (Some(file), Some(line)) => format!("{}:{line}", file_name(file)),
+            _ => self.to_string(),
+        }
+    }
+
+    /// The best name inside `root` for `path`, which is its file or its binary.
+    pub fn relative_to(&self, path: &Path, root: &Path) -> PathBuf {
+        let whole = without_dots(path);
+        let parts = Vec::from_iter(whole.iter().skip(1));
+        if let Ok(inside) = whole.strip_prefix(root) {
+            return inside.into();
+        }
+        // For a file that was compiled in another checkout, the longest end of its path that exists
+        // here.
+        for start in 0..parts.len() {
+            let tail = PathBuf::from_iter(&parts[start..]);
+            if root.join(&tail).is_file() {
+                return tail;
+            }
+        }
+        if let Some(directory) = &self.directory
+            && let Ok(inside) = whole.strip_prefix(directory)
+        {
+            return inside.into();
+        }
+        whole.file_name().unwrap_or_default().into()
+    }
+
     /// Fills in what this lacks from `other`.
     pub fn or(self, other: Self) -> Self {
         Self {
@@ -86,6 +159,7 @@ impl Place {
             directory: self.directory.or(other.directory),
             module: self.module.or(other.module),
             source: self.source.or(other.source),
+            file_hash: self.file_hash.or(other.file_hash),
         }
     }
 }

@@ -3,7 +3,7 @@
 use crate::text::plain;
 use anyhow::{Result, bail};
 use serde::Serialize;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 /// Says something on stderr, if that is still open.
 pub fn complain(message: &str) {
@@ -23,6 +23,15 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()>
 
 pub fn print_lines(lines: &[String]) -> Result<()> {
     print(|out| writeln!(out, "{}", plain(&lines.join("\n"))))
+}
+
+/// Exactly these bytes, unless a terminal would obey them.
+pub fn print_bytes(bytes: &[u8]) -> Result<()> {
+    if io::stdout().is_terminal() {
+        let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n");
+        return print(|out| write!(out, "{}", plain(&text)));
+    }
+    print(|out| out.write_all(bytes))
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {

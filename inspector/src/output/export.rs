@@ -270,7 +270,7 @@ impl Analysis for Tracks<'_, '_> {
         match event {
             Event::Step(step) => self.construct(process, step),
             Event::Record(record) => self.record(process, record),
-            Event::DifferenceAtExit { .. } => {}
+            Event::DifferenceAtExit { .. } | Event::UsageAtExit { .. } => {}
             Event::Finished => {
                 let title = Summary::of(&process.header).title();
                 self.name("process_name", PROCESS_TRACK, &title);

@@ -3,11 +3,13 @@
 pub mod access;
 pub mod binary;
 pub mod console;
+mod digest;
 pub mod export;
 pub mod html;
 pub mod layout;
 pub mod machine;
 pub mod manual;
+pub mod patch;
 mod picture;
 pub mod sarif;
 pub mod terminal;

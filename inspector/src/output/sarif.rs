@@ -3,13 +3,14 @@
 use super::manual::Page;
 use super::wording::{notices, occurrences, unchecked};
 use crate::analysis::finding::Finding;
+use crate::analysis::fix::Edit;
 use crate::analysis::report::Report;
 use crate::input::files::on_disk;
 use crate::input::place::Place;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'/')
@@ -49,6 +50,7 @@ pub fn log(report: &Report, rules: &[Page], root: &Path) -> Value {
                 "executionSuccessful": report.summary.checked,
                 "toolExecutionNotifications": notifications,
             }],
+            "columnKind": "unicodeCodePoints",
             "results": results,
         }],
     })
@@ -94,13 +96,34 @@ fn result(finding: &Finding, root: &Path) -> Value {
     }
     lines.push(escaped(&occurrences(finding)));
     lines.push(format!("help: {}", escaped(&finding.help)));
-    json!({
+    let mut result = json!({
         "ruleId": finding.rule,
         "level": finding.severity,
         "message": {"text": lines.join("\n")},
         "locations": [location(&finding.place, root)],
         "relatedLocations": others,
         "properties": {"subject": finding.subject, "count": finding.count},
+    });
+    if !finding.edits().is_empty() {
+        let changes: Value = finding.edits().iter().map(|it| change(it, root)).collect();
+        result["fixes"] =
+            json!([{"description": {"text": escaped(&finding.help)}, "artifactChanges": changes}]);
+    }
+    result
+}
+
+fn change(edit: &Edit, root: &Path) -> Value {
+    json!({
+        "artifactLocation": location(&edit.place, root)["physicalLocation"]["artifactLocation"],
+        "replacements": [{
+            "deletedRegion": {
+                "startLine": edit.line,
+                "startColumn": edit.column,
+                "endLine": edit.end_line,
+                "endColumn": edit.end_column,
+            },
+            "insertedContent": {"text": edit.text},
+        }],
     })
 }
 
@@ -109,7 +132,7 @@ fn location(place: &Place, root: &Path) -> Value {
     // Code scanning drops a result without a file, so the binary stands in for an unknown source.
     let binary = place.module.as_ref().map(PathBuf::from);
     if let Some(path) = place.path().or(binary).map(|path| on_disk(&path)) {
-        location["physicalLocation"] = physical_location(&relative(&path, place, root), place);
+        location["physicalLocation"] = physical_location(&place.relative_to(&path, root), place);
     }
     if let Some(function) = &place.function {
         location["logicalLocations"] =
@@ -133,7 +156,7 @@ fn region(place: &Place) -> Value {
     let column = place.column.filter(|_| is_in_source).unwrap_or(1).max(1) as usize;
     let statement = place.source.as_deref().unwrap_or_default();
     let (further_lines, last_line) = statement.lines().enumerate().last().unwrap_or_default();
-    let mut end_column = last_line.encode_utf16().count() + 1;
+    let mut end_column = last_line.chars().count() + 1;
     if further_lines == 0 {
         end_column = end_column.max(column + 1);
     }
@@ -143,35 +166,4 @@ fn region(place: &Place) -> Value {
         "endLine": line + further_lines,
         "endColumn": end_column,
     })
-}
-
-fn relative(path: &Path, place: &Place, root: &Path) -> PathBuf {
-    let mut parts = Vec::new();
-    for component in path.components() {
-        match component {
-            Component::Normal(part) => parts.push(part),
-            Component::ParentDir => {
-                parts.pop();
-            }
-            _ => {}
-        }
-    }
-    let whole = Path::new("/").join(PathBuf::from_iter(&parts));
-    if let Ok(inside) = whole.strip_prefix(root) {
-        return inside.into();
-    }
-    // For a file that was compiled in another checkout, the longest end of its path that exists
-    // here.
-    for start in 0..parts.len() {
-        let tail = PathBuf::from_iter(&parts[start..]);
-        if root.join(&tail).is_file() {
-            return tail;
-        }
-    }
-    if let Some(directory) = &place.directory
-        && let Ok(inside) = whole.strip_prefix(directory)
-    {
-        return inside.into();
-    }
-    whole.file_name().unwrap_or_default().into()
 }

@@ -1,19 +1,21 @@
 //! The report as a compiler would print it.
 
-use super::picture;
 use super::wording::{self, notices, occurrences, position_of, verdict};
+use super::{digest, picture};
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::report::Report;
 use crate::analysis::transfers::Transfer;
 use crate::input::place::Place;
 use crate::text::{Align, Table, counted, plain};
 use anstyle::{AnsiColor, Style};
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 
-/// In brief, this many of each rule's notes get a line.
-const NOTES_A_RULE: usize = 3;
+/// In brief, notes get this many lines.
+const SUSPICIONS_SHOWN: usize = 8;
+const WASTE_SHOWN: usize = 6;
+/// Of a longer directive, only the first line and the subject's are shown.
+const LONGEST_STATEMENT: usize = 12;
 const TRANSFERS_SHOWN: usize = 5;
 const NARROWEST_MARGIN: usize = 2;
 const BOLD: Style = Style::new().bold();
@@ -92,23 +94,40 @@ impl<'a> Terminal<'a> {
         if notes.is_empty() {
             return Ok(());
         }
-        let mut by_rule: BTreeMap<&str, usize> = BTreeMap::new();
-        for note in notes {
-            let seen = by_rule.entry(note.rule).or_default();
-            *seen += 1;
-            if *seen <= NOTES_A_RULE {
-                let mut line = plain(&format!("{}: {}", note.place, note.message));
-                if note.earlier_build {
-                    line += &format!(" ({})", wording::EARLIER_BUILD);
-                }
-                writeln!(self.out, "{}: {line}", self.label(note))?;
-            }
-        }
+        let (waste, suspicions): (Vec<_>, Vec<_>) = notes.iter().partition(|it| it.is_waste());
+        let mut shown = self.digest(
+            "suspicions, the likeliest first",
+            &suspicions,
+            SUSPICIONS_SHOWN,
+        )?;
+        shown += self.digest("waste, the costliest first", &waste, WASTE_SHOWN)?;
         let all = counted(notes.len(), "note");
+        let hidden = match notes.len() - shown {
+            0 => String::new(),
+            count => format!("{count} hidden; "),
+        };
         writeln!(
             self.out,
-            "  --notes shows {all} in full, with what to change\n"
+            "  {hidden}--notes shows {all} in full, with what to change\n"
         )
+    }
+
+    /// Gives the number of notes that it has named.
+    fn digest(&mut self, title: &str, notes: &[&Finding], most: usize) -> io::Result<usize> {
+        if !notes.is_empty() {
+            writeln!(self.out, "{}", self.paint(BOLD, title))?;
+        }
+        let mut shown = 0;
+        for entry in digest::entries(notes, most) {
+            writeln!(
+                self.out,
+                "{}: {}",
+                self.label(entry.first),
+                plain(&entry.text())
+            )?;
+            shown += entry.named();
+        }
+        Ok(shown)
     }
 
     fn transfers(&mut self, transfers: &[Transfer]) -> io::Result<()> {
@@ -130,7 +149,7 @@ impl<'a> Terminal<'a> {
         for transfer in largest {
             let totals = &transfer.totals;
             table.row(&[
-                &format!("  {}", transfer.place),
+                &format!("  {}", transfer.place.shown()),
                 &transfer.subject,
                 &moved(totals.bytes_to_device, totals.copies_to_device),
                 &moved(totals.bytes_from_device, totals.copies_from_device),
@@ -158,7 +177,7 @@ impl<'a> Terminal<'a> {
 
         let mut notes = finding.notes.clone();
         for related in &finding.related {
-            notes.push(format!("{}: {}", related.place, related.message));
+            notes.push(format!("{}: {}", related.place.shown(), related.message));
         }
         notes.push(occurrences(finding));
         for note in notes {
@@ -166,6 +185,9 @@ impl<'a> Terminal<'a> {
         }
         let help = self.paint(BOLD, "help:");
         lines.push(format!("{aside} {help} {}", plain(&finding.help)));
+        if let Some(remark) = wording::about_fix(finding) {
+            lines.push(format!("{aside} fix: {}", plain(&remark)));
+        }
         writeln!(self.out, "{}\n", lines.join("\n"))
     }
 
@@ -173,15 +195,17 @@ impl<'a> Terminal<'a> {
     fn source(&self, finding: &Finding, width: usize) -> Vec<String> {
         let source = finding.place.source.as_deref().unwrap_or_default();
         let bar = self.margin(width, "", "|");
+        let is_short = source.lines().count() <= LONGEST_STATEMENT;
         let mut unmarked = finding.subject.as_deref();
         let mut lines = Vec::new();
         for (number, line) in (first_line(&finding.place)..).zip(source.lines()) {
             let line = plain(line);
             let margin = self.margin(width, &number.to_string(), "|");
-            lines.push(format!("{margin} {line}"));
-            if let Some(name) = unmarked
-                && let Some(at) = position_of(name, &line, finding.place.column)
-            {
+            let at = unmarked.and_then(|name| position_of(name, &line, finding.place.column));
+            if is_short || lines.is_empty() || at.is_some() {
+                lines.push(format!("{margin} {line}"));
+            }
+            if let (Some(name), Some(at)) = (unmarked, at) {
                 let indent = " ".repeat(line[..at].width());
                 let carets = self.paint(style(finding.severity), &"^".repeat(name.width()));
                 lines.push(format!("{bar} {indent}{carets}"));
@@ -231,8 +255,8 @@ fn margin_width(place: &Place) -> usize {
 
 fn location(place: &Place) -> String {
     match place.column {
-        Some(column) if place.file.is_some() => format!("{place}:{column}"),
-        _ => place.to_string(),
+        Some(column) if place.file.is_some() => format!("{}:{column}", place.shown()),
+        _ => place.shown(),
     }
 }
 

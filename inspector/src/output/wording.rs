@@ -10,6 +10,20 @@ use std::collections::BTreeSet;
 
 const PROCESSES_NAMED: usize = 5;
 pub const EARLIER_BUILD: &str = "only in an earlier build";
+pub const RESTS_ON_RUNS: &str =
+    "removing a copy rests on the runs that were seen; another input may need it";
+
+/// Whether `omplens fix` mends a finding, if its rule ever has an edit.
+pub fn about_fix(finding: &Finding) -> Option<String> {
+    if let Some(reason) = &finding.no_fix {
+        return Some(format!("no edit, because {reason}"));
+    }
+    let edit = finding.edits().first()?;
+    Some(format!(
+        "`omplens fix` edits the directive at {}",
+        edit.place.shown()
+    ))
+}
 
 /// The report's last line.
 pub fn verdict(report: &Report) -> String {
@@ -103,7 +117,8 @@ fn ending(process: &Summary) -> String {
     for construct in &process.in_flight {
         places.push(format!(
             "the {} at {}",
-            construct.directive, construct.place
+            construct.directive,
+            construct.place.shown()
         ));
     }
     places.sort();

@@ -74,8 +74,14 @@ impl Shadowed<'_> {
     }
 
     /// Shows `visit` the parts of `span` in which the host has changed something, and with
-    /// `wants_filled` those that were filled too.
-    pub fn where_host_changed(&self, span: Span, wants_filled: bool, visit: &mut dyn FnMut(View)) {
+    /// `wants_filled` those that were filled too. Tells whether it could read all of them.
+    pub fn where_host_changed(
+        &self,
+        span: Span,
+        wants_filled: bool,
+        visit: &mut dyn FnMut(View),
+    ) -> bool {
+        let mut is_whole = true;
         let mut host = Vec::new();
         for chunk in shadow::chunks(span) {
             let is_wanted = wants_filled && self.shadow.has(chunk, Mark::Filled);
@@ -83,16 +89,23 @@ impl Shadowed<'_> {
                 continue;
             }
             let read = self.shadow.widened(chunk);
-            if !memory::resize(&mut host, read.len()) || !sys::read_into(read.begin, &mut host) {
-                return;
+            if !memory::resize(&mut host, read.len()) {
+                trace::notice(
+                    "--deep had no memory in which to compare a mapping with the host's bytes",
+                );
+                return false;
+            }
+            if !sys::read_into(read.begin, &mut host) {
+                return false;
             }
             let host = Bytes::new(read.begin, &host);
             if (is_wanted || !self.shadow.matches(host))
                 && let Some(device) = self.read_device(read)
             {
-                self.compare(chunk, host, Bytes::new(read.begin, &device), visit);
+                is_whole &= self.compare(chunk, host, Bytes::new(read.begin, &device), visit);
             }
         }
+        is_whole
     }
 
     /// The same for the device. The host's memory may be gone.
@@ -116,10 +129,12 @@ impl Shadowed<'_> {
         }
     }
 
-    fn compare(&self, span: Span, host: Bytes, device: Bytes, visit: &mut dyn FnMut(View)) {
-        if !self.shadow.compare(span, host, device, visit) {
+    fn compare(&self, span: Span, host: Bytes, device: Bytes, visit: &mut dyn FnMut(View)) -> bool {
+        let is_whole = self.shadow.compare(span, host, device, visit);
+        if !is_whole {
             note_page_left_out();
         }
+        is_whole
     }
 }
 
@@ -165,6 +180,21 @@ pub fn on_entry(mirror: &Mirror, entry: &Entry, mapping: &Mapping) -> Option<Lac
         comparison,
         first_run: first_newer.or(first_unwritten)?,
     })
+}
+
+/// An edit may add or remove a copy to the host only where the host has changed nothing.
+pub fn before_fetch(mirror: &Mirror, entry: &Entry, mapping: &Mapping) {
+    let Some(shadowed) = mirror.shadowed(mapping) else {
+        return;
+    };
+    let span = mapping.reach_of(entry.span());
+    let mut has_changed = false;
+    let is_whole = shadowed.where_host_changed(span, false, &mut |view| {
+        view.host_newer(&mut |_| has_changed = true);
+    });
+    if is_whole && !has_changed {
+        Comparison::new(mapping, span).report(DifferenceKind::HostIntact, Found::whole(span));
+    }
 }
 
 /// The directive itself says `to`, and not `tofrom`.

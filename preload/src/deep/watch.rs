@@ -94,6 +94,9 @@ impl Watch {
                 Kind::Exit => self.foresee_endings(mirror, maps),
                 Kind::Update => {}
             }
+            if self.construct.is_checked && self.construct.kind == Kind::Exit {
+                self.before_exit(mirror, list);
+            }
         });
     }
 
@@ -237,6 +240,14 @@ impl Watch {
                 Some(mapping) => self.compare_on_entry(mirror, entry, mapping),
                 None if self.is_fresh(entry) => self.fresh.push(entry.begin),
                 None => {}
+            }
+        }
+    }
+
+    fn before_exit(&self, mirror: &Mirror, list: &[Entry]) {
+        for entry in list.iter().filter(|it| it.names_a_range() && !it.mapper) {
+            if let Some(mapping) = mirror.model.reached_by(self.device(), entry.span()) {
+                compare::before_fetch(mirror, entry, mapping);
             }
         }
     }

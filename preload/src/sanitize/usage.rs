@@ -45,7 +45,7 @@ impl Block {
             read_input: marks.any_has(READ_AS_SENT),
             wrote: self.usage.wrote || self.usage.returned_results || has_results,
             reread: marks.any(|word| word & READ_AS_WRITTEN | marks::written_and_read(word)),
-
+            left_unset: marks.any(marks::unset),
             writer: if has_unread_results {
                 self.usage.writer
             } else {

@@ -19,12 +19,12 @@ pub enum Hazard {
     NotChecked,
     NeedsCopyIn,
     NeedsCopyOut,
+    /// Bytes went back as they came, so they must be sent while they are fetched.
+    ReturnsInput,
     /// Kernels may have written to it since its last copy.
     DeviceIsNewer,
     /// The host may have changed or freed it since its last copy.
     HostIsNewer,
-    /// The host changed it after it was mapped and before a kernel got it.
-    ChangesLater,
     HasUnsetBytes,
     IsScratch,
     /// Its `delete` took other references with it.
@@ -81,7 +81,6 @@ struct Item {
 /// What an item did with a mapping. What that means is known only when the mapping ends.
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
-    Made,
     Sent,
     Fetched,
     /// It found the mapping after kernels that no copy had followed.
@@ -99,7 +98,6 @@ struct Followed {
     count: u64,
     was_freed: bool,
     device_changed_it: bool,
-    host_changed_it: bool,
     /// A kernel's own map made it, and ends it.
     is_for_one_launch: bool,
 }
@@ -208,14 +206,16 @@ impl Collector {
         let launches_after = step.launches_before + u64::from(step.is_launch());
         let is_whole = change.span.covers(change.mapping.span);
         let may_have_changed = |followed: &Followed| {
-            let is_intact = step.intact.iter().any(|it| it.covers(clause.entry().span()));
+            let is_intact = step
+                .intact
+                .iter()
+                .any(|it| it.covers(clause.entry().span()));
             followed.was_freed || !(is_intact || followed.is_for_one_launch)
         };
         match change.action {
             Action::Created => {
                 followed.launches_when_copied = step.launches_before;
                 followed.is_for_one_launch = step.is_launch();
-                followed.add(id, Role::Made);
             }
             Action::CopiedIn => {
                 if is_whole {
@@ -236,10 +236,7 @@ impl Collector {
             Action::Found | Action::Overlapped => {
                 followed.note_found(id, step, clause);
                 if change.difference(DifferenceKind::HostNewer).is_some() {
-                    followed.host_changed_it = true;
-                    if !clause.has(Flags::TO) {
-                        hazards.insert(Hazard::HostIsNewer);
-                    }
+                    hazards.insert(Hazard::HostIsNewer);
                 }
                 if !change.mapping.span.covers(clause.entry().span()) {
                     hazards.insert(Hazard::SharesObject);
@@ -250,7 +247,10 @@ impl Collector {
                 if is_checked && !step.is_launch() && may_have_changed(followed) {
                     hazards.insert(Hazard::HostIsNewer);
                 }
-                if clause.has(Flags::DELETE) && followed.count > 1 {
+                if change.action == Action::Removed
+                    && clause.has(Flags::DELETE)
+                    && followed.count > 1
+                {
                     hazards.insert(Hazard::HasOtherReferences);
                 }
                 followed.add(id, Role::Released);
@@ -301,8 +301,10 @@ impl Followed {
         let passes_through = usage.returned_input && (usage.wrote || !self.is_for_one_launch);
         let is_result = usage.writer.is_some() || usage.returned_results;
         let conditions = match role {
-            Role::Made => vec![(self.host_changed_it, Hazard::ChangesLater)],
-            Role::Sent => vec![(usage.read_input || passes_through, Hazard::NeedsCopyIn)],
+            Role::Sent => vec![
+                (usage.read_input || passes_through, Hazard::NeedsCopyIn),
+                (usage.returned_input, Hazard::ReturnsInput),
+            ],
             Role::Fetched => vec![(usage.wrote || usage.returned_unset, Hazard::NeedsCopyOut)],
             Role::FoundAfterKernels => vec![(usage.wrote, Hazard::DeviceIsNewer)],
             Role::Released => vec![

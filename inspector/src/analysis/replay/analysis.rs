@@ -15,6 +15,11 @@ pub enum Event<'a> {
         difference: &'a Difference,
         usage: Option<&'a Usage>,
     },
+    /// What kernels did with a mapping that outlives the program.
+    UsageAtExit {
+        mapping: &'a Mapping,
+        usage: &'a Usage,
+    },
     /// The trace of this process has no more to say.
     Finished,
 }

@@ -203,6 +203,7 @@ impl<'a> Catalog<'a> {
             place,
             address,
             contradicted: Cell::new(false),
+            parsed: OnceCell::new(),
         }
     }
 

@@ -2,10 +2,11 @@
 
 use crate::input::debuginfo::model::Object;
 use crate::input::debuginfo::{Address, expression};
+use crate::input::directive::{Directive, ItemIndex};
 use crate::input::place::Place;
 use omplens_core::map::{Entry, Flags, Map};
 use omplens_core::trace::Construct;
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -21,9 +22,23 @@ pub struct Site {
     pub is_fortran: bool,
     /// An observed device address contradicted the model here, so its placements prove nothing.
     pub contradicted: Cell<bool>,
+    pub(super) parsed: OnceCell<Option<Directive>>,
 }
 
 impl Site {
+    pub fn source(&self) -> Option<&Directive> {
+        self.parsed
+            .get_or_init(|| Directive::at(&self.place))
+            .as_ref()
+    }
+
+    pub fn is_in_template(&self) -> bool {
+        self.place
+            .function
+            .as_ref()
+            .is_some_and(|it| it.contains('<'))
+    }
+
     /// How a directive begins in its language.
     pub fn sentinel(&self) -> &'static str {
         if self.is_fortran {
@@ -149,6 +164,30 @@ impl Clause {
         self.item().expression.as_deref().unwrap_or(self.label())
     }
 
+    /// Where its directive's text lists it.
+    pub fn listed(&self) -> Option<ItemIndex> {
+        let printed = self.item().expression.as_ref()?;
+        let is_own = self.map().component.is_none() && !self.has(Flags::IMPLICIT);
+        self.site().source()?.find(printed).filter(|_| is_own)
+    }
+
+    /// Its text with the macros and template parameters that the compiler has replaced.
+    pub fn written(&self) -> String {
+        match (self.site().source(), self.listed()) {
+            (Some(directive), Some(index)) => directive.item(index),
+            _ => self.text().into(),
+        }
+    }
+
+    /// Rather than at the end of a `target data` region.
+    pub fn is_in_exit_data(&self) -> bool {
+        let site = self.site();
+        site.kind == Construct::Exit
+            && site
+                .source()
+                .map_or(!self.has(Flags::TO), |it| it.has("exit"))
+    }
+
     /// Its label without the modules and namespaces in front.
     pub fn own_name(&self) -> &str {
         self.label().rsplit("::").next().unwrap_or_default()
@@ -186,6 +225,11 @@ impl Clause {
         }
     }
 
+    pub fn part_at(&self, address: u64) -> Option<Self> {
+        let mut parts = self.parts().into_iter();
+        parts.find(|part| part.entry().span().contains(address))
+    }
+
     /// The part with the lowest address.
     pub fn first_part(&self) -> Option<Self> {
         self.parts()
@@ -205,7 +249,7 @@ impl Clause {
     /// Its parts as a clause would list them.
     pub fn listed_parts(&self) -> String {
         let parts = self.data_parts();
-        let mut texts: Vec<&str> = parts.iter().map(Self::text).collect();
+        let mut texts: Vec<String> = parts.iter().map(Self::written).collect();
         texts.dedup();
         texts.join(", ")
     }

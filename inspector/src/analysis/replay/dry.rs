@@ -28,8 +28,8 @@ pub fn explanation(process: &Process) -> String {
 
 /// Without a device, the host's number is 0 too. Only the directive's text can tell them apart.
 pub fn choose_device(process: &mut Process, site: &Site, begin: &mut Begin) {
-    let statement = site.place.source.as_deref().unwrap_or_default();
-    match device_expression(statement).as_deref() {
+    let expression = site.source().and_then(|it| it.argument("device"));
+    match expression.as_deref() {
         Some(expression) if HOST_EXPRESSIONS.contains(&expression) => begin.device = HOST,
         Some("0" | "omp_get_default_device()") => {}
         _ if begin.may_be_host => {
@@ -38,33 +38,6 @@ pub fn choose_device(process: &mut Process, site: &Site, begin: &mut Begin) {
         }
         _ => {}
     }
-}
-
-/// The argument of the `device` clause, without blanks and in lower case.
-fn device_expression(statement: &str) -> Option<String> {
-    let statement = statement.to_lowercase();
-    let is_word = |c: char| c.is_alphanumeric() || c == '_';
-    for (at, name) in statement.match_indices("device") {
-        let rest = statement[at + name.len()..].trim_start();
-        if statement[..at].ends_with(is_word) {
-            continue;
-        }
-        let Some(rest) = rest.strip_prefix('(') else {
-            continue;
-        };
-        let mut depth = 0;
-        let mut expression = String::new();
-        for character in rest.chars().filter(|c| !c.is_whitespace()) {
-            match character {
-                ')' if depth == 0 => return Some(expression),
-                ')' => depth -= 1,
-                '(' => depth += 1,
-                _ => {}
-            }
-            expression.push(character);
-        }
-    }
-    None
 }
 
 /// On the host, everything is present.
@@ -109,22 +82,4 @@ pub fn ends_the_run(process: &Process, step: &Step) -> bool {
     }
     let cannot_allocate = step.site().kind.enters() && step.has_negative_size();
     cannot_allocate || (step.fatal.is_some() && process.history_is_whole)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::device_expression;
-
-    #[test]
-    fn the_device_clause_is_found_among_its_namesakes() {
-        let found =
-            device_expression("#pragma omp target is_device_ptr(p) map(device) device (f(a) + 1)");
-        assert_eq!(found.as_deref(), Some("f(a)+1"));
-        let found = device_expression("!$OMP TARGET DEVICE(OMP_GET_INITIAL_DEVICE())");
-        assert_eq!(found.as_deref(), Some("omp_get_initial_device()"));
-        assert_eq!(
-            device_expression("#pragma omp target map(on_device(1))"),
-            None
-        );
-    }
 }

@@ -82,7 +82,10 @@ fn is_about(difference: &Difference, change: &Change) -> bool {
         | DifferenceKind::Derived64Copied => {
             change.action == Action::CopiedOut && change.span == difference.span
         }
-        DifferenceKind::Unsent | DifferenceKind::UnsentPointer | DifferenceKind::Other => false,
+        DifferenceKind::Unsent
+        | DifferenceKind::UnsentPointer
+        | DifferenceKind::HostIntact
+        | DifferenceKind::Other => false,
     }
 }
 

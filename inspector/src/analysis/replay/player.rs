@@ -13,7 +13,7 @@ use super::step::{Change, HostPointer, Step, Unsent};
 use super::touch::Touch;
 use omplens_core::model::{Action, Outcome};
 use omplens_core::padding::HOST_BLOCK_ALIGNMENT;
-use omplens_core::trace::{Begin, Pointer};
+use omplens_core::trace::{Begin, DifferenceKind, Pointer};
 use std::rc::Rc;
 
 /// A construct whose records are still arriving.
@@ -53,6 +53,7 @@ impl Player {
             fatal: None,
             pointers: Vec::new(),
             unsent: Vec::new(),
+            intact: Vec::new(),
             touches: Vec::new(),
             arguments: Vec::new(),
             placed: Vec::new(),
@@ -103,6 +104,8 @@ impl Player {
                 });
             }
         }
+        let intact = differences.extract_if(.., |it| it.kind == DifferenceKind::HostIntact);
+        step.intact.extend(intact.map(|it| it.span));
         for access in pending.evidence.accesses.drain(..) {
             step.touches
                 .push(Touch::new(process, &pending.site, step.device, access));

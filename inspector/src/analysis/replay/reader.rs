@@ -97,7 +97,7 @@ impl<'a, A: Analysis> Reader<'a, A> {
                 self.witness(argument.thread, |it| it.arguments.push(argument))
             }
             Record::Usage(usage) if usage.thread == Difference::AT_EXIT => {
-                self.usage_at_exit = Some(usage)
+                self.note_usage_at_exit(usage)
             }
             Record::Usage(usage) => self.witness(usage.thread, |it| it.usages.push(usage)),
             record => {
@@ -284,6 +284,14 @@ impl<'a, A: Analysis> Reader<'a, A> {
     fn witness(&mut self, thread: u32, add: impl FnOnce(&mut Evidence)) {
         if let Some(position) = self.current(thread) {
             add(&mut self.pending[position].evidence);
+        }
+    }
+
+    fn note_usage_at_exit(&mut self, usage: Usage) {
+        let usage = self.usage_at_exit.insert(usage);
+        if let Some(mapping) = self.process.find(usage.device.into(), usage.begin) {
+            self.analysis
+                .observe(&self.process, &Event::UsageAtExit { mapping, usage });
         }
     }
 

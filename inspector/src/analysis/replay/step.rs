@@ -108,6 +108,8 @@ pub struct Step {
     pub fatal: Option<Clause>,
     pub pointers: Vec<HostPointer>,
     pub unsent: Vec<Unsent>,
+    /// The ranges that the host is known not to have changed since their last copy.
+    pub intact: Vec<Span>,
     pub touches: Vec<Touch>,
     pub arguments: Vec<Argument>,
     /// The observed device address of each entry, or 0; empty if it was not observed.

@@ -2,8 +2,9 @@
 
 use super::findings::Findings;
 use super::rule::{Check, Needs, Rule};
-use super::waste::{Cost, Ranges};
+use super::waste::{Cost, Ranges, keep_on_device};
 use crate::analysis::finding::Finding;
+use crate::analysis::fix::Copies;
 use crate::analysis::replay::{Clause, Event, Process};
 use omplens_core::model::Action;
 use omplens_core::trace::Construct;
@@ -29,25 +30,27 @@ impl Check for DuplicateTransfer {
             let Some(hash) = copy.hash else { continue };
             if self.hashes.replace(copy, hash, findings) == Some(hash) {
                 Cost::of(step, copy).report(findings, &copy.clause, step.device, || {
-                    describe(&copy.clause)
+                    let mut fetches = step.with(Action::CopiedOut);
+                    let is_reset = fetches.any(|it| it.span == copy.span && it.hash != copy.hash);
+                    describe(&copy.clause, is_reset)
                 });
             }
         }
     }
 }
 
-fn describe(clause: &Clause) -> Finding {
+fn describe(clause: &Clause, is_reset: bool) -> Finding {
     let message = format!(
         "the same bytes of `{}` are sent to the device again",
         clause.label()
     );
     let help = match clause.site().kind {
         Construct::Update => "update it only when the host has changed it".into(),
-        _ => format!(
-            "send it once, with an enclosing `{} target data map(to: {})`",
-            clause.site().sentinel(),
-            clause.text()
+        _ if is_reset => format!(
+            "the host resets it for each launch; if a kernel can do that, `{}` will do",
+            clause.remapped(Copies::FROM)
         ),
+        _ => keep_on_device(clause),
     };
     Finding::new(message, help)
 }

@@ -1,6 +1,7 @@
 //! Collects what one rule finds in one process.
 
 use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::fix::hazards::Hazards;
 use crate::analysis::replay::{Clause, Site};
 use rustc_hash::FxHashMap;
 use std::ops::{Index, IndexMut};
@@ -42,6 +43,7 @@ pub struct Findings {
     pub latest_launch: FxHashMap<Reported, u64>,
     /// What the rule had to leave out.
     pub limits: Vec<String>,
+    pub hazards: Hazards,
     known: FxHashMap<Key, Reported>,
     found: Vec<Finding>,
 }
@@ -53,6 +55,7 @@ impl Findings {
             is_in_doubt: false,
             latest_launch: FxHashMap::default(),
             limits: Vec::new(),
+            hazards: Hazards::default(),
             known: FxHashMap::default(),
             found: Vec::new(),
         }

@@ -33,6 +33,7 @@ mod wording;
 pub use rule::{Needs, Rule};
 
 use super::finding::Finding;
+use super::fix::hazards::Hazards;
 use super::replay::{Analysis, Event, Process};
 use anyhow::{Result, bail};
 use findings::Findings;
@@ -102,6 +103,7 @@ pub struct Checked {
     pub findings: Vec<Finding>,
     /// Those that a rule ran into.
     pub limits: Vec<String>,
+    pub hazards: Hazards,
 }
 
 impl Analysis for Checks {
@@ -122,6 +124,9 @@ impl Analysis for Checks {
         let mut checked = Checked::default();
         for mut applied in self.0 {
             checked.limits.append(&mut applied.findings.limits);
+            checked
+                .hazards
+                .merge(std::mem::take(&mut applied.findings.hazards));
             checked.findings.extend(applied.findings.into_list());
         }
         kernel_crash::drop_explained(&mut checked.findings);

@@ -4,6 +4,7 @@ use super::findings::Findings;
 use super::rule::{Check, Needs, Rule};
 use super::waste::{Cost, Ranges};
 use crate::analysis::finding::Finding;
+use crate::analysis::fix::Copies;
 use crate::analysis::replay::{Clause, Event, Process};
 use omplens_core::model::Action;
 
@@ -34,17 +35,26 @@ impl Check for RepeatedAllocation {
     }
 }
 
+/// Whatever the host does in between, the same copies at the same places give the same results.
 fn describe(clause: &Clause) -> Finding {
-    Finding::new(
-        format!(
-            "`{}` is allocated and freed on the device again and again",
-            clause.label()
-        ),
-        format!(
-            "keep it mapped, with an enclosing `{} target data map({}: {})`",
-            clause.site().sentinel(),
-            clause.map_type(),
-            clause.listed_parts()
-        ),
-    )
+    let items = clause.listed_parts();
+    let mut help = format!(
+        "while the host keeps that memory, keep it allocated with an enclosing `{} target data \
+         map(alloc: {items})`",
+        clause.site().sentinel()
+    );
+    if clause.copies() != Copies::NONE {
+        help += &format!(
+            ", and keep its copies with `map(always, {}: {items})` here",
+            clause.map_type()
+        );
+    }
+    if clause.site().source().is_some_and(|it| it.has("enter")) {
+        help += " and `always` on its `from`";
+    }
+    let message = format!(
+        "`{}` is allocated and freed on the device again and again",
+        clause.label()
+    );
+    Finding::new(message, help)
 }

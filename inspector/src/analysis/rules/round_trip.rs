@@ -2,10 +2,12 @@
 
 use super::findings::Findings;
 use super::rule::{Check, Needs, Rule};
-use super::waste::{Cost, Ranges};
+use super::waste::{Cost, Ranges, keep_on_device};
 use crate::analysis::finding::Finding;
-use crate::analysis::replay::{Change, Event, Process};
+use crate::analysis::fix::{Copies, Remedy};
+use crate::analysis::replay::{Clause, Event, Process};
 use omplens_core::model::Action;
+use omplens_core::trace::Construct;
 
 pub static RULE: Rule = Rule {
     name: "round-trip",
@@ -39,27 +41,45 @@ impl Check for RoundTrip {
                 .latest
                 .replace(copy, Copied { hash, direction }, findings);
             if earlier.is_some_and(|it| it.hash == hash && it.direction != direction) {
-                Cost::of(step, copy).report(findings, &copy.clause, step.device, || describe(copy));
+                Cost::of(step, copy).report(
+                    findings,
+                    &copy.clause,
+                    step.device,
+                    || match direction {
+                        Action::CopiedOut => came_back(&copy.clause),
+                        _ => went_back(&copy.clause),
+                    },
+                );
             }
         }
     }
 }
 
-fn describe(copy: &Change) -> Finding {
-    let name = copy.clause.label();
-    let text = copy.clause.text();
-    if copy.action == Action::CopiedOut {
-        Finding::new(
-            format!("`{name}` comes back from the device unchanged"),
-            format!("if kernels only read it, map it with `map(to: {text})`"),
-        )
-    } else {
-        Finding::new(
-            format!("`{name}` goes back to the device as it came"),
+fn came_back(clause: &Clause) -> Finding {
+    let help = match clause.site().kind {
+        Construct::Update => "fetch it only after a kernel has changed it".into(),
+        _ => {
+            let copies = Copies {
+                from: false,
+                ..clause.copies()
+            };
             format!(
-                "keep it there, with an enclosing `{} target data map(tofrom: {text})`",
-                copy.clause.site().sentinel()
-            ),
-        )
-    }
+                "if kernels only ever read it, write `{}`",
+                clause.remapped(copies)
+            )
+        }
+    };
+    let message = format!("`{}` comes back from the device unchanged", clause.label());
+    Finding::new(message, help).mended_by(Remedy::tighten(clause))
+}
+
+fn went_back(clause: &Clause) -> Finding {
+    let help = match clause.site().kind {
+        Construct::Update => "update it only when the host has changed it".into(),
+        _ => keep_on_device(clause),
+    };
+    Finding::new(
+        format!("`{}` goes back to the device as it came", clause.label()),
+        help,
+    )
 }

@@ -2,9 +2,11 @@
 
 use super::content::Leaf;
 use super::findings::Findings;
+use super::kernel;
 use super::rule::{Check, Needs, Rule};
 use super::wording::share;
-use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::finding::{Finding, Likelihood, Severity};
+use crate::analysis::fix::{Copies, Remedy};
 use crate::analysis::replay::{Change, Clause, Event, KernelSource, Mapping, Process, Step};
 use omplens_core::map::Flags;
 use omplens_core::model::{Action, PerMapping};
@@ -115,8 +117,16 @@ impl State {
             let finding = match skipped {
                 Some(clause) => copied_nothing(clause),
                 None if loss.mapping.is_permanent() => never_fetched(&blamed),
-                None => never_copied(&blamed),
+                None => never_copied(&blamed, loss),
             };
+            let is_lost = severity == Severity::Warning || loss.usage.is_some_and(is_unread);
+            let remedy = match skipped {
+                Some(clause) => Some(Remedy::always(clause)),
+                None => loss.remover.and_then(|_| Remedy::copy_out(&blamed)),
+            };
+            let finding = finding
+                .mended_by(remedy.filter(|_| is_lost))
+                .with_odds(loss.likelihood(skipped), loss.difference.bytes);
             let changed = share(loss.difference.bytes, loss.difference.span);
             let finding = finding.note(format!(
                 "the device changed {changed}, starting in `{datum}`"
@@ -173,7 +183,16 @@ impl Loss<'_> {
     }
 
     fn is_result(&self, usage: &Usage) -> bool {
-        self.held_input() && usage.writer.is_some() && !usage.reread && !usage.returned_results
+        self.held_input() && is_unread(usage)
+    }
+
+    /// Scratch space is mostly mapped `alloc`.
+    fn likelihood(&self, skipped: Option<&Clause>) -> Likelihood {
+        match (self.held_input(), skipped) {
+            (true, None) => Likelihood::High,
+            (false, None) if self.usage.is_none() => Likelihood::Low,
+            _ => Likelihood::Even,
+        }
     }
 
     fn touches(&self, clause: &Clause) -> bool {
@@ -189,6 +208,11 @@ impl Loss<'_> {
     }
 }
 
+/// Nothing ever looks at what the kernels wrote.
+fn is_unread(usage: &Usage) -> bool {
+    usage.writer.is_some() && !usage.reread && !usage.returned_results
+}
+
 fn add_writer(finding: &mut Finding, process: &Process, mapping: &Mapping, writer: Writer) {
     let Some(launch) = process.catalog.site(writer.site) else {
         return;
@@ -197,6 +221,10 @@ fn add_writer(finding: &mut Finding, process: &Process, mapping: &Mapping, write
     // No directive maps a `declare target` variable.
     if mapping.is_permanent() {
         finding.point_at(&source);
+        if finding.severity == Severity::Warning && finding.remedies.is_empty() {
+            let remedy = kernel::update_of(mapping, launch, &source, Copies::FROM);
+            finding.remedies.extend(remedy);
+        }
     } else {
         finding.relate(&source.place, "a kernel writes it here");
     }
@@ -220,7 +248,7 @@ fn never_fetched(variable: &Clause) -> Finding {
 }
 
 fn copied_nothing(clause: &Clause) -> Finding {
-    let name = clause.text();
+    let name = clause.written();
     let omp = clause.site().sentinel();
     Finding::new(
         format!(
@@ -228,21 +256,28 @@ fn copied_nothing(clause: &Clause) -> Finding {
              reached the host",
             clause.label()
         ),
-        format!("use `map(always, from: {name})`, or add `{omp} target update from({name})`"),
+        format!(
+            "if the host needs them, fetch them with `{omp} target update from({name})` or a part of that"
+        ),
     )
 }
 
-fn never_copied(clause: &Clause) -> Finding {
-    let name = clause.text();
+fn never_copied(clause: &Clause, loss: &Loss) -> Finding {
     let omp = clause.site().sentinel();
-    Finding::new(
-        format!(
-            "the device changed `{}`, and the change never reached the host",
-            clause.label()
-        ),
-        format!(
-            "unless it is scratch space, copy it back: `map(from: {name})` or `{omp} target \
-             update from({name})`"
-        ),
-    )
+    let mut help = format!(
+        "unless it is scratch space, fetch what kernels wrote with `{omp} target update from({})`",
+        clause.written()
+    );
+    // With `--sanitize`, a remedy knows whether a copy of all of it is safe.
+    if loss.remover.is_some() && loss.usage.is_none() {
+        help += &format!(
+            ", or write `{}`",
+            clause.remapped(clause.copies() | Copies::FROM)
+        );
+    }
+    let message = format!(
+        "the device changed `{}`, and the change never reached the host",
+        clause.label()
+    );
+    Finding::new(message, help)
 }

@@ -5,7 +5,7 @@ use super::findings::{Findings, Subject};
 use super::kernel;
 use super::rule::{Check, Needs, Rule};
 use super::wording::with_origin;
-use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::finding::{Finding, Likelihood, Severity};
 use crate::analysis::replay::{Clause, Event, HostPointer, Process, Step};
 use omplens_core::map::Flags;
 use omplens_core::trace::Pointer;
@@ -51,7 +51,9 @@ impl Check for UnattachedPointer {
                 device: Some(step.device),
             };
             findings.report(used.severity(), subject, || {
-                let finding = describe(step, pointer, &name).note(used.explanation());
+                let finding = describe(process, step, pointer, &name)
+                    .note(used.explanation())
+                    .with_odds(Likelihood::Low, 0);
                 match &pointer.holder {
                     Some(holder) if holder.origin.site().id != step.site().id => {
                         with_origin(finding, &holder.origin)
@@ -147,7 +149,17 @@ fn private_holder(step: &Step, address: u64) -> Option<Clause> {
     clauses.find(|it| it.has(Flags::PRIVATE) && it.entry().span().contains(address))
 }
 
-fn describe(step: &Step, pointer: &HostPointer, name: &str) -> Finding {
+fn kind_of(step: &Step, pointer: &HostPointer, name: &str) -> kernel::pointer::Pointer {
+    let mut clauses = step.clauses.iter();
+    let passed =
+        clauses.find(|it| it.entry().is_lambda_capture() && it.entry().begin == pointer.seen.value);
+    match passed {
+        Some(capture) => kernel::pointer::Pointer::passed(&capture),
+        None => kernel::pointer::Pointer::at(name.into()),
+    }
+}
+
+fn describe(process: &Process, step: &Step, pointer: &HostPointer, name: &str) -> Finding {
     if pointer.seen.moved {
         return Finding::new(
             format!(
@@ -170,23 +182,14 @@ fn describe(step: &Step, pointer: &HostPointer, name: &str) -> Finding {
             ),
         );
     }
-    let section = if step.site().is_fortran {
-        name.into()
-    } else {
-        format!("{}[0:n]", name.replace("[]", "[i]"))
-    };
+    let help = kind_of(step, pointer, name).advice(process, step.site(), pointer.target.is_some());
     let Some(target) = &pointer.target else {
-        return Finding::new(
-            format!("the kernel receives `{name}`, which points to host memory that is not mapped"),
-            format!(
-                "map what it points to, `map(tofrom: {section})`, or allocate that as managed or \
-                 pinned memory"
-            ),
-        );
+        let message =
+            format!("the kernel receives `{name}`, which points to host memory that is not mapped");
+        return Finding::new(message, help);
     };
     let message =
         format!("`{name}` still holds a host address on the device, although its target is mapped");
-    let help = format!("attach it, by mapping `{section}` after the struct that holds it");
     Finding::new(message, help).also(
         target.origin.site(),
         format!("mapped its target, `{}`", target.origin.text()),

@@ -5,6 +5,7 @@ use super::findings::Findings;
 use super::rule::{Check, Needs, Rule};
 use super::wording::share;
 use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::fix::Remedy;
 use crate::analysis::replay::{Change, Clause, Event, Process, Step};
 use omplens_core::model::{Action, PerMapping};
 use omplens_core::span::Span;
@@ -164,11 +165,11 @@ fn describe_sum(copy: &Change) -> Finding {
 
 fn describe(copy: &Change, message: String) -> Finding {
     let help = format!(
-        "map it with `tofrom`, so that the device starts from the host's values, or have the \
-         kernel set all of `{}`",
-        copy.clause.text()
+        "have the kernel set all of `{}`, or fetch only what it sets",
+        copy.clause.written()
     );
-    let finding = Finding::new(message, help);
+    let part = copy.mapping.origin.part_at(copy.span.begin);
+    let finding = Finding::new(message, help).mended_by(part.as_ref().and_then(Remedy::copy_in));
     let origin = copy.mapping.origin.site();
     if origin.place == copy.clause.site().place {
         return finding;

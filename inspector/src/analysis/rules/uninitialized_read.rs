@@ -4,7 +4,10 @@ use super::findings::Findings;
 use super::rule::{Check, Needs, Rule};
 use super::{indexing, kernel};
 use crate::analysis::finding::{Finding, Severity};
-use crate::analysis::replay::{Event, Mapping, Process, Touch};
+use crate::analysis::fix::Remedy;
+use crate::analysis::replay::{Event, Mapping, Process, Step, Touch};
+use omplens_core::map::Flags;
+use omplens_core::model::Action;
 use omplens_core::trace::Fault;
 use std::rc::Rc;
 
@@ -36,7 +39,7 @@ impl Check for UninitializedRead {
             findings.report_touch(Severity::Warning, subject, step, touch, || {
                 let help = match (&touch.mapping, &member) {
                     (Some(mapping), Some(member)) => add_member(mapping, member),
-                    (Some(mapping), None) => send(mapping),
+                    (Some(mapping), None) => send(step, mapping),
                     (None, _) => "set it first, in a kernel or with `omp_target_memcpy`".into(),
                 };
                 let message = format!(
@@ -44,6 +47,7 @@ impl Check for UninitializedRead {
                     kernel::action(touch)
                 );
                 kernel::with_maker(Finding::new(message, help), process, touch)
+                    .mended_by(remedy(step, touch))
             });
         }
     }
@@ -73,15 +77,28 @@ fn add_member(mapping: &Mapping, member: &str) -> String {
     )
 }
 
-fn send(mapping: &Mapping) -> String {
-    let items = mapping.origin.listed_parts();
-    let map_type = if mapping.origin.map_type() == "from" {
-        "tofrom"
-    } else {
-        "to"
-    };
+fn send(step: &Step, mapping: &Mapping) -> String {
     format!(
-        "if it is an input, map it with `map({map_type}: {items})`, or send it with `target \
-         update to({items})`; otherwise set it in a kernel first"
+        "if it is an input, send it with `{} target update to({})`; otherwise set it in a kernel first",
+        step.site().sentinel(),
+        mapping.origin.listed_parts()
     )
+}
+
+/// A kernel's own `to` shows that the host has its values by then, and maybe no sooner.
+fn remedy(step: &Step, touch: &Touch) -> Option<Remedy> {
+    let address = touch.host_address()?;
+    let origin = touch.mapping.as_ref()?.origin.part_at(address)?;
+    let asked = step
+        .with(Action::Found)
+        .map(|it| &it.clause)
+        .find(|clause| {
+            clause.has(Flags::TO)
+                && !clause.has(Flags::IMPLICIT)
+                && clause.entry().span().contains(address)
+        });
+    match asked {
+        Some(clause) => Some(Remedy::always(clause).or(Remedy::copy_in(&origin))),
+        None => Remedy::copy_in(&origin),
+    }
 }

@@ -3,6 +3,7 @@
 use super::findings::Findings;
 use super::waste::Cost;
 use crate::analysis::finding::Finding;
+use crate::analysis::fix::{Copies, Remedy};
 use crate::analysis::replay::{Change, Clause, Event, Process, Step};
 use omplens_core::map::Flags;
 use omplens_core::model::{Action, PerMapping};
@@ -98,7 +99,8 @@ fn is_plain_input(clause: &Clause) -> bool {
     clause.has(Flags::TO)
         && clause.item().expression.is_some()
         && map.entry.span().len() >= SMALLEST
-        && map.parent.is_none()
+        && !map.entry.is_inline_member()
+        && !clause.item().is_pointer
         && map.component.is_none()
         && !map.combined
 }
@@ -112,19 +114,21 @@ fn is_needless(usage: &Usage, removal: &Step, origin: &Clause) -> bool {
 
 fn describe(item: &Item) -> Finding {
     let name = item.clause.label();
-    let text = item.clause.text();
     let fate = if item.was_written {
         "reads what was copied"
     } else {
         "touches it"
     };
-    let map_type = if item.was_written && item.clause.has(Flags::FROM) {
-        "from"
-    } else {
-        "alloc"
+    let copies = Copies {
+        to: false,
+        from: item.was_written && item.clause.has(Flags::FROM),
     };
     Finding::new(
         format!("`{name}` is copied to the device, but no kernel {fate}"),
-        format!("in this run, `map({map_type}: {text})` would have done"),
+        format!(
+            "in this run, `{}` would have done",
+            item.clause.remapped(copies)
+        ),
     )
+    .mended_by(Remedy::tighten(&item.clause))
 }

@@ -5,10 +5,12 @@ use super::rule::{Check, Needs, Rule};
 use super::unread_input::UnreadInput;
 use super::waste::{Cost, revealed};
 use crate::analysis::finding::Finding;
+use crate::analysis::fix::{Copies, Remedy};
 use crate::analysis::replay::{Change, Clause, Event, Process, Step};
 use omplens_core::map::Flags;
 use omplens_core::model::{Action, PerMapping};
 use omplens_core::span::Span;
+use omplens_core::trace::Construct;
 
 pub static RULE: Rule = Rule {
     name: "unused-transfer",
@@ -101,14 +103,22 @@ impl State {
 }
 
 fn describe(clause: &Clause, fate: &str) -> Finding {
-    Finding::new(
-        format!(
-            "`{}` is copied to the device and {fate} before any kernel runs",
-            clause.label()
-        ),
-        format!(
-            "remove this copy; in a map, `map(alloc: {})` allocates without one",
-            clause.text()
-        ),
-    )
+    let message = format!(
+        "`{}` is copied to the device and {fate} before any kernel runs",
+        clause.label()
+    );
+    let help = match clause.site().kind {
+        Construct::Update => "update it only where a kernel follows".into(),
+        _ => {
+            let copies = Copies {
+                to: false,
+                ..clause.copies()
+            };
+            format!(
+                "where no kernel needs it, `{}` maps it without this copy",
+                clause.remapped(copies)
+            )
+        }
+    };
+    Finding::new(message, help).mended_by(Remedy::tighten(clause))
 }

@@ -5,9 +5,12 @@ use crate::analysis::finding::{Finding, Severity, sum};
 use crate::analysis::replay::{Change, Clause, Event, Mapping, Process, Step};
 
 use omplens_core::span::Span;
-use omplens_core::trace::Record;
+use omplens_core::trace::{Construct, Record};
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64;
+
+/// A complex number of two doubles.
+const LARGEST_SCALAR: u64 = 16;
 
 /// Bytes, and their share of the measured time of the construct that moved or allocated them.
 #[derive(Clone, Copy, Default)]
@@ -44,7 +47,7 @@ impl Cost {
         count: u64,
         describe: impl FnOnce() -> Finding,
     ) {
-        if clause.item().is_pointer {
+        if clause.item().is_pointer || is_small_scalar(clause) || is_reduced(clause) {
             return;
         }
         let reported = findings.report(Severity::Note, clause.on(device), describe);
@@ -53,6 +56,39 @@ impl Cost {
         finding.bytes = sum(finding.bytes, Some(self.bytes));
         finding.nanoseconds = sum(finding.nanoseconds, self.nanoseconds);
     }
+}
+
+fn is_small_scalar(clause: &Clause) -> bool {
+    let size = clause.entry().span().len();
+    let is_one_value = clause
+        .object()
+        .is_none_or(|it| it.r#type.element().size >= size);
+    size <= LARGEST_SCALAR && is_one_value
+}
+
+/// A reduction starts from the host's value and ends there, so it needs both of its copies.
+fn is_reduced(clause: &Clause) -> bool {
+    let directive = clause.site().source();
+    directive.is_some_and(|it| it.lists("reduction", clause.label()))
+}
+
+/// The host's own reads and writes are not seen, so the advice provides for them.
+pub fn keep_on_device(clause: &Clause) -> String {
+    let items = clause.listed_parts();
+    // The `from` of an `enter data` is in another directive.
+    let is_input = !clause.copies().from && clause.site().kind == Construct::Launch;
+    let mut help = format!(
+        "keep it on the device with an enclosing `{} target data map({}: {items})`, and put \
+         `target update to({items})` after each change by the host",
+        clause.site().sentinel(),
+        if is_input { "to" } else { "tofrom" }
+    );
+    if is_input {
+        help.insert_str(0, "if kernels only read it, ");
+    } else {
+        help += &format!(" and `target update from({items})` before each use by the host");
+    }
+    help
 }
 
 impl std::ops::Add for Cost {

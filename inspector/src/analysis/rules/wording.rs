@@ -76,19 +76,41 @@ pub fn with_origin(finding: Finding, origin: &Clause) -> Finding {
     finding.also(origin.site(), format!("mapped `{}`", origin.text()))
 }
 
-/// The latest changes to the count of the mappings that overlap `span`, oldest first.
-pub fn count_history(process: &Process, device: i64, span: Span) -> Option<String> {
-    let latest = process.history.overlapping(device, span);
-    let mut steps: Vec<String> = latest.take(COUNT_CHANGES_SHOWN).map(count_change).collect();
-    if steps.is_empty() {
-        return None;
-    }
-    steps.reverse();
-    Some(format!("its count: {}", steps.join(", ")))
+/// The changes at one directive.
+struct Repeated<'a> {
+    latest: &'a Past,
+    times: u64,
 }
 
-fn count_change(past: &Past) -> String {
-    let place = &past.site.place;
+/// What has changed the count since the mapping at `span` was last made. A directive stands once,
+/// where it last ran.
+pub fn count_history(process: &Process, device: i64, span: Span) -> Option<String> {
+    let mut changes: Vec<Repeated> = Vec::new();
+    for past in process.history.overlapping(device, span) {
+        let is_same = |it: &&mut Repeated| {
+            it.latest.action == past.action && it.latest.site.id == past.site.id
+        };
+        match changes.iter_mut().find(is_same) {
+            Some(known) => known.times += 1,
+            None => changes.push(Repeated {
+                latest: past,
+                times: 1,
+            }),
+        }
+        if past.action == Action::Created || changes.len() == COUNT_CHANGES_SHOWN {
+            break;
+        }
+    }
+    let steps: Vec<String> = changes.iter().rev().map(count_change).collect();
+    (!steps.is_empty()).then(|| format!("its count: {}", steps.join(", ")))
+}
+
+fn count_change(change: &Repeated) -> String {
+    let past = change.latest;
+    let mut place = past.site.place.brief();
+    if change.times > 1 {
+        place += &format!(" {} times", change.times);
+    }
     match past.action {
         Action::Created => format!("made at {place} (1)"),
         Action::Found => format!("entered at {place} ({})", past.count),

@@ -190,14 +190,23 @@ impl DebugInfo {
         let State {
             answers, sources, ..
         } = &mut *self.state();
-        let statement = answers
-            .statements
-            .entry(key)
-            .or_insert_with(|| match at.module.image {
+        let file_key = format!(
+            "{} {}",
+            at.module_key(),
+            place.file.as_deref().unwrap_or_default()
+        );
+        let statement = answers.statements.entry(key).or_insert_with(|| {
+            let statement = match at.module.image {
                 Some(_) => sources.line(&place, &self.search),
                 None => sources.statement(&place, &self.search),
-            });
+            }?;
+            if at.module.modified >= Some(statement.file.modified) {
+                answers.files.insert(file_key.clone(), statement.file.hash);
+            }
+            Some(statement.text)
+        });
         place.source = statement.clone();
+        place.file_hash = answers.files.get(&file_key).copied();
         place
     }
 

@@ -22,6 +22,9 @@ pub struct Answers {
     pub frames: BTreeMap<String, Vec<Place>>,
     pub objects: BTreeMap<String, Vec<Arc<Object>>>,
     pub statements: BTreeMap<String, Option<String>>,
+    /// The hash of each source file that was no newer than its binary.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, u64>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub parameters: BTreeMap<String, Vec<Parameter>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -38,6 +41,7 @@ impl Answers {
         self.frames.extend(saved.frames);
         self.objects.extend(saved.objects);
         self.statements.extend(saved.statements);
+        self.files.extend(saved.files);
         self.parameters.extend(saved.parameters);
         self.variables.extend(saved.variables);
         Ok(())

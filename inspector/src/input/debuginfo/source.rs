@@ -1,35 +1,57 @@
 //! The text of a statement.
 
+use crate::input::directive::{self, Directive};
 use crate::input::files::on_disk;
 use crate::input::place::{Place, file_name};
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::Read;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use xxhash_rust::xxh3::xxh3_64;
 
 const LARGEST_FILE: u64 = 64 << 20;
+/// Of a statement that is no directive.
 const MOST_LINES: usize = 12;
 const CONTINUATION_MARKS: [char; 2] = ['\\', '&'];
 
-/// The lines of each file that has been looked for.
+/// Each file that has been looked for.
 #[derive(Default)]
-pub struct Sources(HashMap<PathBuf, Option<Vec<String>>>);
+pub struct Sources(HashMap<PathBuf, Option<Source>>);
+
+struct Source {
+    text: Vec<u8>,
+    line_starts: Vec<usize>,
+    version: Version,
+}
+
+#[derive(Clone, Copy)]
+pub struct Version {
+    pub hash: u64,
+    /// In seconds since 1970.
+    pub modified: i64,
+}
+
+pub struct Statement {
+    pub text: String,
+    pub file: Version,
+}
 
 impl Sources {
     /// The OpenMP or CUDA statement at a place. Anything else means that the file has changed.
-    pub fn statement(&mut self, place: &Place, search: &[PathBuf]) -> Option<String> {
+    pub fn statement(&mut self, place: &Place, search: &[PathBuf]) -> Option<Statement> {
         self.candidates(place, search)
             .into_iter()
-            .find(|statement| is_ours(statement))
+            .find(|statement| is_ours(&statement.text))
     }
 
     /// A line of a kernel, which can be anything.
-    pub fn line(&mut self, place: &Place, search: &[PathBuf]) -> Option<String> {
+    pub fn line(&mut self, place: &Place, search: &[PathBuf]) -> Option<Statement> {
         self.candidates(place, search).into_iter().next()
     }
 
     /// The text at a place in each file that may be the one.
-    fn candidates(&mut self, place: &Place, search: &[PathBuf]) -> Vec<String> {
+    fn candidates(&mut self, place: &Place, search: &[PathBuf]) -> Vec<Statement> {
         let (Some(file), Some(line @ 1..)) = (&place.file, place.line) else {
             return Vec::new();
         };
@@ -40,34 +62,53 @@ impl Sources {
         }
         let mut statements = Vec::new();
         for path in paths {
-            if let Some(lines) = self.0.entry(path).or_insert_with_key(|path| lines_of(path)) {
-                statements.push(statement_at(lines, line));
+            if let Some(source) = self.0.entry(path).or_insert_with_key(|it| Source::read(it)) {
+                statements.push(Statement {
+                    text: source.statement_at(line, place),
+                    file: source.version,
+                });
             }
         }
         statements
     }
 }
 
-fn lines_of(path: &Path) -> Option<Vec<String>> {
-    if !path.is_file() {
-        return None;
+impl Source {
+    fn read(path: &Path) -> Option<Self> {
+        let metadata = path.metadata().ok().filter(|it| it.is_file())?;
+        let mut text = Vec::new();
+        let file = File::open(path).ok()?;
+        file.take(LARGEST_FILE).read_to_end(&mut text).ok()?;
+        let mut line_starts = vec![0];
+        line_starts.extend(memchr::memchr_iter(b'\n', &text).map(|end| end + 1));
+        let version = Version {
+            hash: xxh3_64(&text),
+            modified: metadata.mtime(),
+        };
+        Some(Self {
+            text,
+            line_starts,
+            version,
+        })
     }
-    let mut bytes = Vec::new();
-    let file = File::open(path).ok()?;
-    file.take(LARGEST_FILE).read_to_end(&mut bytes).ok()?;
-    let text = String::from_utf8_lossy(&bytes);
-    Some(text.lines().map(|line| line.trim_end().into()).collect())
-}
 
-fn statement_at(lines: &[String], number: u32) -> String {
-    let mut statement = Vec::new();
-    for line in lines.iter().skip(number as usize - 1).take(MOST_LINES) {
-        statement.push(line.as_str());
-        if !line.ends_with(CONTINUATION_MARKS) {
-            break;
+    fn statement_at(&self, number: u32, place: &Place) -> String {
+        let start = self.line_starts.get(number as usize - 1);
+        let rest = &self.text[start.copied().unwrap_or(self.text.len())..];
+        let tidy = |line: &[u8]| String::from_utf8_lossy(line).trim_end().to_owned();
+        if let Some(directive) = Directive::parse(rest, place) {
+            return Vec::from_iter(directive::lines(directive.text()).map(tidy)).join("\n");
         }
+        let mut statement = Vec::new();
+        for line in directive::lines(rest).take(MOST_LINES).map(tidy) {
+            let is_continued = line.ends_with(CONTINUATION_MARKS);
+            statement.push(line);
+            if !is_continued {
+                break;
+            }
+        }
+        statement.join("\n")
     }
-    statement.join("\n")
 }
 
 fn is_ours(statement: &str) -> bool {

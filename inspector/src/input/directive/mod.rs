@@ -85,6 +85,12 @@ impl Directive {
         self.clauses.iter().any(|clause| clause.name == word)
     }
 
+    /// Whether a clause names the variable, other than inside a subscript.
+    pub fn mentions(&self, label: &str) -> bool {
+        let mut clauses = self.clauses.iter();
+        clauses.any(|clause| self.lists(&clause.name, label))
+    }
+
     /// Whether a clause of that name lists the variable.
     pub fn lists(&self, clause_name: &str, label: &str) -> bool {
         let named = self.clauses.iter().filter(|it| it.name == clause_name);
@@ -199,7 +205,8 @@ fn outside_brackets(code: &str, range: Range<usize>, wanted: u8) -> Option<usize
     let bytes = code.as_bytes();
     let mut depth = 0;
     for at in range {
-        let is_scope = wanted == b':' && (bytes[at - 1] == b':' || bytes.get(at + 1) == Some(&b':'));
+        let is_scope =
+            wanted == b':' && (bytes[at - 1] == b':' || bytes.get(at + 1) == Some(&b':'));
         match bytes[at] {
             byte if byte == wanted && depth == 0 && !is_scope => return Some(at),
             b'(' | b'[' | b'{' => depth += 1,

@@ -55,7 +55,10 @@ impl Directive {
         if self.clauses.first().is_none_or(|it| it.name != "target") {
             return Some("it is not a plain `target` directive");
         }
-        if scan::lines(&self.text).skip(1).any(|it| it.starts_with(b"#")) {
+        if scan::lines(&self.text)
+            .skip(1)
+            .any(|it| it.starts_with(b"#"))
+        {
             return Some("the preprocessor chooses among its lines");
         }
         self.has_sequence_field
@@ -102,10 +105,15 @@ impl Directive {
             return;
         };
         let (Some(first_kept), Some(last_kept)) = (kept.first(), kept.last()) else {
-            let previous_end = self.code[..clause.whole.start].trim_end_matches([' ', ',']).len();
+            let previous_end = self.code[..clause.whole.start]
+                .trim_end_matches([' ', ','])
+                .len();
             return splice(previous_end..clause.whole.end, String::new());
         };
-        splice(range_of(first).start..range_of(first_kept).start, String::new());
+        splice(
+            range_of(first).start..range_of(first_kept).start,
+            String::new(),
+        );
         splice(range_of(last_kept).end..range_of(last).end, String::new());
 
         if let Some(header) = new_header(changes, *first_kept) {
@@ -217,7 +225,11 @@ impl Directive {
     }
 
     fn line_break(&self, column: usize) -> String {
-        let newline = if self.text.contains(&b'\r') { "\r\n" } else { "\n" };
+        let newline = if self.text.contains(&b'\r') {
+            "\r\n"
+        } else {
+            "\n"
+        };
         let indent = self.text.len() - self.text.trim_ascii_start().len();
         let sentinel = String::from_utf8_lossy(&self.text[..indent + "!$omp".len()]);
         let may_be_free = sentinel.starts_with('!') && scan::lines(&self.text).count() == 1;

@@ -33,7 +33,11 @@ fn remapped(file: &str, text: &str, items: &[(&str, &'static str)]) -> String {
 fn a_clause_is_split_where_it_stands() {
     let text = "#pragma omp target map(tofrom: x[0:N], /* y, */ y[0:n], \\\r\n\tz,w) // z\r";
     assert_eq!(
-        remapped("a.c", text, &[("x[0:64]", "to"), ("y[0:n]", "to"), ("z", "from")]),
+        remapped(
+            "a.c",
+            text,
+            &[("x[0:64]", "to"), ("y[0:n]", "to"), ("z", "from")]
+        ),
         "#pragma omp target map(to: x[0:N], /* y, */ y[0:n]) \\\r\n\tmap(from: z) map(tofrom: w) \
          // z\r"
     );
@@ -79,7 +83,11 @@ fn a_new_clause_goes_before_the_comment_in_the_directives_case() {
     };
     let add = |_: &Directive| ["a", "b"].map(|it| Change::Add(always, it.into())).into();
     assert_eq!(
-        changed("a.f90", "  !$OMP TARGET & ! one\n! two\n  !$OMP TEAMS ! x\nend", add),
+        changed(
+            "a.f90",
+            "  !$OMP TARGET & ! one\n! two\n  !$OMP TEAMS ! x\nend",
+            add
+        ),
         "  !$OMP TARGET & ! one\n! two\n  !$OMP TEAMS MAP(ALWAYS, TO: a, b) ! x\n"
     );
 }
@@ -127,4 +135,15 @@ fn an_item_is_found_only_if_it_is_the_only_one_of_its_name() {
     assert_eq!(found("this->n").unwrap(), "n");
     assert_eq!((found("q"), found("s")), (None, None));
     assert!(directive.lists("reduction", "s") && !directive.lists("reduction", "n"));
+}
+
+#[test]
+fn a_clauses_argument_is_found_in_any_case_and_spacing() {
+    let text = b"!$OMP TARGET IS_DEVICE_PTR(pb) DEVICE ( omp_get_initial_device() )";
+    let directive = parsed("a.f90", text).unwrap();
+    assert_eq!(
+        directive.argument("device").unwrap(),
+        "omp_get_initial_device()"
+    );
+    assert!(directive.lists("is_device_ptr", "PB") && !directive.mentions("b"));
 }

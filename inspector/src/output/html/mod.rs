@@ -4,9 +4,10 @@ mod byte_maps;
 mod lanes;
 
 use super::picture;
-use super::wording::{moved, notices, occurrences, portability, position_of, verdict};
+use super::wording::{about_fix, moved, notices, occurrences, portability, position_of, verdict};
 use crate::analysis::drawings::Drawings;
 use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::fix::Edit;
 use crate::analysis::layout::collector;
 use crate::analysis::layout::collector::Drawn;
 use crate::analysis::report::Report;
@@ -114,10 +115,14 @@ fn with_code(text: &str) -> Markup {
 fn findings(findings: &[Finding]) -> Markup {
     let (faults, notes) =
         findings.split_at(findings.partition_point(|it| it.severity > Severity::Note));
+    let (suspicions, waste) = notes.split_at(notes.partition_point(|it| !it.is_waste()));
     html! {
         @if faults.is_empty() { p { "No errors or warnings." } }
         (limited(faults, MOST_ITEMS, finding))
-        (limited(notes, MOST_ITEMS, finding))
+        @if !suspicions.is_empty() { h3 { "Suspicions, the likeliest first" } }
+        (limited(suspicions, MOST_ITEMS, finding))
+        @if !waste.is_empty() { h3 { "Waste, the costliest first" } }
+        (limited(waste, MOST_ITEMS, finding))
     }
 }
 
@@ -141,6 +146,17 @@ fn finding(finding: &Finding) -> Markup {
                 }
             }
             p.help { b { "Help: " } (with_code(&finding.help)) }
+            @if let Some(remark) = about_fix(finding) { p.place { (with_code(&remark)) } }
+            @for edit in finding.edits() { (difference(edit)) }
+        }
+    }
+}
+
+fn difference(edit: &Edit) -> Markup {
+    html! {
+        pre {
+            del { (edit.place.source.as_deref().unwrap_or_default()) }
+            ins { (edit.result) }
         }
     }
 }

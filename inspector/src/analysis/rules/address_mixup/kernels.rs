@@ -11,26 +11,17 @@ const DEVICE_CLAUSES: [&str; 2] = ["is_device_ptr", "has_device_addr"];
 
 /// The clause in which a directive says that an item is a device address.
 fn device_clause(clause: &Clause) -> Option<&'static str> {
-    let statement = clause.site().place.source.as_deref()?.to_lowercase();
-    let name = clause.label().to_lowercase();
+    let directive = clause.site().source()?;
     DEVICE_CLAUSES
         .into_iter()
-        .find(|keyword| lists(&statement, keyword, &name))
+        .find(|keyword| directive.lists(keyword, clause.label()))
 }
 
 /// Clang 16 passes a scalar in `has_device_addr` as if it were mapped `to`.
 pub fn may_be_device_clause(clause: &Clause) -> bool {
-    let statement = clause.site().place.source.as_deref().unwrap_or_default();
+    let has_maps = clause.site().source().is_some_and(|it| it.has("map"));
     clause.entry().flags == Flags::TO | Flags::TARGET_PARAM
-        && (device_clause(clause).is_some() || !statement.to_lowercase().contains("map"))
-}
-
-fn lists(statement: &str, keyword: &str, name: &str) -> bool {
-    statement.split(keyword).skip(1).any(|rest| {
-        let list = rest.split(')').next().unwrap_or_default();
-        let mut words = list.split(|c: char| !c.is_alphanumeric() && c != '_');
-        words.any(|word| word == name)
-    })
+        && (device_clause(clause).is_some() || !has_maps)
 }
 
 fn mixed_up_argument(step: &Step, argument: &Argument) -> Option<Clause> {
@@ -107,17 +98,5 @@ pub fn check_touches(process: &Process, step: &Step, findings: &mut Findings) {
             let help = "run the kernel on the device that has the memory, or copy it over first";
             kernel::with_maker(Finding::new(message, help), process, touch)
         });
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_clauses_own_list_counts() {
-        let statement = "#pragma omp target is_device_ptr (a, \\\n pb) firstprivate(b)";
-        assert!(lists(statement, "is_device_ptr", "pb"));
-        assert!(!lists(statement, "is_device_ptr", "b"));
     }
 }

@@ -3,6 +3,7 @@
 use super::super::findings::Findings;
 use super::super::{address_mixup, wording};
 use super::action;
+use super::advice::{FUNCTION_ADVICE, VIRTUAL_ADVICE};
 use super::pointer::{Kind, Pointer};
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::replay::{Process, Step, Touch};
@@ -56,8 +57,9 @@ fn describe(process: &Process, step: &Step, touch: &Touch, pointer: Option<Point
     };
     let target = process.find(step.device, touch.seen.span.begin);
     let help = match &pointer {
-        _ if is_call => "take the function's address inside the kernel".into(),
-        Some(pointer) => help(process, step, touch, pointer),
+        Some(pointer) if pointer.kind == Kind::VirtualTable => VIRTUAL_ADVICE.into(),
+        _ if is_call => FUNCTION_ADVICE.into(),
+        Some(pointer) => pointer.advice(process, step.site(), target.is_some()),
         None => "map what the kernel uses, or allocate it as managed or pinned memory".into(),
     };
     let mut finding = Finding::new(message, help)
@@ -78,43 +80,5 @@ fn describe(process: &Process, step: &Step, touch: &Touch, pointer: Option<Point
             finding.also(target.origin.site(), message)
         }
         None => finding,
-    }
-}
-
-fn help(process: &Process, step: &Step, touch: &Touch, pointer: &Pointer) -> String {
-    let path = pointer.name().replace("[]", "[i]");
-    let last_part = |separator| path.rsplit(separator).next().unwrap_or_default();
-    let section = match pointer.kind {
-        _ if step.site().is_fortran => last_part("::").into(),
-        Kind::Plain => format!("{path}[0:n]"),
-        Kind::Captured => {
-            let name = last_part(".");
-            return format!(
-                "map what it points to around the launch, with `target data map(tofrom: \
-                 {name}[0:n])`"
-            );
-        }
-        Kind::InContainer => {
-            return format!(
-                "give the kernel a plain pointer in its place, `auto *p = {path}.data()`, with \
-                 `map(tofrom: p[0:{path}.size()])`"
-            );
-        }
-        Kind::VirtualTable => {
-            return "construct the object inside a kernel, or call the function of its own class \
-                    by its qualified name"
-                .into();
-        }
-        Kind::Hidden => return format!("map what the pointers inside `{path}` point to"),
-    };
-    let each = if path.contains("[i]") {
-        ", for each `i`"
-    } else {
-        ""
-    };
-    if process.find(step.device, touch.seen.span.begin).is_some() {
-        format!("attach it, by mapping `{section}` after what holds it{each}")
-    } else {
-        format!("map what it points to, `map(tofrom: {section})`{each}")
     }
 }

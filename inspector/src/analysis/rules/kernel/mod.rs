@@ -1,5 +1,6 @@
 //! What the rules share about the accesses that `--sanitize` records.
 
+mod advice;
 pub mod freed;
 pub mod host_memory;
 pub mod overrun;
@@ -7,7 +8,8 @@ pub mod pointer;
 
 use super::findings::{Findings, Reported, Subject};
 use crate::analysis::finding::{Finding, Severity};
-use crate::analysis::replay::{Clause, KernelSource, Mapping, Process, Step, Touch};
+use crate::analysis::fix::{Copies, Remedy};
+use crate::analysis::replay::{Clause, KernelSource, Mapping, Process, Site, Step, Touch};
 use omplens_core::map::Flags;
 use omplens_core::model::Tenure;
 use omplens_core::trace::{Fault, Operation};
@@ -141,4 +143,26 @@ pub fn with_maker(finding: Finding, process: &Process, touch: &Touch) -> Finding
         Some(site) => finding.also(&site, "allocated it"),
         None => finding,
     }
+}
+
+/// For a `declare target` variable that a kernel accesses, if its directive can name it too.
+pub fn update_of(
+    variable: &Mapping,
+    launch: &Site,
+    access: &KernelSource,
+    copies: Copies,
+) -> Option<Remedy> {
+    let is_in_same_file = access.place.path() == launch.place.path();
+    let is_declared_above = !launch.is_fortran && access.place.line < launch.place.line;
+    let name = if launch.is_fortran {
+        variable.origin.own_name()
+    } else {
+        variable.origin.label()
+    };
+    // A function's own static variable has that function in its name.
+    let is_plain = name
+        .chars()
+        .all(|c| c.is_alphanumeric() || "_:".contains(c));
+    let is_visible = is_in_same_file && (access.calls.is_empty() || is_declared_above);
+    (is_plain && is_visible).then(|| Remedy::update_at(&launch.place, name, copies))
 }

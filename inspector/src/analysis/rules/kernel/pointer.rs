@@ -48,7 +48,7 @@ impl Pointer {
         content::without_indices(&self.path).into()
     }
 
-    fn passed(clause: &Clause) -> Self {
+    pub fn passed(clause: &Clause) -> Self {
         let is_captured = clause.entry().is_lambda_capture();
         Self {
             path: argument_name(clause),
@@ -73,7 +73,7 @@ impl Pointer {
         }
     }
 
-    fn at(mut path: String) -> Self {
+    pub fn at(mut path: String) -> Self {
         let mut kind = Kind::Plain;
         if let Some(end) = LIBRARY_MEMBERS.iter().filter_map(|it| path.find(it)).min() {
             path.truncate(end);

@@ -1,6 +1,6 @@
 //! The words of a misalignment.
 
-use super::remedy;
+use super::advice;
 use crate::analysis::finding::Finding;
 use crate::analysis::layout::{Demand, Layout};
 use crate::analysis::replay::{Clause, Mapping};
@@ -41,13 +41,14 @@ pub fn misplaced(
         return Finding::new(message, help).note(consequence(offset));
     }
     let creator = &mapping.origin;
-    let remedy = remedy::suggest(clause, creator, demand, behaviour);
+    let advice = advice::suggest(clause, creator, demand, behaviour);
     let finding = Finding {
-        fixes: remedy.fixes,
+        fixes: advice.fixes,
         layout: Layout::of(creator, behaviour),
-        ..Finding::new(message, remedy.help)
+        ..Finding::new(message, advice.help)
     };
     finding
+        .mended_by(advice.remedy)
         .note(cause(creator, behaviour))
         .note(consequence(offset))
         .maybe_note(upgrade(|newer| {
@@ -137,7 +138,7 @@ pub fn over_aligned(allocator: u64, clause: &Clause, creator: &Clause, demand: D
         "{} this device aligns its blocks to only {allocator} bytes",
         needs(clause, demand)
     );
-    let finding = Finding::new(message, remedy::place_by_hand(creator, demand)).note(
+    let finding = Finding::new(message, advice::place_by_hand(creator, demand)).note(
         "the runtime is never told a type's alignment, so each block is aligned or not by chance",
     );
     if demand.alignment > GPU_BLOCK_ALIGNMENT {

@@ -2,9 +2,10 @@
 //!
 //! The verdict comes from the object's offset in its block, never from this run's addresses.
 
+mod advice;
 mod describe;
 mod private;
-mod remedy;
+mod sharing;
 
 use super::findings::{Findings, Reported, Subject};
 use super::rule::{Check, Needs, Rule};
@@ -27,6 +28,7 @@ pub static RULE: Rule = Rule {
 #[derive(Default)]
 struct Misaligned {
     faults: PerMapping<Vec<Fault>>,
+    sharing: sharing::Sharing,
 }
 
 /// Bytes of a mapping that were reported.
@@ -45,6 +47,7 @@ impl Check for Misaligned {
                 self.note_use(step, change, findings);
             }
         }
+        self.sharing.follow(process, step, &mut findings.hazards);
         let has_unmapped = step.clauses.maps.iter().any(|map| !map.entry.is_mapped());
         if has_unmapped && step.is_launch() && process.offloads_to(step.device) {
             self.check_captures(process, step, findings);

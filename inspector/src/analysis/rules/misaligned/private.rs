@@ -1,7 +1,7 @@
 //! Firstprivate items are not in the table: small ones share a buffer, and others get a block each.
 
 use super::describe;
-use crate::analysis::finding::{Finding, Fix, Severity};
+use crate::analysis::finding::{Finding, Severity, Suggestion};
 use crate::analysis::layout::{Demand, allocator_alignment};
 use crate::analysis::replay::{Clause, Process, Step};
 use crate::analysis::rules::findings::Findings;
@@ -55,7 +55,7 @@ fn badly_packed(behaviour: &Behaviour, step: &Step, clause: &Clause, demand: Dem
         }
     }
     let offset = offsets[clause.index].unwrap_or(0);
-    let fix = Fix {
+    let fix = Suggestion {
         remove: vec![clause.text().into()],
         add: format!("map(to: {})", clause.text()),
     };

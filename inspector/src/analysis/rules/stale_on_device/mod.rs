@@ -8,7 +8,8 @@ use super::content::{Datum, Leaf, first_datum};
 use super::findings::{Findings, Reported};
 use super::rule::{Check, Needs, Rule};
 use super::wording::{count_history, share, with_origin};
-use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::finding::{Finding, Likelihood, Severity};
+use crate::analysis::fix::Remedy;
 use crate::analysis::replay::{Change, Clause, Event, Mapping, Process, Step, Touch};
 use omplens_core::llvm::Llvm;
 use omplens_core::map::Flags;
@@ -253,6 +254,13 @@ impl<'a> Stale<'a> {
         }
     }
 
+    fn likelihood(&self) -> Likelihood {
+        match self.doubt() {
+            Some(_) => Likelihood::Low,
+            None => Likelihood::Even,
+        }
+    }
+
     fn doubt(&self) -> Option<String> {
         if self.is_overwritten {
             return Some("the kernel overwrote them, so it may not have read them".into());
@@ -290,7 +298,8 @@ fn not_updated(change: &Change, stale: &Stale) -> Finding {
         "the host changed `{}` after its last copy, and this kernel gets the old bytes",
         change.clause.label()
     );
-    let finding = Finding::new(message, update_help(change));
+    let finding = Finding::new(message, update_help(change))
+        .with_odds(stale.likelihood(), stale.difference.bytes);
     with_origin(finding, &change.mapping.origin).note(stale.explanation())
 }
 
@@ -303,7 +312,7 @@ fn update_help(change: &Change) -> String {
         origin.listed_parts()
     };
     format!(
-        "if the kernel needs the change, add `{} target update to({items})` before it",
+        "if the kernel needs the change, send what the host has changed before it, with `{} target update to({items})` or a part of that",
         change.clause.site().sentinel()
     )
 }
@@ -311,18 +320,19 @@ fn update_help(change: &Change) -> String {
 fn copied_nothing(process: &Process, change: &Change, stale: &Stale) -> Finding {
     let map_type = change.clause.map_type();
     let text = change.clause.text();
-    let omp = change.clause.site().sentinel();
     let message =
         format!("this `map({map_type}: {text})` copied nothing, although the bytes differ");
-    let help = if process.model.refuses_copy(change.mapping.id, change.span) {
-        update_help(change)
-    } else {
-        format!("use `map(always, {map_type}: {text})`, or add `{omp} target update to({text})`")
-    };
-    with_origin(Finding::new(message, help), &change.mapping.origin)
-        .note(stale.explanation())
-        .maybe_note(stale.doubt())
-        .maybe_note(why_no_copy(process, change, stale))
+    let always_copies = !process.model.refuses_copy(change.mapping.id, change.span);
+    let remedy = (always_copies && stale.doubt().is_none()).then(|| Remedy::always(&change.clause));
+    with_origin(
+        Finding::new(message, update_help(change)),
+        &change.mapping.origin,
+    )
+    .mended_by(remedy)
+    .with_odds(stale.likelihood(), stale.difference.bytes)
+    .note(stale.explanation())
+    .maybe_note(stale.doubt())
+    .maybe_note(why_no_copy(process, change, stale))
 }
 
 fn why_no_copy(process: &Process, change: &Change, stale: &Stale) -> Option<String> {

@@ -1,7 +1,8 @@
 //! A mapping, or a member in it, ends without ever having had data on the device.
 
 use super::super::findings::Findings;
-use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::finding::{Finding, Likelihood, Severity};
+use crate::analysis::fix::Copies;
 use crate::analysis::replay::{Clause, Mapping};
 use omplens_core::POINTER_SIZE;
 use omplens_core::map::Flags;
@@ -59,8 +60,9 @@ fn describe(clause: &Clause) -> Finding {
             clause.label()
         ),
         format!(
-            "if it is an input, map it with `map(to: {})`",
-            clause.text()
+            "if it is an input, map it with `{}`",
+            clause.remapped(clause.copies() | Copies::TO)
         ),
     )
+    .with_odds(Likelihood::High, clause.entry().span().len())
 }

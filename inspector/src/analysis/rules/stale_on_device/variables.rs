@@ -6,6 +6,7 @@ use super::super::findings::Findings;
 use super::super::kernel;
 use super::super::wording::share;
 use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::fix::Copies;
 use crate::analysis::replay::{Mapping, Process, Step, Touch, Unsent};
 use omplens_core::trace::DifferenceKind;
 
@@ -25,7 +26,10 @@ pub fn report_read(step: &Step, touch: &Touch, variable: &Mapping, findings: &mu
             kernel::action(touch),
             origin.label()
         );
-        Finding::new(message, update_help(variable)).note(WHY)
+        let remedy = kernel::update_of(variable, step.site(), &touch.source, Copies::TO);
+        Finding::new(message, update_help(step, variable))
+            .note(WHY)
+            .mended_by(remedy)
     });
 }
 
@@ -53,7 +57,7 @@ pub fn check_unsent(process: &Process, step: &Step, unsent: &Unsent, findings: &
         let help = if is_pointer {
             attach_help(step, variable)
         } else {
-            update_help(variable)
+            update_help(step, variable)
         };
         let changed = share(difference.bytes, variable.span);
         Finding::new(message, help)
@@ -68,9 +72,10 @@ pub fn check_unsent(process: &Process, step: &Step, unsent: &Unsent, findings: &
     }
 }
 
-fn update_help(variable: &Mapping) -> String {
+fn update_help(step: &Step, variable: &Mapping) -> String {
     format!(
-        "add `target update to({})` after the host's change",
+        "add `{} target update to({})` after the host's change",
+        step.site().sentinel(),
         variable.origin.own_name()
     )
 }

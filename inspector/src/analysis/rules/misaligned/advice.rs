@@ -1,13 +1,16 @@
 //! Clauses that move the start of a block to an aligned address.
 
-use crate::analysis::finding::Fix;
+use crate::analysis::finding::Suggestion;
+use crate::analysis::fix::Remedy;
 use crate::analysis::layout::{Demand, Whole};
 use crate::analysis::replay::Clause;
 use crate::input::debuginfo::expression;
 use crate::input::debuginfo::model::{Container, Role};
+use crate::input::directive::{Change, Header};
 use omplens_core::llvm::Behaviour;
 use omplens_core::map::Flags;
 use omplens_core::span::Span;
+use omplens_core::trace::Construct;
 
 const MODIFIERS: [(Flags, &str); 3] = [
     (Flags::ALWAYS, "always, "),
@@ -15,13 +18,15 @@ const MODIFIERS: [(Flags, &str); 3] = [
     (Flags::HOLD, "ompx_hold, "),
 ];
 
-pub struct Remedy {
+pub struct Advice {
     pub help: String,
-    pub fixes: Vec<Fix>,
+    pub fixes: Vec<Suggestion>,
+    /// The one of them that is sure to change nothing else.
+    pub remedy: Option<Remedy>,
 }
 
 /// For `victim`, which lies in the block that `creator` made.
-pub fn suggest(victim: &Clause, creator: &Clause, demand: Demand, behaviour: &Behaviour) -> Remedy {
+pub fn suggest(victim: &Clause, creator: &Clause, demand: Demand, behaviour: &Behaviour) -> Advice {
     let strictest = creator
         .parts()
         .iter()
@@ -29,38 +34,69 @@ pub fn suggest(victim: &Clause, creator: &Clause, demand: Demand, behaviour: &Be
         .chain([demand])
         .max_by_key(|demand| demand.alignment)
         .unwrap_or(demand);
-    let remedy =
+    let advice =
         earlier_section(creator, strictest).or_else(|| whole_struct(creator, strictest, behaviour));
-    let Some(mut remedy) = remedy else {
+    let Some(mut advice) = advice else {
         return own_block(victim, creator);
     };
     if creator.map().component.is_some() {
-        remedy.help.insert_str(0, "in the mapper, ");
+        advice.help.insert_str(0, "in the mapper, ");
+        advice.remedy = None;
     }
-    remedy
+    advice
 }
 
-fn own_block(victim: &Clause, creator: &Clause) -> Remedy {
-    let item = if victim.entry().size == 0 {
-        let rest = Span::between(victim.entry().begin, creator.entry().span().end);
-        let size = victim.object().map_or(1, |object| object.r#type.size);
-        format!("{}[0:{}]", victim.label(), rest.len() / size)
+fn own_block(victim: &Clause, creator: &Clause) -> Advice {
+    // A bare pointer's length is not in the directive, and this run's must not be put there.
+    let is_pointer = victim.entry().size == 0;
+    let item = if is_pointer {
+        format!("{}[0:n]", victim.label())
     } else {
-        victim.text().into()
+        victim.written()
     };
     let fix = replacement(creator, &item);
-    Remedy {
+    Advice {
         help: format!(
             "map it as a block of its own, `{}`, in place of `{}`",
             fix.add,
-            creator.text()
+            creator.written()
         ),
-        fixes: vec![fix],
+        fixes: if is_pointer { Vec::new() } else { vec![fix] },
+        remedy: None,
     }
 }
 
+fn realignment(creator: &Clause, changes: Option<Vec<Change>>) -> Remedy {
+    Remedy::realign(&creator.site().place, creator.label(), changes)
+}
+
+/// Whether more bytes may share its copies. Those that it fetches must also be sent, and must not
+/// change on the host in between.
+fn may_grow(clause: &Clause) -> bool {
+    let is_waited_for = clause.site().kind == Construct::Launch
+        && clause.site().source().is_some_and(|it| !it.has("nowait"));
+    let copies = clause.copies();
+    !copies.from || (copies.to && is_waited_for)
+}
+
+/// Lists `whole` in place of the members, if they all have one map type.
+fn joined(creator: &Clause, whole: &str) -> Option<Remedy> {
+    let members = creator.members();
+    let is_uniform = members.iter().all(|it| it.copies() == creator.copies());
+    if !is_uniform || !may_grow(creator) {
+        return None;
+    }
+    let listed: Option<Vec<_>> = members.iter().map(Clause::listed).collect();
+    let changes = listed.map(|listed| {
+        let mut changes = Vec::from_iter(listed.iter().skip(1).map(|it| Change::Remove(*it)));
+        changes.extend(listed.first().map(|it| Change::Respell(*it, whole.into())));
+        changes
+    });
+    Some(realignment(creator, changes))
+}
+
 /// A clause for `item` that does what `creator` did, in its place.
-fn replacement(creator: &Clause, item: &str) -> Fix {
+fn replacement(creator: &Clause, item: &str) -> Suggestion {
     let parts = creator.parts();
     let mut modifiers = String::new();
     for (flag, text) in MODIFIERS {
@@ -69,14 +105,14 @@ fn replacement(creator: &Clause, item: &str) -> Fix {
         }
     }
     let written = parts.iter().filter(|part| !part.has(Flags::IMPLICIT));
-    Fix {
+    Suggestion {
         remove: written.map(|part| part.text().to_owned()).collect(),
         add: format!("map({modifiers}{}: {item})", creator.map_type()),
     }
 }
 
 /// Mapping all of a partly mapped struct, and if there is one, adding an earlier member instead.
-fn whole_struct(creator: &Clause, demand: Demand, behaviour: &Behaviour) -> Option<Remedy> {
+fn whole_struct(creator: &Clause, demand: Demand, behaviour: &Behaviour) -> Option<Advice> {
     let members = creator.members();
     let container = members
         .iter()
@@ -86,15 +122,28 @@ fn whole_struct(creator: &Clause, demand: Demand, behaviour: &Behaviour) -> Opti
         return None;
     }
     let whole = replacement(creator, &container.whole);
-    let mut remedy = Remedy {
+    let mut advice = Advice {
         help: format!("map the whole struct, `{}`", whole.add),
         fixes: vec![whole],
+        remedy: joined(creator, &container.whole),
     };
-    if let Some(fix) = earlier_member(creator, container, address, demand, behaviour) {
-        remedy.help += &format!(", or add `{}`", fix.add);
-        remedy.fixes.push(fix);
+    if let Some(member) = earlier_member(creator, container, address, demand, behaviour) {
+        let add = format!("map(alloc: {member})");
+        advice.help += &format!(", or add `{add}`");
+        advice.fixes.push(Suggestion {
+            remove: Vec::new(),
+            add,
+        });
+        let header = Header {
+            adds_always: false,
+            map_type: "alloc",
+        };
+        advice.remedy = Some(realignment(
+            creator,
+            Some(vec![Change::Add(header, member)]),
+        ));
     }
-    Some(remedy)
+    Some(advice)
 }
 
 /// The struct is at `address`.
@@ -104,13 +153,18 @@ fn earlier_member(
     address: u64,
     demand: Demand,
     behaviour: &Behaviour,
-) -> Option<Fix> {
+) -> Option<String> {
     // Clang orders inherited and nested members wrongly, so only plain ones may be joined by
     // another.
     if !creator.parts().iter().all(|it| is_plain(it, container)) {
         return None;
     }
-    for member in container.r#type.members().iter().rev() {
+    // Only the first member starts an aligned block in every instance of a template.
+    let mut members = container.r#type.members();
+    if container.r#type.name.contains('<') || creator.site().is_in_template() {
+        members = members.get(..1)?;
+    }
+    for member in members.iter().rev() {
         let is_own = member.role == Role::Private && container.prefix == "this->";
         let can_name = member.role == Role::Public || is_own;
         let span = Span::sized(address.wrapping_add(member.offset), member.size);
@@ -119,10 +173,7 @@ fn earlier_member(
             .padding
             .padding(creator.entry().base(), span.begin);
         if can_name && is_earlier && demand.is_met_by(span.begin - padding) {
-            return Some(Fix {
-                remove: Vec::new(),
-                add: format!("map(alloc: {}{})", container.prefix, member.name),
-            });
+            return Some(format!("{}{}", container.prefix, member.name));
         }
     }
     None
@@ -141,10 +192,20 @@ struct Extended {
 }
 
 /// The same section, extended downwards to an aligned element.
-fn earlier_section(creator: &Clause, demand: Demand) -> Option<Remedy> {
+fn earlier_section(creator: &Clause, demand: Demand) -> Option<Advice> {
     let section = creator.first_part()?;
-    let subscript = expression::last_subscript(section.text())?;
-    let Extended { lower, gained } = extend(&section, subscript.lower, demand)?;
+    let written = section.written();
+    let subscript = expression::last_subscript(&written)?;
+    let Some(Extended { lower, gained }) = extend(&section, subscript.lower, demand)? else {
+        return Some(Advice {
+            help: format!(
+                "start the section on a {}-byte boundary, by an earlier lower bound",
+                demand.alignment
+            ),
+            fixes: Vec::new(),
+            remedy: None,
+        });
+    };
     let array = subscript.array;
     let length = subscript.length.unwrap_or("1");
     let item = if section.item().fortran {
@@ -160,16 +221,20 @@ fn earlier_section(creator: &Clause, demand: Demand) -> Option<Remedy> {
         format!("{array}[{lower}:({length}) + {gained}]")
     };
     let fix = replacement(&section, &item);
-    Some(Remedy {
+    let changes = section.listed().map(|it| vec![Change::Respell(it, item)]);
+    let is_safe = may_grow(&section) && (lower == "0" || !section.site().is_in_template());
+    Some(Advice {
         help: format!(
             "start the section on a {}-byte boundary: `{}`",
             demand.alignment, fix.add
         ),
         fixes: vec![fix],
+        remedy: is_safe.then(|| realignment(creator, changes)),
     })
 }
 
-fn extend(section: &Clause, lower: &str, demand: Demand) -> Option<Extended> {
+/// The inner value is `None` if an earlier start helps, but by a distance that is only this run's.
+fn extend(section: &Clause, lower: &str, demand: Demand) -> Option<Option<Extended>> {
     let object = section.object()?;
     let entry = section.entry();
     let size = object.r#type.size;
@@ -180,23 +245,18 @@ fn extend(section: &Clause, lower: &str, demand: Demand) -> Option<Extended> {
     let back = (1..=first.min(demand.alignment))
         .find(|back| demand.is_met_by(entry.begin.wrapping_sub(back.wrapping_mul(size))))?;
     if let Ok(lower) = lower.parse::<i64>() {
-        return Some(Extended {
+        return Some(Some(Extended {
             lower: (lower - back as i64).to_string(),
             gained: back.to_string(),
-        });
+        }));
     }
     // If the array itself is aligned, rounding down works for any value of a variable bound.
     let period = (demand.alignment / size).max(1);
-    if first % period == back && size.is_power_of_two() && !section.item().fortran {
-        return Some(Extended {
-            lower: format!("({lower}) / {period} * {period}"),
-            gained: format!("({lower}) % {period}"),
-        });
-    }
-    Some(Extended {
-        lower: format!("({lower}) - {back}"),
-        gained: back.to_string(),
-    })
+    let can_round = first % period == back && size.is_power_of_two() && !section.item().fortran;
+    Some(can_round.then(|| Extended {
+        lower: format!("({lower}) / {period} * {period}"),
+        gained: format!("({lower}) % {period}"),
+    }))
 }
 
 /// No clause asks for an alignment, so the program has to provide the block.

@@ -1,0 +1,172 @@
+//! Applies the findings' fixes to the files as they are on disk, in memory.
+
+use super::Edit;
+use crate::analysis::finding::{Finding, Severity};
+use crate::input::directive::{self, Change, Directive};
+use crate::input::files::on_disk;
+use crate::input::place::Place;
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use xxhash_rust::xxh3::xxh3_64;
+
+#[derive(Default)]
+pub struct Patch<'a> {
+    pub files: Vec<ChangedFile>,
+    pub mended: Vec<&'a Finding>,
+    /// Each error and warning without an edit, and each note whose edit was held back.
+    pub left: Vec<Left<'a>>,
+}
+
+pub struct ChangedFile {
+    /// Relative to the working folder.
+    pub path: PathBuf,
+    pub old: Vec<u8>,
+    pub new: Vec<u8>,
+}
+
+pub struct Left<'a> {
+    pub finding: &'a Finding,
+    pub reason: String,
+}
+
+struct File<'a> {
+    text: Vec<u8>,
+    hash: u64,
+    /// By line.
+    directives: BTreeMap<u32, Vec<&'a Edit>>,
+}
+
+/// The files that edits refer to, by their paths in the working folder.
+struct Files<'a> {
+    root: &'a Path,
+    opened: BTreeMap<PathBuf, File<'a>>,
+}
+
+impl<'a> Patch<'a> {
+    /// `root` is the working folder, without symbolic links.
+    pub fn new(findings: &'a [Finding], root: &'a Path) -> Self {
+        let mut files = Files {
+            root,
+            opened: BTreeMap::new(),
+        };
+        let mut by_directive: BTreeMap<_, Vec<&Change>> = BTreeMap::new();
+        for edit in findings.iter().flat_map(Finding::edits) {
+            let all = by_directive.entry(directive_key(edit)).or_default();
+            all.extend(&edit.changes);
+        }
+        let collides = |edit: &Edit| {
+            let mut others = by_directive[&directive_key(edit)].iter();
+            others.any(|other| edit.changes.iter().any(|own| own.collides_with(other)))
+        };
+
+        let mut patch = Self::default();
+        for finding in findings {
+            let outcome = match (&finding.fix, &finding.no_fix) {
+                (Some(fix), _) if fix.edits.iter().any(collides) => {
+                    Err("its edit collides with another finding's".into())
+                }
+                (Some(fix), _) => files.accept(&fix.edits),
+                (None, Some(reason)) => Err(reason.clone()),
+                (None, None) if finding.severity == Severity::Note => continue,
+                (None, None) => Err(format!("no edit is safe; {}", finding.help)),
+            };
+            match outcome {
+                Ok(()) => patch.mended.push(finding),
+                Err(reason) => patch.left.push(Left { finding, reason }),
+            }
+        }
+        for (path, file) in files.opened {
+            if !file.directives.is_empty() {
+                let new = file.rewritten();
+                let old = file.text;
+                patch.files.push(ChangedFile { path, old, new });
+            }
+        }
+        patch
+    }
+
+    pub fn rests_on_runs(&self) -> bool {
+        let mut fixes = self.mended.iter().filter_map(|it| it.fix.as_ref());
+        fixes.any(|fix| fix.rests_on_runs)
+    }
+}
+
+/// Two compilations may spell a header's path differently, but read the same bytes.
+fn directive_key(edit: &Edit) -> (Option<u64>, Option<u32>) {
+    (edit.place.file_hash, edit.place.line)
+}
+
+impl<'a> Files<'a> {
+    /// Takes all of the edits or none.
+    fn accept(&mut self, edits: &'a [Edit]) -> Result<(), String> {
+        let mut paths = Vec::new();
+        for edit in edits {
+            paths.push(self.open(&edit.place)?);
+        }
+        for (edit, path) in edits.iter().zip(paths) {
+            if let (Some(file), Some(line)) = (self.opened.get_mut(&path), edit.place.line) {
+                file.directives.entry(line).or_default().push(edit);
+            }
+        }
+        Ok(())
+    }
+
+    fn open(&mut self, place: &Place) -> Result<PathBuf, String> {
+        let path = self.locate(place)?;
+        let name = path.display();
+        if !self.opened.contains_key(&path) {
+            let text = fs::read(self.root.join(&path))
+                .map_err(|error| format!("cannot read {name}: {error}"))?;
+            let file = File {
+                hash: xxh3_64(&text),
+                text,
+                directives: BTreeMap::new(),
+            };
+            self.opened.insert(path.clone(), file);
+        }
+        if place.file_hash != Some(self.opened[&path].hash) {
+            return Err(format!(
+                "{name} may have changed since the program was built; build and run it again"
+            ));
+        }
+        Ok(path)
+    }
+
+    fn locate(&self, place: &Place) -> Result<PathBuf, String> {
+        let mut path = on_disk(&place.path().unwrap_or_default());
+        if !path.exists() {
+            path = self.root.join(place.relative_to(&path, self.root));
+        }
+        let name = path.display();
+        let real = path
+            .canonicalize()
+            .map_err(|error| format!("cannot read {name}: {error}"))?;
+        match real.strip_prefix(self.root) {
+            Ok(inside) => Ok(inside.into()),
+            Err(_) => Err(format!("{} is outside the working folder", real.display())),
+        }
+    }
+}
+
+impl File<'_> {
+    fn rewritten(&self) -> Vec<u8> {
+        let mut new = Vec::new();
+        let mut start = 0;
+        let mut done = 0;
+        for (number, line) in (1..).zip(directive::lines(&self.text)) {
+            if let Some(edits) = self.directives.get(&number)
+                && start >= done
+                && let Some(directive) = Directive::parse(&self.text[start..], &edits[0].place)
+            {
+                let changes = Vec::from_iter(edits.iter().flat_map(|it| it.changes.clone()));
+                new.extend(&self.text[done..start]);
+                new.extend(directive.rewritten(&changes));
+                done = start + directive.text().len();
+            }
+            start += line.len();
+        }
+        new.extend(&self.text[done..]);
+        new
+    }
+}

@@ -1,0 +1,378 @@
+//! `omplens fix`: what it writes is compiled and run. A case with `fix: yes` must get an edit.
+
+use crate::cases::Case;
+use crate::support::*;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+const SUM: &str = "int main(void) {
+  int total[16];
+  for (int i = 0; i < 16; i++) total[i] = 7000;
+#pragma omp target map(from: total)
+  for (int i = 0; i < 16; i++) total[i] += 1;
+  return total[3] != 7001;
+}
+";
+
+/// Gives whether there was an edit, or what is wrong with it.
+fn mend(project: &Project, is_correct: bool) -> Result<bool, String> {
+    let old = project.code();
+    let before = project.check();
+    let fixed = project.fix(&before);
+    if project.code() == old {
+        return Ok(false);
+    }
+    let after = project.check();
+    let is_right = if is_correct {
+        after.done.stdout == before.done.stdout && after.bytes_moved() <= before.bytes_moved()
+    } else {
+        after.faults().is_empty()
+    };
+    if is_right && after.done.status == 0 {
+        return Ok(true);
+    }
+    Err(format!(
+        "{}{}{}",
+        fixed.stderr,
+        project.code(),
+        after.done.stderr
+    ))
+}
+
+fn mend_cases(folder: &str, llvm: u32, is_chosen: fn(&Case) -> bool) {
+    let mut failures = Vec::new();
+    for case in Case::in_folder(folder, "")
+        .iter()
+        .filter(|it| is_chosen(it))
+    {
+        let is_correct = case.header("expect") == Some("clean");
+        if !case.builds_on(llvm) || !(is_correct || case.is_faulty_on(llvm)) {
+            continue;
+        }
+        let name = case.path.file_name().unwrap().to_str().unwrap();
+        let is_due = case.header("fix") == Some("yes");
+        match mend(&Project::new(llvm, name, &case.source), is_correct) {
+            Ok(is_edited) if is_edited == is_due || is_correct && is_edited => {}
+            Ok(is_edited) => failures.push(format!("{name}: edited: {is_edited}")),
+            Err(account) => failures.push(format!("{name}: {account}")),
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn every_case_is_mended_or_left_alone() {
+    mend_cases("cases", 22, |_| true);
+}
+
+#[test]
+fn every_kernel_case_is_mended_or_left_alone() {
+    mend_cases("kernels", 22, |_| true);
+}
+
+#[test]
+fn an_old_runtime_accepts_the_edits_too() {
+    for folder in ["cases", "kernels"] {
+        mend_cases(folder, 16, |case| case.header("fix") == Some("yes"));
+    }
+}
+
+#[test]
+fn the_manuals_examples_are_mended_or_left_alone() {
+    let manual = omplens().args(["explain", "all"]).finish().stdout;
+    let examples = manual.split("```c\n").skip(1);
+    let mut edited = 0;
+    for example in examples.map(|block| block.split("```").next().unwrap()) {
+        let project = Project::new(22, "example.c", example);
+        let is_correct = project.check().faults().is_empty();
+        edited += u32::from(mend(&project, is_correct).unwrap());
+    }
+    assert!(edited >= 5, "{edited}");
+}
+
+/// Each file in `edits/` holds a program, a line of `=`, and the lines that differ afterwards.
+#[test]
+fn sources_are_edited_as_people_write_them() {
+    for entry in fixture("edits").read_dir().unwrap().map(Result::unwrap) {
+        let name = entry.file_name().into_string().unwrap();
+        let content = fs::read_to_string(entry.path()).unwrap();
+        let (code, expected) = content.split_once("=====\n").unwrap();
+        let project = Project::new(22, &name, code);
+        let before = project.check().succeeded();
+        let account = project.fix(&before).stderr;
+        let edited = project.code();
+        let is_new = |line: &&str| !code.lines().any(|old| old == *line);
+        assert_eq!(
+            Vec::from_iter(edited.lines().filter(is_new)),
+            Vec::from_iter(expected.lines()),
+            "{name}: {account}"
+        );
+        let after = project.check().succeeded();
+        assert_eq!(after.done.stdout, before.done.stdout, "{name}");
+        assert_eq!(
+            after.bytes_moved() < before.bytes_moved(),
+            edited != code,
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn the_patch_applies_with_git_and_keeps_every_other_byte() {
+    let mut code = b"\xef\xbb\xbf/* caf\xe9 */\r\n".to_vec();
+    code.extend(SUM.trim_end().replace('\n', " \r\n").bytes());
+    let project = Project::new(22, "my sum.c", &code);
+    let patch = project.folder.path().join("patch");
+    let run = project.check();
+    let mut printing = omplens();
+    printing
+        .arg("fix")
+        .arg(run.folder.path())
+        .current_dir(&project.folder);
+    printing
+        .stdout(fs::File::create(&patch).unwrap())
+        .finish()
+        .succeeded();
+    assert_eq!(fs::read(&project.file).unwrap(), code);
+    for arguments in [&["init", "-q"], &["apply", "patch"]] {
+        let mut git = Command::new("git");
+        git.args(arguments)
+            .current_dir(&project.folder)
+            .finish()
+            .succeeded();
+    }
+    let at = code.windows(5).position(|it| it == b"from:").unwrap();
+    code.splice(at..at, *b"to");
+    assert_eq!(fs::read(&project.file).unwrap(), code);
+}
+
+#[test]
+fn every_format_has_the_edit() {
+    let project = Project::new(22, "sum.c", SUM);
+    let run = project.check();
+    let report = |format| project.omplens(&["report", "--format", format], &run);
+    let finding = &report("json").json()["findings"][0];
+    let edit = &finding["fix"]["edits"][0];
+    let position = ["line", "column", "end_line", "end_column"].map(|key| number(&edit[key]));
+    assert_eq!((position, string(&edit["text"])), ([4, 24, 4, 24], "to"));
+    assert_contains(string(&finding["help"]), "`map(tofrom: total)` at sum.c:4");
+    let change = &report("sarif").json()["runs"][0]["results"][0]["fixes"][0]["artifactChanges"][0];
+    assert_eq!(change["artifactLocation"]["uri"], "sum.c");
+    assert_eq!(
+        change["replacements"][0]["deletedRegion"]["startColumn"],
+        24
+    );
+    assert_contains(
+        &report("html").stdout,
+        "<ins>#pragma omp target map(tofrom: total)</ins>",
+    );
+    assert_contains(&report("text").stdout, "--> sum.c:5:");
+    assert_contains(
+        &report("text").stdout,
+        "`omplens fix` edits the directive at sum.c:4",
+    );
+}
+
+#[track_caller]
+fn assert_left_alone(project: &Project, run: &Run, reason: &str) {
+    let old = project.code();
+    let done = project.fix(run);
+    assert_eq!((done.status, project.code()), (1, old), "{}", done.stderr);
+    assert_contains(&done.stderr, reason);
+}
+
+#[test]
+fn a_directive_that_a_macro_makes_is_left_alone() {
+    let directive = "#pragma omp target map(from: total)";
+    for (replacement, reason) in [
+        (
+            "#define ON _Pragma(\"omp target map(from: total)\")\nON",
+            "a macro",
+        ),
+        (
+            "#define MAPS map(from: total)\n#pragma omp target MAPS",
+            "in plain words",
+        ),
+        (
+            "#define OUT from\n#pragma omp target map(OUT: total)",
+            "in plain words",
+        ),
+    ] {
+        let project = Project::new(22, "sum.c", SUM.replace(directive, replacement));
+        assert_left_alone(&project, &project.check(), reason);
+    }
+}
+
+#[test]
+fn a_file_that_has_changed_is_left_alone() {
+    let project = Project::new(22, "sum.c", SUM);
+    let program = project.build();
+    let run = program.run(&["--sanitize"]);
+    fs::write(&project.file, SUM.replace("+=", "=")).unwrap();
+    assert_left_alone(&project, &run, "sum.c may have changed");
+
+    let later = std::time::SystemTime::now() + std::time::Duration::from_secs(5);
+    fs::File::open(&project.file)
+        .unwrap()
+        .set_modified(later)
+        .unwrap();
+    assert_left_alone(
+        &project,
+        &program.run(&["--sanitize"]),
+        "sum.c may have changed",
+    );
+}
+
+#[test]
+fn a_file_outside_the_working_folder_is_left_alone() {
+    let project = Project::new(22, "sum.c", SUM);
+    let elsewhere = Project::new(22, "other.c", "");
+    std::os::unix::fs::symlink(&project.file, elsewhere.folder.path().join("sum.c")).unwrap();
+    assert_left_alone(&elsewhere, &project.check(), "outside the working folder");
+    assert_eq!(project.code(), SUM);
+}
+
+#[test]
+fn a_trace_from_another_checkout_mends_this_one() {
+    let run = Project::new(22, "sum.c", SUM).check();
+    let here = Project::new(22, "sum.c", SUM);
+    here.fix(&run).succeeded();
+    assert_contains(&here.code(), "map(tofrom: total)");
+}
+
+#[test]
+fn a_write_keeps_the_mode_and_respects_a_read_only_file() {
+    let project = Project::new(22, "sum.c", SUM);
+    let run = project.check();
+    let set_mode = |mode| fs::set_permissions(&project.file, PermissionsExt::from_mode(mode));
+    set_mode(0o444).unwrap();
+    let refused = project.omplens(&["fix", "--write"], &run);
+    assert_eq!((refused.status, project.code()), (2, SUM.into()));
+    assert_contains(&refused.stderr, "cannot write sum.c: it is read-only");
+    set_mode(0o750).unwrap();
+    project.fix(&run).succeeded();
+    assert_eq!(
+        project.file.metadata().unwrap().permissions().mode() & 0o777,
+        0o750
+    );
+    assert_eq!(project.folder.path().read_dir().unwrap().count(), 2);
+}
+
+#[test]
+fn a_copy_stays_if_any_of_the_traces_needs_it() {
+    let code = "#include <stdio.h>
+        int main(int argc, char **argv) {
+          double u[64] = {1}, first;
+          #pragma omp target map(tofrom: u) map(from: first)
+          { first = u[0]; if (argc > 1) u[1] = 2; }
+          printf(\"%g %g\", first, u[1]);
+        }";
+    let project = Project::new(22, "ranks.c", code);
+    let program = project.build();
+    let reads = program.run(&["--sanitize"]);
+    let alone = project.omplens(&["fix"], &reads).succeeded();
+    assert_contains(
+        &alone.stdout,
+        "# omplens: removing a copy rests on the runs that were seen",
+    );
+    assert_contains(&alone.stdout, "target map(to: u) map(from: first)");
+    for other in [
+        program.clone().args([1]).run(&["--sanitize"]),
+        program.run(&[]),
+    ] {
+        let both = project.omplens(&["fix", &text(&other.folder)], &reads);
+        assert_eq!(both.succeeded().stdout, "");
+    }
+}
+
+#[test]
+fn always_is_not_added_where_it_would_overwrite_a_kernels_results() {
+    let code = "int main(void) {
+          int u[16] = {0}, edge;
+          #pragma omp target data map(tofrom: u)
+          {
+            #pragma omp target
+            u[8] = 1;
+            u[0] = 5;
+            #pragma omp target map(to: u) map(from: edge)
+            edge = u[0];
+          }
+        }";
+    let project = Project::new(22, "edge.c", code);
+    let run = project.check();
+    assert_left_alone(&project, &run, "overwrite what kernels have written");
+    assert!(!string(&run.findings("stale-on-device")[0]["help"]).contains("always"));
+}
+
+#[test]
+fn a_result_is_not_copied_over_what_the_host_has_written() {
+    let code = "int main(void) {
+          int u[16] = {0};
+          #pragma omp target enter data map(to: u)
+          #pragma omp target
+          u[8] = 1;
+          u[0] = 5;
+          #pragma omp target exit data map(release: u)
+        }";
+    let project = Project::new(22, "halves.c", code);
+    assert_left_alone(
+        &project,
+        &project.check(),
+        "overwrite what the host has written",
+    );
+}
+
+#[test]
+fn a_section_does_not_grow_into_its_neighbour() {
+    let code = "int main(void) {
+          static _Alignas(64) double u[64];
+          #pragma omp target data map(to: u[0:3])
+          #pragma omp target map(to: u[3:40])
+          { volatile double x = u[8]; }
+        }";
+    let project = Project::new(22, "parts.c", code);
+    assert_left_alone(&project, &project.check(), "part of the same object");
+}
+
+#[test]
+fn the_lost_result_leads_a_solvers_notes() {
+    let mut code = String::from("int main(void) {\n");
+    let names = Vec::from_iter((0..30).map(|number| format!("a{number}")));
+    code += &format!("static double u[64], {}[64];\n", names.join("[64], "));
+    code += &format!(
+        "#pragma omp target data map(alloc: {}) map(to: u)\n",
+        names.join(", ")
+    );
+    code += &format!(
+        "#pragma omp target\nu[1] = {}[1] = 2;\n}}",
+        names.join("[1] = ")
+    );
+    let project = Project::new(22, "solver.c", code);
+    let listing = project
+        .omplens(&["report"], &project.build().run(&["--deep"]))
+        .stdout;
+    let lines: Vec<&str> = listing.lines().collect();
+    assert_eq!(lines[0], "suspicions, the likeliest first");
+    assert_contains(
+        lines[1],
+        "note[stale-on-host]: solver.c:3: the device changed `u`",
+    );
+    assert_contains(lines[2], "and 23 more");
+    assert_contains(lines[3], "23 hidden; --notes shows 31 notes");
+}
+
+#[test]
+fn a_long_history_of_counts_is_folded() {
+    let code = "int main(void) {
+          int u[8];
+          for (int i = 0; i < 500; i++) {
+            #pragma omp target enter data map(to: u)
+          }
+        }";
+    let notes = &snippet(22, "enters.c", code).run(&[]).findings("leak")[0]["notes"];
+    assert_eq!(
+        notes[0],
+        "its count: made at enters.c:4 (1), entered at enters.c:4 499 times (500)"
+    );
+}
