@@ -15,22 +15,30 @@ const SUM: &str = "int main(void) {
 }
 ";
 
-/// Gives whether there was an edit, or what is wrong with it.
-fn mend(project: &Project, is_correct: bool) -> Result<bool, String> {
+#[derive(Debug, PartialEq)]
+enum Outcome {
+    LeftAlone,
+    Mended,
+    /// It worked before, and moves no more bytes now.
+    Tightened,
+}
+
+/// An error says what is wrong with the edit.
+fn mend(project: &Project) -> Result<Outcome, String> {
     let old = project.code();
     let before = project.check();
     let fixed = project.fix(&before);
     if project.code() == old {
-        return Ok(false);
+        return Ok(Outcome::LeftAlone);
     }
     let after = project.check();
-    let is_right = if is_correct {
-        after.done.stdout == before.done.stdout && after.bytes_moved() <= before.bytes_moved()
-    } else {
-        after.faults().is_empty()
-    };
-    if is_right && after.done.status == 0 {
-        return Ok(true);
+    let is_right = after.done.status == 0 && after.faults().is_empty();
+    if is_right && !fixed.stderr.contains("rests on the runs") {
+        return Ok(Outcome::Mended);
+    }
+    let is_same = after.done.stdout == before.done.stdout && before.done.status == 0;
+    if is_right && is_same && after.bytes_moved() <= before.bytes_moved() {
+        return Ok(Outcome::Tightened);
     }
     Err(format!(
         "{}{}{}",
@@ -52,9 +60,9 @@ fn mend_cases(folder: &str, llvm: u32, is_chosen: fn(&Case) -> bool) {
         }
         let name = case.path.file_name().unwrap().to_str().unwrap();
         let is_due = case.header("fix") == Some("yes");
-        match mend(&Project::new(llvm, name, &case.source), is_correct) {
-            Ok(is_edited) if is_edited == is_due || is_correct && is_edited => {}
-            Ok(is_edited) => failures.push(format!("{name}: edited: {is_edited}")),
+        match mend(&Project::new(llvm, name, &case.source)) {
+            Ok(outcome) if (outcome == Outcome::Mended) == is_due => {}
+            Ok(outcome) => failures.push(format!("{name}: {outcome:?}")),
             Err(account) => failures.push(format!("{name}: {account}")),
         }
     }
@@ -85,8 +93,7 @@ fn the_manuals_examples_are_mended_or_left_alone() {
     let mut edited = 0;
     for example in examples.map(|block| block.split("```").next().unwrap()) {
         let project = Project::new(22, "example.c", example);
-        let is_correct = project.check().faults().is_empty();
-        edited += u32::from(mend(&project, is_correct).unwrap());
+        edited += u32::from(mend(&project).unwrap() != Outcome::LeftAlone);
     }
     assert!(edited >= 5, "{edited}");
 }

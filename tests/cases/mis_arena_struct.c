@@ -2,6 +2,7 @@
 // subject: records
 // llvm: 14 15 16 17 18 19 21 22 23
 // gpu: yes
+// fix: yes
 // why: A typed section lies inside a byte buffer that an earlier directive mapped from an odd offset.
 #include <complex.h>
 #include <stdint.h>

@@ -2,6 +2,7 @@
 // subject: this->lanes
 // llvm: 14 15 16 17 18 19 21 22 23
 // gpu: yes
+// fix: yes
 // why: No clause names the members: the compiler maps those that the kernel uses.
 #include <cstdint>
 

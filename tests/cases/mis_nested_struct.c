@@ -2,6 +2,7 @@
 // subject: body.state
 // llvm: 14 15 16 17 18 19 21 22 23
 // gpu: yes
+// fix: yes
 // why: The alignment comes from a union inside a struct inside the mapped member.
 #include <stdint.h>
 

@@ -2,6 +2,7 @@
 // subject: matrix
 // llvm: 14 15 16 17 18 19 21 22 23
 // gpu: yes
+// fix: yes
 // why: The section starts at a row that is not on the array's declared alignment.
 #include <stdint.h>
 

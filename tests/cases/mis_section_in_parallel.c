@@ -2,6 +2,7 @@
 // subject: field
 // llvm: 14 15 16 17 18 19 21 22 23
 // gpu: yes
+// fix: yes
 // why: The aligned array is known in the parallel region only through a parameter that lacks its alignment.
 #include <stdint.h>
 

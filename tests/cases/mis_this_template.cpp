@@ -2,6 +2,7 @@
 // subject: this->lanes
 // llvm: 14 15 16 17 18 19 21 22 23
 // gpu: yes
+// fix: yes
 // why: Two instances of a template share one directive, and only one has an over-aligned private member.
 #include <cstdint>
 

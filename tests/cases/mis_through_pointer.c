@@ -2,6 +2,7 @@
 // subject: cell->flux
 // llvm: 14 15 16 17 18 19 21 22 23
 // gpu: yes
+// fix: yes
 // why: The struct is reached through a parameter, in a function that optimisation inlines.
 #include <stdint.h>
 

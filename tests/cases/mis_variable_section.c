@@ -2,6 +2,7 @@
 // subject: grid->values
 // llvm: 14 15 16 17 18 19 21 22 23
 // gpu: yes
+// fix: yes
 // why: A section with variable bounds starts inside an aligned member array, in a parallel region.
 #include <stdint.h>
 

@@ -2,6 +2,7 @@
 // subject: s.wide
 // llvm: 14 15 16 17 18 19 21 22 23
 // gpu: yes
+// fix: yes
 // why: The attribute asks for 16 bytes, but cannot lower the 32 that the member's type has.
 #include <stdint.h>
 

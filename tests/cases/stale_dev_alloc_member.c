@@ -1,6 +1,7 @@
 // expect: stale-on-device
 // subject: s.scale
 // llvm: 14 15 16 17 18 19 21 22 23
+// fix: yes
 // why: An input member is mapped without a copy.
 #include <stdlib.h>
 

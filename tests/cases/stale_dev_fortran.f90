@@ -2,6 +2,7 @@
 ! subject: u
 ! llvm: 22
 ! severity: warning
+! fix: yes
 ! why: The allocatable array is present already, so the second map copies only its descriptor.
 program stale
   implicit none

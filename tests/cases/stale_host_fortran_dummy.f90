@@ -3,6 +3,7 @@
 ! llvm: 22
 ! notes: starting in `result(3)`
 ! help: !$omp
+! fix: yes
 ! why: A dummy argument is mapped as an input, and the kernel writes it.
 subroutine fill(result, n)
   implicit none

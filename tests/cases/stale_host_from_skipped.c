@@ -2,6 +2,7 @@
 // subject: result
 // llvm: 14 15 16 17 18 19 21 22 23
 // severity: warning
+// fix: yes
 // why: Two entries have one exit, whose from therefore copies nothing.
 int main(void) {
   int result[4] = {0};

@@ -2,6 +2,7 @@
 // subject: sum
 // llvm: 14 15 16 17 18 19 21 22 23
 // severity: warning
+// fix: yes
 // why: A double is accumulated into although it is only mapped from.
 int main(void) {
   double sum = 0;

@@ -20,5 +20,5 @@ int main(void) {
 =====
 		map(to:x[0:N],y[:N]) /* the result: */ \
 		           map(from: z[0:N]) // all three
-#pragma omp target map(from: out) map(to: weights) // implicit
+#pragma omp target map(to: weights) map(from: out) // implicit
 #pragma omp target map(to: f.old[0:f.n]) map(from: f.next[0:f.n])

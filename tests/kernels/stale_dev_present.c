@@ -5,6 +5,7 @@
 // says: copied nothing
 // help: map(always, to: rates)
 // edit: target map(to: rates) => target map(always, to: rates)
+// fix: yes
 // why: The kernel does read the bytes that differ.
 int main(void) {
   int rates[4] = {0}, found;

@@ -5,6 +5,7 @@
 // says: has changed and never sent
 // help: target update to(limits)
 // edit: limits[2] = 9; => limits[2] = 9;\n#pragma omp target update to(limits)
+// fix: yes
 // why: No clause names the variable.
 #pragma omp declare target
 int limits[4] = {1, 2, 3, 4};

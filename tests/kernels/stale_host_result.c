@@ -5,6 +5,7 @@
 // says: never reached the host
 // help: map(from: squares)
 // edit: map(to: squares) => map(from: squares)
+// fix: yes
 // why: A result is mapped as an input.
 int main(void) {
   int squares[8] = {0};

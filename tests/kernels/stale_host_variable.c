@@ -5,6 +5,7 @@
 // says: never reached the host
 // help: target update from(steps)
 // edit:   return steps => #pragma omp target update from(steps)\n  return steps
+// fix: yes
 // why: Nothing fetches the counter.
 #pragma omp declare target
 int steps;

@@ -5,6 +5,7 @@
 // says: `u[0]`
 // help: target update to(u
 // edit: update to(u[1:31]) => update to(u[0:32])
+// fix: yes
 // why: Only one element is never sent.
 int main(void) {
   double u[32], next[32] = {0};

@@ -5,6 +5,7 @@
 // says: `total`
 // help: map(tofrom: total)
 // edit: map(from: total) => map(tofrom: total)
+// fix: yes
 // why: A reduction adds to what is there.
 int main(void) {
   long total = 0;

@@ -358,7 +358,7 @@ impl Script {
     fn add_site(&mut self, kind: Construct, line: u32, items: &[Item]) {
         let typed = items.iter().filter(|item| item.object.is_some());
         let texts: Vec<&str> = typed.map(|item| item.text.as_str()).collect();
-        let statement = format!("#pragma omp target ... {}", texts.join(", "));
+        let statement = format!("#pragma omp target map({})", texts.join(", "));
         self.debug_info["statements"][format!("{BUILD_ID} app.c:{line}")] = statement.into();
         let code = self.code(line);
         self.add(Site {

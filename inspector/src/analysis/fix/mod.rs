@@ -42,6 +42,7 @@ pub struct Edit {
 /// Gives each finding its fix and the help for it, or the reason why it has none.
 pub fn resolve(findings: &mut [Finding], hazards: &Hazards) {
     let has_faults = findings.iter().any(|it| it.severity > Severity::Note);
+    let causes = Vec::from_iter(findings.iter().filter(|it| may_be_a_cause(it)).cloned());
     for finding in findings {
         let remedies = std::mem::take(&mut finding.remedies);
         let mut fix = Fix::default();
@@ -56,6 +57,12 @@ pub fn resolve(findings: &mut [Finding], hazards: &Hazards) {
         }
         if finding.earlier_build && !fix.edits.is_empty() {
             finding.no_fix = Some("only an earlier build has it".into());
+        } else if let Some(cause) = causes.iter().find(|it| follows_from(it, finding, &fix)) {
+            finding.no_fix = Some(format!(
+                "it may follow from the `{}` at {}",
+                cause.rule,
+                cause.place.brief()
+            ));
         } else if fix.rests_on_runs && has_faults {
             finding.no_fix =
                 Some("a program with faults does not show which copies it needs".into());
@@ -64,6 +71,17 @@ pub fn resolve(findings: &mut [Finding], hazards: &Hazards) {
             finding.fix = Some(fix);
         }
     }
+}
+
+/// A fault that no map type mends.
+fn may_be_a_cause(finding: &Finding) -> bool {
+    finding.severity > Severity::Note && finding.remedies.is_empty()
+}
+
+/// Whether an edit could hide the effects of `cause`, and leave it in the program.
+fn follows_from(cause: &Finding, finding: &Finding, fix: &Fix) -> bool {
+    let is_related = |edit: &Edit| cause.subject == finding.subject || cause.mentions(&edit.place);
+    cause.rule != finding.rule && fix.edits.iter().any(is_related)
 }
 
 fn adopt(finding: &mut Finding, fix: &mut Fix, place: &Place, plan: Plan) {

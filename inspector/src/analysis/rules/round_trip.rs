@@ -1,13 +1,14 @@
 //! Bytes are copied back unchanged.
 
-use super::findings::Findings;
+use super::findings::{Findings, Reported};
 use super::rule::{Check, Needs, Rule};
 use super::waste::{Cost, Ranges, keep_on_device};
 use crate::analysis::finding::Finding;
 use crate::analysis::fix::{Copies, Remedy};
-use crate::analysis::replay::{Clause, Event, Process};
+use crate::analysis::replay::{Change, Clause, Event, Process, Step};
 use omplens_core::model::Action;
 use omplens_core::trace::Construct;
+use rustc_hash::FxHashSet;
 
 pub static RULE: Rule = Rule {
     name: "round-trip",
@@ -21,6 +22,7 @@ pub static RULE: Rule = Rule {
 #[derive(Default)]
 struct RoundTrip {
     latest: Ranges<Copied>,
+    came_back: FxHashSet<Reported>,
 }
 
 struct Copied {
@@ -41,16 +43,27 @@ impl Check for RoundTrip {
                 .latest
                 .replace(copy, Copied { hash, direction }, findings);
             if earlier.is_some_and(|it| it.hash == hash && it.direction != direction) {
-                Cost::of(step, copy).report(
-                    findings,
-                    &copy.clause,
-                    step.device,
-                    || match direction {
-                        Action::CopiedOut => came_back(&copy.clause),
-                        _ => went_back(&copy.clause),
-                    },
-                );
+                self.report(step, copy, findings);
             }
+        }
+    }
+}
+
+impl RoundTrip {
+    fn report(&mut self, step: &Step, copy: &Change, findings: &mut Findings) {
+        let clause = &copy.clause;
+        let cost = Cost::of(step, copy);
+        let reported = cost.report(findings, clause, step.device, || went_back(clause));
+        // A `tofrom` can do both, and this is the one that a map type mends.
+        if let Some(reported) = reported
+            && copy.action == Action::CopiedOut
+            && self.came_back.insert(reported)
+        {
+            let described = came_back(clause);
+            let finding = &mut findings[reported];
+            finding.message = described.message;
+            finding.help = described.help;
+            finding.remedies = described.remedies;
         }
     }
 }

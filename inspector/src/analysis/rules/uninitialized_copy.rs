@@ -4,7 +4,7 @@ use super::content::{Content, Leaf, content_at, first_datum};
 use super::findings::Findings;
 use super::rule::{Check, Needs, Rule};
 use super::wording::share;
-use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::finding::{Finding, Likelihood, Severity};
 use crate::analysis::fix::Remedy;
 use crate::analysis::replay::{Change, Clause, Event, Process, Step};
 use omplens_core::model::{Action, PerMapping};
@@ -71,7 +71,7 @@ impl UninitializedCopy {
         let is_first = self.copied.get(copy.mapping.id).is_none();
         self.copied.insert(copy.mapping.id, ());
         if let Some(difference) = copy.difference(DifferenceKind::UnwrittenCopied) {
-            check_unwritten(copy, difference, findings);
+            check_unwritten(step, copy, difference, findings);
         }
         // There `uninitialized-read` reports a sum, and need not guess from its value.
         if copy.action != Action::CopiedOut || process.is_checked(step.device) {
@@ -106,7 +106,7 @@ impl UninitializedCopy {
     }
 }
 
-fn check_unwritten(copy: &Change, difference: &Difference, findings: &mut Findings) {
+fn check_unwritten(step: &Step, copy: &Change, difference: &Difference, findings: &mut Findings) {
     let size = difference.span.len();
     let is_unwritten = |run: Span, leaf: Option<&Leaf>| match leaf {
         Some(leaf) if leaf.is_shared => difference.bytes == size && size >= SHORTEST_RUN,
@@ -122,6 +122,9 @@ fn check_unwritten(copy: &Change, difference: &Difference, findings: &mut Findin
         return;
     };
     findings.report(Severity::Note, clause.on(copy.mapping.device), || {
+        if is_stored_by_kernel(step, copy) {
+            return describe_passed_on(clause);
+        }
         let message = format!(
             "device bytes of `{}` that nothing has written overwrite the host's",
             clause.label()
@@ -132,6 +135,23 @@ fn check_unwritten(copy: &Change, difference: &Difference, findings: &mut Findin
             datum.name
         ))
     });
+}
+
+/// Only `--sanitize` can tell.
+fn is_stored_by_kernel(step: &Step, copy: &Change) -> bool {
+    let mut removals = step.with(Action::Removed);
+    let own = removals.find(|it| it.mapping.id == copy.mapping.id);
+    let usage = own.and_then(|it| it.usage.as_ref());
+    usage.is_some_and(|it| !it.returned_unset)
+}
+
+fn describe_passed_on(clause: &Clause) -> Finding {
+    let name = clause.label();
+    Finding::new(
+        format!("a kernel filled `{name}` from device bytes that nothing has written"),
+        "send the input that it is copied from; a `to` that finds it present copies nothing",
+    )
+    .with_odds(Likelihood::High, clause.entry().span().len())
 }
 
 fn is_sum(copy: &Change) -> bool {

@@ -1,6 +1,6 @@
 //! What the waste rules share.
 
-use super::findings::Findings;
+use super::findings::{Findings, Reported};
 use crate::analysis::finding::{Finding, Severity, sum};
 use crate::analysis::replay::{Change, Clause, Event, Mapping, Process, Step};
 
@@ -34,8 +34,8 @@ impl Cost {
         clause: &Clause,
         device: i64,
         describe: impl FnOnce() -> Finding,
-    ) {
-        self.report_all(findings, clause, device, 1, describe);
+    ) -> Option<Reported> {
+        self.report_all(findings, clause, device, 1, describe)
     }
 
     /// For the cost of several occurrences together.
@@ -46,15 +46,16 @@ impl Cost {
         device: i64,
         count: u64,
         describe: impl FnOnce() -> Finding,
-    ) {
+    ) -> Option<Reported> {
         if clause.item().is_pointer || is_small_scalar(clause) || is_reduced(clause) {
-            return;
+            return None;
         }
         let reported = findings.report(Severity::Note, clause.on(device), describe);
         findings[reported].count += count.saturating_sub(1);
         let finding = &mut findings[reported];
         finding.bytes = sum(finding.bytes, Some(self.bytes));
         finding.nanoseconds = sum(finding.nanoseconds, self.nanoseconds);
+        Some(reported)
     }
 }
 

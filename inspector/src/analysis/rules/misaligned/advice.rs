@@ -186,9 +186,13 @@ fn is_plain(part: &Clause, container: &Container) -> bool {
 }
 
 /// A section's new lower bound, and the elements that it gains, as source text.
-struct Extended {
-    lower: String,
-    gained: String,
+enum Extended {
+    To {
+        lower: String,
+        gained: String,
+    },
+    /// An earlier start helps, but by a distance that is only this run's.
+    ByVaryingDistance,
 }
 
 /// The same section, extended downwards to an aligned element.
@@ -196,7 +200,7 @@ fn earlier_section(creator: &Clause, demand: Demand) -> Option<Advice> {
     let section = creator.first_part()?;
     let written = section.written();
     let subscript = expression::last_subscript(&written)?;
-    let Some(Extended { lower, gained }) = extend(&section, subscript.lower, demand)? else {
+    let Extended::To { lower, gained } = extend(&section, subscript.lower, demand)? else {
         return Some(Advice {
             help: format!(
                 "start the section on a {}-byte boundary, by an earlier lower bound",
@@ -233,8 +237,7 @@ fn earlier_section(creator: &Clause, demand: Demand) -> Option<Advice> {
     })
 }
 
-/// The inner value is `None` if an earlier start helps, but by a distance that is only this run's.
-fn extend(section: &Clause, lower: &str, demand: Demand) -> Option<Option<Extended>> {
+fn extend(section: &Clause, lower: &str, demand: Demand) -> Option<Extended> {
     let object = section.object()?;
     let entry = section.entry();
     let size = object.r#type.size;
@@ -245,18 +248,21 @@ fn extend(section: &Clause, lower: &str, demand: Demand) -> Option<Option<Extend
     let back = (1..=first.min(demand.alignment))
         .find(|back| demand.is_met_by(entry.begin.wrapping_sub(back.wrapping_mul(size))))?;
     if let Ok(lower) = lower.parse::<i64>() {
-        return Some(Some(Extended {
+        return Some(Extended::To {
             lower: (lower - back as i64).to_string(),
             gained: back.to_string(),
-        }));
+        });
     }
     // If the array itself is aligned, rounding down works for any value of a variable bound.
     let period = (demand.alignment / size).max(1);
     let can_round = first % period == back && size.is_power_of_two() && !section.item().fortran;
-    Some(can_round.then(|| Extended {
+    if !can_round {
+        return Some(Extended::ByVaryingDistance);
+    }
+    Some(Extended::To {
         lower: format!("({lower}) / {period} * {period}"),
         gained: format!("({lower}) % {period}"),
-    }))
+    })
 }
 
 /// No clause asks for an alignment, so the program has to provide the block.
