@@ -51,6 +51,11 @@ impl<T> RegionMap<T> {
         region.span.contains(address).then_some(region)
     }
 
+    pub fn get_mut(&mut self, address: u64) -> Option<&mut T> {
+        let begin = self.get(address)?.span.begin;
+        Some(&mut self.by_begin.get_mut(&begin)?.value)
+    }
+
     /// The regions that share a byte with `span`, lowest first.
     pub fn overlapping(&self, span: Span) -> impl Iterator<Item = &Region<T>> {
         let around = self.get(span.begin);

@@ -44,6 +44,14 @@ impl Span {
         !self.intersection(other).is_empty()
     }
 
+    /// The least span that covers both.
+    pub fn hull(self, other: Self) -> Self {
+        Self {
+            begin: self.begin.min(other.begin),
+            end: self.end.max(other.end),
+        }
+    }
+
     pub fn intersection(self, other: Self) -> Self {
         let begin = self.begin.max(other.begin);
         Self {

@@ -212,6 +212,18 @@ fn a_directive_that_a_macro_makes_is_left_alone() {
 }
 
 #[test]
+fn two_edits_of_one_item_are_left_alone() {
+    let code = "int main(void) {
+          static _Alignas(64) double u[64];
+          for (int i = 0; i < 64; i++) u[i] = i;
+          #pragma omp target map(to: u[3:40])
+          u[8] = 1;
+        }";
+    let project = Project::new(22, "both.c", code);
+    assert_left_alone(&project, &project.check(), "collides");
+}
+
+#[test]
 fn a_file_that_has_changed_is_left_alone() {
     let project = Project::new(22, "sum.c", SUM);
     let program = project.build();

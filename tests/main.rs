@@ -1,6 +1,7 @@
 //! End-to-end tests: real programs on real runtimes. `scripts/test` installs what they need.
 
 mod access;
+mod advice;
 mod binary;
 mod cases;
 mod command_line;
@@ -8,6 +9,7 @@ mod constructs;
 mod copies;
 mod crashes;
 mod debug_info;
+mod diff;
 mod dry_runs;
 mod fixes;
 mod flags;
@@ -15,11 +17,13 @@ mod folders;
 mod fortran;
 mod harm;
 mod hazards;
+mod history;
 mod install;
 mod kernels;
 mod launcher;
 mod loss;
 mod misaligned;
+mod profile;
 mod random_fixes;
 mod random_kernels;
 mod random_structs;
@@ -32,3 +36,4 @@ mod sanitize;
 mod sharing;
 mod sizes;
 mod support;
+mod table;

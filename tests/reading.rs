@@ -284,6 +284,9 @@ const COMMANDS: &[&[&str]] = &[
     &["layout"],
     &["access"],
     &["export"],
+    &["history", "c"],
+    &["table"],
+    &["profile"],
 ];
 
 #[test]

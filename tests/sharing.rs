@@ -57,6 +57,9 @@ fn the_html_report_has_everything_and_keeps_text_as_text() {
         "<rect class=\"misaligned\"",
         "<rect class=\"hole\"",
         "c, device 0",
+        "all memory of device 0",
+        "Kernels, the slowest first",
+        "copied out 256 bytes, as the last reference ended",
         "256 bytes in 8 copies",
         "&lt;img src=x",
         "&lt;b&gt;app",
@@ -68,6 +71,30 @@ fn the_html_report_has_everything_and_keeps_text_as_text() {
     ] {
         assert!(!page.contains(forbidden), "{forbidden}");
     }
+}
+
+#[test]
+fn the_html_report_shows_the_lines_around_a_kernels_access() {
+    let project = Project::new(
+        22,
+        "end.c",
+        "int main(int argc, char **argv) {
+        int u[8];
+        #pragma omp target map(from: u)
+        {
+          int last = 7 + argc; // <i>one too many
+          u[last] = 1;
+        }
+      }",
+    );
+    let run = project.check();
+    fs::remove_file(&project.file).unwrap();
+    let page = in_browser(&run.omplens(&["report", "--format", "html"]).stdout);
+    assert_contains(&page, "int last = 7 + argc; // &lt;i&gt;one too many");
+    assert_contains(
+        &page,
+        "<span class=\"line own\"><span class=\"margin\">6</span>",
+    );
 }
 
 #[test]
@@ -236,6 +263,13 @@ fn the_timeline_has_a_track_for_each_rank_thread_and_device() {
     );
     let mut slices: Vec<&Value> = events.iter().filter(|event| event["ph"] == "X").collect();
     assert_eq!(slices.len(), 2 * 2 * 40);
+    assert_contains(string(&slices[0]["name"]), "c.data");
+    assert_contains(string(&slices[0]["args"]["copied out"]), "small");
+    let counters = events
+        .iter()
+        .filter(|it| it["name"] == "memory of device 0");
+    let levels = Vec::from_iter(counters.map(|it| number(&it["args"]["bytes"])));
+    assert!(levels[0] > 0 && levels.ends_with(&[0]));
     // Perfetto drops slices that overlap on one track.
     let track = |it: &Value| (number(&it["pid"]), number(&it["tid"]));
     let time = |it: &Value, key: &str| it[key].as_f64().unwrap();
@@ -275,7 +309,7 @@ fn colour_only_on_a_terminal_that_wants_it() {
 #[test]
 fn a_closed_pipe_is_a_quiet_exit_and_a_full_disk_is_not() {
     let run = storm(2000).preloaded();
-    for command in ["report", "layout", "access", "export"] {
+    for command in ["report", "layout", "access", "export", "table", "profile"] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let done = omplens()
@@ -308,6 +342,11 @@ fn version_help_completions_and_man_pages() {
     for command in [
         "run",
         "report",
+        "fix",
+        "history",
+        "table",
+        "profile",
+        "diff",
         "layout",
         "access",
         "binary",

@@ -47,6 +47,16 @@ pub fn duration(nanoseconds: u64) -> String {
     format!("{:.1?}", std::time::Duration::from_nanos(nanoseconds))
 }
 
+/// "`a`, `b` and 3 more"
+pub fn quoted_list(names: &[&str], most: usize) -> String {
+    let shown = names.iter().take(most).map(|name| format!("`{name}`"));
+    let text = Vec::from_iter(shown).join(", ");
+    match names.len().saturating_sub(most) {
+        0 => text,
+        more => format!("{text} and {more} more"),
+    }
+}
+
 /// "0-3, 7" for numbers in rising order.
 pub fn number_list(numbers: &[i64]) -> String {
     let mut runs = Vec::new();

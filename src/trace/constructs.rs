@@ -106,6 +106,9 @@ format_types! {
         pub thread: u32,
         /// Nanoseconds since its `begin`.
         pub took: u64,
+        /// The part of that between a launch's maps and its unmaps, if that was measured.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub kernel: Option<u64>,
     }
 
     /// `omp_target_associate_ptr`, or without an address `omp_target_disassociate_ptr`.

@@ -16,6 +16,9 @@ format_types! {
         /// The version of omplens that wrote it.
         pub omplens: String,
         pub program: String,
+        /// Its command line, or the first 4 KiB of that.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub command: Vec<String>,
         pub host: String,
         pub pid: u32,
         pub rank: Option<u32>,

@@ -3,8 +3,8 @@
 // llvm: 14 15 16 17 18 19 21 22 23
 // severity: warning
 // says: never reached the host
-// help: map(from: squares)
-// edit: map(to: squares) => map(from: squares)
+// help: map(tofrom: squares)
+// edit: map(to: squares) => map(tofrom: squares)
 // fix: yes
 // why: A result is mapped as an input.
 int main(void) {

@@ -3,8 +3,8 @@
 // llvm: 14 15 16 17 18 19 21 22 23
 // severity: warning
 // says: never reached the host
-// help: target update from(steps)
-// edit:   return steps => #pragma omp target update from(steps)\n  return steps
+// help: map(always, from: steps)
+// edit: omp target // => omp target map(always, from: steps) //
 // fix: yes
 // why: Nothing fetches the counter.
 #pragma omp declare target

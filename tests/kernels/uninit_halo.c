@@ -3,8 +3,8 @@
 // llvm: 14 15 16 17 18 19 21 22 23
 // severity: warning
 // says: `u[0]`
-// help: target update to(u
-// edit: update to(u[1:31]) => update to(u[0:32])
+// help: map(to: u)
+// edit: map(alloc: u) => map(to: u)
 // fix: yes
 // why: Only one element is never sent.
 int main(void) {

@@ -272,6 +272,13 @@ impl Run {
         self.omplens(&["report", "--format", "json"]).json()
     }
 
+    /// A command's JSON form.
+    #[track_caller]
+    pub fn ask(&self, words: &[&str]) -> Value {
+        let arguments = [words, &["--format", "json"]].concat();
+        self.omplens(&arguments).succeeded().json()
+    }
+
     /// The findings of one rule.
     #[track_caller]
     pub fn findings(&self, rule: &str) -> Vec<Value> {

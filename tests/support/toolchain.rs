@@ -106,7 +106,7 @@ pub fn openmp_compiler(llvm: u32, source: &Path) -> Command {
     let lib = runtime(llvm);
     let language = source.extension().unwrap().to_str().unwrap();
     let driver = match language {
-        "f90" => "flang",
+        "f90" | "f" => "flang",
         "cpp" => "clang++",
         _ => "clang",
     };
@@ -119,7 +119,7 @@ pub fn openmp_compiler(llvm: u32, source: &Path) -> Command {
             text(&lib)
         ));
     }
-    if language == "f90" {
+    if driver == "flang" {
         let routines = super::repository().join("inspector/device/flang_runtime.c");
         let shim = gcc("shim.o", &routines, &["-c", "-g0"]);
         command.args([

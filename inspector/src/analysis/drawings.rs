@@ -1,20 +1,24 @@
-//! What the HTML report draws of a process, beside its findings.
+//! What the HTML report shows of a process, beside its findings.
 
-use super::layout::collector;
-use super::layout::collector::Drawn;
+use super::history::{self, Gathered};
+use super::layout::collector::{self, Drawn};
+use super::profile::{self, Measured};
 use super::replay::{Analysis, Event, Process};
-use super::timeline;
-use super::timeline::Timeline;
+use super::timeline::{self, Timeline};
 
 pub struct Drawings {
     pub layouts: Vec<Drawn>,
     pub timeline: Timeline,
+    pub costs: Measured,
+    pub histories: Gathered,
 }
 
 #[derive(Default)]
 pub struct Collector {
     layouts: collector::Collector,
     timeline: timeline::Collector,
+    costs: profile::Collector,
+    histories: history::Collector,
 }
 
 impl Analysis for Collector {
@@ -23,12 +27,16 @@ impl Analysis for Collector {
     fn observe(&mut self, process: &Process, event: &Event) {
         self.layouts.observe(process, event);
         self.timeline.observe(process, event);
+        self.costs.observe(process, event);
+        self.histories.observe(process, event);
     }
 
     fn output(self) -> Drawings {
         Drawings {
             layouts: self.layouts.output(),
             timeline: self.timeline.output(),
+            costs: self.costs.output(),
+            histories: self.histories.output(),
         }
     }
 }

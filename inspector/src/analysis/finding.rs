@@ -68,11 +68,13 @@ pub struct Finding {
     #[serde(skip)]
     pub odds: Odds,
     pub layout: Option<Layout>,
-    /// What a waste costs in all.
+    /// What a waste costs in all. It has a time only if every occurrence was measured.
     pub bytes: Option<u64>,
     pub nanoseconds: Option<u64>,
     pub devices: BTreeSet<i64>,
     pub ranks: BTreeSet<u32>,
+    /// The command lines of the processes that have it, where those tell runs apart.
+    pub commands: BTreeSet<String>,
     /// Only runs from before a rebuild have it.
     pub earlier_build: bool,
 }
@@ -204,7 +206,7 @@ impl Finding {
         }
         self.count = self.count.saturating_add(other.count);
         self.bytes = sum(self.bytes, other.bytes);
-        self.nanoseconds = sum(self.nanoseconds, other.nanoseconds);
+        self.nanoseconds = sum_if_both(self.nanoseconds, other.nanoseconds);
         self.odds = self.odds.max(other.odds);
         if self.earlier_build == other.earlier_build {
             for remedy in other.remedies {
@@ -215,6 +217,7 @@ impl Finding {
         }
         self.devices.extend(other.devices);
         self.ranks.extend(other.ranks);
+        self.commands.extend(other.commands);
         for related in &other.related {
             self.relate(&related.place, &related.message);
         }
@@ -255,6 +258,11 @@ pub fn sum(a: Option<u64>, b: Option<u64>) -> Option<u64> {
         (Some(a), Some(b)) => Some(a.saturating_add(b)),
         _ => a.or(b),
     }
+}
+
+/// A part of a time must not pass for all of it.
+pub fn sum_if_both(a: Option<u64>, b: Option<u64>) -> Option<u64> {
+    Some(a?.saturating_add(b?))
 }
 
 /// Merges repeats, and puts the gravest first, then the likeliest, then the most wasteful.

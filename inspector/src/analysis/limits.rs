@@ -1,7 +1,7 @@
 //! Names the limits of the library and the model that a list runs into.
 
 use crate::analysis::replay::{Analysis, Clause, Event, Process, Step};
-use crate::text::bytes;
+use crate::text::{bytes, quoted_list};
 use omplens_core::map::Entry;
 use omplens_core::trace::Pointer;
 
@@ -74,13 +74,8 @@ fn is_searched(process: &Process, step: &Step) -> bool {
 }
 
 fn listed(names: &BTreeSet<String>) -> String {
-    let shown = names
-        .iter()
-        .take(NAMES_SHOWN)
-        .map(|name| format!("`{name}`"));
-    let text = Vec::from_iter(shown).join(", ");
-    match names.len().saturating_sub(NAMES_SHOWN) {
-        0 => text,
-        more => format!("{text} and {more} more"),
-    }
+    quoted_list(
+        &Vec::from_iter(names.iter().map(String::as_str)),
+        NAMES_SHOWN,
+    )
 }

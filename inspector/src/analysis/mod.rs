@@ -1,15 +1,19 @@
 //! Everything that is worked out from traces. Each analysis observes the one `replay`.
 
 pub mod access;
+pub mod diff;
 pub mod drawings;
 pub mod finding;
 pub mod fix;
+pub mod history;
 pub mod layout;
 mod limits;
+pub mod profile;
 pub mod replay;
 pub mod report;
 pub mod rules;
 pub mod silence;
+pub mod table;
 pub mod timeline;
 pub mod transfers;
 mod untyped;

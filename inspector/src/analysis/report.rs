@@ -63,10 +63,15 @@ impl Report {
         let mut notices = BTreeSet::new();
         let mut extras = Vec::new();
         let mut hazards = Hazards::default();
-        for Analysed { summary, output } in traces.analyse(|| Survey::new(extra()))? {
+        let analysed = traces.analyse(|| Survey::new(extra()))?;
+        let names_commands = commands_tell_runs_apart(&analysed);
+        for Analysed { summary, output } in analysed {
             for mut finding in output.findings {
                 if let Some(rank) = summary.rank {
                     finding.ranks.insert(rank);
+                }
+                if names_commands {
+                    finding.commands.extend(summary.command.clone());
                 }
                 finding.earlier_build = !summary.rebuilt.is_empty();
                 findings.push(finding);
@@ -119,6 +124,13 @@ impl Report {
             .filter(|finding| finding.severity == severity)
             .count()
     }
+}
+
+/// As they do for the tests of a suite.
+fn commands_tell_runs_apart<Output>(processes: &[Analysed<Output>]) -> bool {
+    let summaries = processes.iter().map(|it| &it.summary);
+    let commands = BTreeSet::from_iter(summaries.clone().map(|it| &it.command));
+    commands.len() > 1 || summaries.into_iter().any(|it| it.has_arguments)
 }
 
 fn earlier_builds(processes: &[Summary], findings: &[Finding]) -> Option<String> {

@@ -1,5 +1,6 @@
 //! How many bytes of each mapping and region were live over time, at a fixed resolution.
 
+use super::profile::memory::{self, DeviceMemory};
 use super::replay::{Analysis, Event, Mapping, Process, Step};
 use omplens_core::model::Action;
 use omplens_core::trace::{Record, RegionKind};
@@ -80,8 +81,13 @@ impl Timeline {
 
 #[derive(Clone, Eq, Hash, PartialEq)]
 enum Owner {
-    Variable { device: i64, name: Rc<str> },
+    Variable {
+        device: i64,
+        name: Rc<str>,
+    },
     Regions(RegionKind),
+    /// Its mappings and allocations together.
+    Device(Option<i64>),
 }
 
 struct LiveRegion {
@@ -94,6 +100,7 @@ pub struct Collector {
     timeline: Timeline,
     lanes: FxHashMap<Owner, usize>,
     regions: FxHashMap<u64, LiveRegion>,
+    memory: DeviceMemory,
 }
 
 impl Collector {
@@ -117,10 +124,11 @@ impl Collector {
             let name = match owner {
                 Owner::Variable { device, name } => format!("{name}, device {device}"),
                 Owner::Regions(kind) => format!("{} memory", kind.name()),
+                Owner::Device(device) => format!("all {}", memory::title(*device)),
             };
             self.timeline.lanes.push(Lane {
                 name,
-                is_region: matches!(owner, Owner::Regions(_)),
+                is_region: !matches!(owner, Owner::Variable { .. }),
                 peaks: Vec::new(),
                 live: 0,
             });
@@ -145,6 +153,10 @@ impl Analysis for Collector {
     type Output = Timeline;
 
     fn observe(&mut self, process: &Process, event: &Event) {
+        for level in self.memory.observe(process, event).to_vec() {
+            let lane = self.lane(Owner::Device(level.device));
+            self.timeline.set(lane, level.at, level.bytes);
+        }
         match event {
             Event::Step(step) => self.follow(step),
             Event::Record(Record::Region(region)) => {

@@ -28,9 +28,10 @@ pub struct Totals {
     pub bytes_to_device: u64,
     pub copies_from_device: u64,
     pub bytes_from_device: u64,
-    /// Its share, by bytes, of the directive's measured time; for a launch, that includes the
-    /// kernel.
+    /// Its share, by bytes, of the time that the directive's maps were measured to take.
     pub nanoseconds: u64,
+    /// The allocations and copies that `nanoseconds` leaves out.
+    pub unmeasured: u64,
 }
 
 impl Totals {
@@ -41,6 +42,7 @@ impl Totals {
     fn add(&mut self, other: Self) {
         self.allocations += other.allocations;
         self.removals += other.removals;
+        self.unmeasured += other.unmeasured;
         self.copies_to_device += other.copies_to_device;
         self.copies_from_device += other.copies_from_device;
         self.bytes_to_device = self.bytes_to_device.saturating_add(other.bytes_to_device);
@@ -50,31 +52,36 @@ impl Totals {
         self.nanoseconds = self.nanoseconds.saturating_add(other.nanoseconds);
     }
 
-    fn copy_in(bytes: u64, nanoseconds: u64) -> Self {
+    fn taking(nanoseconds: Option<u64>) -> Self {
         Self {
-            copies_to_device: 1,
-            bytes_to_device: bytes,
-            nanoseconds,
+            nanoseconds: nanoseconds.unwrap_or(0),
+            unmeasured: nanoseconds.is_none().into(),
             ..Self::default()
         }
     }
 
-    fn copy_out(bytes: u64, nanoseconds: u64) -> Self {
+    fn copy_in(bytes: u64, nanoseconds: Option<u64>) -> Self {
+        Self {
+            copies_to_device: 1,
+            bytes_to_device: bytes,
+            ..Self::taking(nanoseconds)
+        }
+    }
+
+    fn copy_out(bytes: u64, nanoseconds: Option<u64>) -> Self {
         Self {
             copies_from_device: 1,
             bytes_from_device: bytes,
-            nanoseconds,
-            ..Self::default()
+            ..Self::taking(nanoseconds)
         }
     }
 
     fn of(step: &Step, change: &Change) -> Option<Self> {
-        let time = || step.time_for(change).unwrap_or(0);
+        let time = || step.time_for(change);
         match change.action {
             Action::Created => Some(Self {
                 allocations: 1,
-                nanoseconds: time(),
-                ..Self::default()
+                ..Self::taking(time())
             }),
             Action::Removed => Some(Self {
                 removals: 1,
@@ -145,12 +152,12 @@ impl Transfers {
         if process.offloads_to(copy.to_device.into()) {
             self.of(&site, &subject)
                 .totals
-                .add(Totals::copy_in(copy.size, copy.took));
+                .add(Totals::copy_in(copy.size, Some(copy.took)));
         }
         if process.offloads_to(copy.from_device.into()) {
             self.of(&site, &subject)
                 .totals
-                .add(Totals::copy_out(copy.size, copy.took));
+                .add(Totals::copy_out(copy.size, Some(copy.took)));
         }
     }
 }

@@ -2,15 +2,19 @@
 
 mod access;
 mod binary;
+mod diff;
 mod doctor;
 pub mod explain;
 mod export;
 mod fix;
 mod flags;
+mod history;
 mod layout;
 mod options;
+mod profile;
 mod report;
 mod run;
+mod table;
 
 use crate::launch::embedded;
 use crate::output::console;
@@ -39,6 +43,7 @@ pub fn main() -> ExitCode {
   omplens run -- ./app input.dat            run it, then see the findings
   mpirun -n 4 omplens run -o traces -- ./app
   omplens report traces --format json
+  omplens history u traces                  what happened to `u`
   omplens layout traces --llvm 16           where an older runtime would put each struct
   omplens explain misaligned"
 )]
@@ -52,6 +57,10 @@ enum Command {
     Run(run::Options),
     Report(report::Options),
     Fix(fix::Options),
+    History(history::Options),
+    Table(table::Options),
+    Profile(profile::Options),
+    Diff(diff::Options),
     Layout(layout::Options),
     Access(access::Options),
     Binary(binary::Options),
@@ -83,6 +92,10 @@ impl Command {
             Self::Run(options) => return options.run(),
             Self::Report(options) => return options.run(),
             Self::Fix(options) => return options.run(),
+            Self::Diff(options) => return options.run(),
+            Self::History(options) => options.run()?,
+            Self::Table(options) => options.run()?,
+            Self::Profile(options) => options.run()?,
             Self::Layout(options) => options.run()?,
             Self::Access(options) => options.run()?,
             Self::Binary(options) => options.run()?,

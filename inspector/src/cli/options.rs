@@ -28,7 +28,13 @@ pub struct SearchOptions {
 
 impl TraceOptions {
     pub fn open(&self) -> Result<Traces> {
-        let search = &self.search.search_path;
+        self.search.open(&self.traces)
+    }
+}
+
+impl SearchOptions {
+    pub fn open(&self, traces: &[PathBuf]) -> Result<Traces> {
+        let search = &self.search_path;
         for folder in search {
             ensure!(
                 folder.exists(),
@@ -36,7 +42,7 @@ impl TraceOptions {
                 folder.display()
             );
         }
-        let found = files::find(&self.traces)?;
+        let found = files::find(traces)?;
         let mut traces = Traces::new(found.files, search);
         traces.notices = found.notices;
         Ok(traces)
@@ -56,6 +62,10 @@ enum Format {
 }
 
 impl FormatOption {
+    pub fn is_json(&self) -> bool {
+        matches!(self.format, Format::Json)
+    }
+
     pub fn print<T: Serialize>(&self, page: &T, lines: fn(&T) -> Vec<String>) -> Result<()> {
         match self.format {
             Format::Text => console::print_lines(&lines(page)),

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 use std::{env, fmt};
 
 const FIXED_FORM_EXTENSIONS: [&str; 5] = ["f", "for", "fpp", "ftn", "f77"];
@@ -23,6 +24,16 @@ pub struct Place {
     /// That of the file which the program was built from, if it was still there.
     #[serde(skip)]
     pub file_hash: Option<u64>,
+    /// For a place in a kernel.
+    #[serde(skip)]
+    pub context: Option<Arc<Excerpt>>,
+}
+
+/// The lines around a statement.
+#[derive(Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+pub struct Excerpt {
+    pub first_line: u32,
+    pub lines: Vec<String>,
 }
 
 impl fmt::Display for Place {
@@ -92,6 +103,11 @@ impl Place {
         Some(path.components().collect())
     }
 
+    /// The same from the root, and without `..`.
+    pub fn whole_path(&self) -> Option<PathBuf> {
+        Some(without_dots(&self.path()?))
+    }
+
     pub fn may_be_fixed_form(&self) -> bool {
         !has_extension(
             self.file.as_deref().unwrap_or_default(),
@@ -112,6 +128,14 @@ impl Place {
             return format!("{}:{line}", inside.display());
         }
         self.to_string()
+    }
+
+    /// For a column, which stays empty for what no code made.
+    pub fn shown_if_known(&self) -> String {
+        if *self == Self::default() {
+            return String::new();
+        }
+        self.shown()
     }
 
     /// For the middle of a sentence.
@@ -160,6 +184,7 @@ impl Place {
             module: self.module.or(other.module),
             source: self.source.or(other.source),
             file_hash: self.file_hash.or(other.file_hash),
+            context: self.context.or(other.context),
         }
     }
 }

@@ -1,7 +1,9 @@
 //! A timeline in Chrome's trace format, written while the traces are read.
 
 use super::console;
-use crate::analysis::replay::{Analysis, Event, Process, Step, Summary, Traces};
+use crate::analysis::profile::memory::{self, DeviceMemory};
+use crate::analysis::replay::{Analysis, Change, Event, Process, Step, Summary, Traces};
+use crate::text::quoted_list;
 use anyhow::Result;
 use omplens_core::model::Action;
 use omplens_core::trace::{Memcpy, Memset, Record};
@@ -15,6 +17,8 @@ const FIRST_DEVICE_TRACK: u64 = 1 << 20;
 const PROCESS_TRACK: u64 = 0;
 const MICROSECONDS_A_DAY: u64 = 86_400_000_000;
 const NANOSECONDS_A_MICROSECOND: f64 = 1000.0;
+const NAMES_IN_A_TITLE: usize = 4;
+const NAMES_IN_DETAILS: usize = 32;
 const OPENING: &str = r#"{"displayTimeUnit":"ns","traceEvents":["#;
 const CLOSING: &str = "]}";
 
@@ -92,6 +96,7 @@ struct Tracks<'a, 'b> {
     threads: FxHashSet<u32>,
     devices: Vec<DeviceTrack>,
     mapped_bytes: FxHashMap<i64, u64>,
+    memory: DeviceMemory,
 }
 
 impl<'a, 'b> Tracks<'a, 'b> {
@@ -103,18 +108,27 @@ impl<'a, 'b> Tracks<'a, 'b> {
             threads: FxHashSet::default(),
             devices: Vec::new(),
             mapped_bytes: FxHashMap::default(),
+            memory: DeviceMemory::default(),
         }
     }
 
     fn construct(&mut self, process: &Process, step: &Step) {
+        let variables = names(step.changes.iter());
+        let mut name = format!("{} {}", step.site().directive(), step.site().place);
+        if !variables.is_empty() {
+            name += &format!(": {}", listed(&variables, NAMES_IN_A_TITLE));
+        }
         let details = json!({
             "device": step.device,
+            "variables": listed(&variables, NAMES_IN_DETAILS),
+            "copied in": listed(&names(step.with(Action::CopiedIn)), NAMES_IN_DETAILS),
+            "copied out": listed(&names(step.with(Action::CopiedOut)), NAMES_IN_DETAILS),
             "bytes to the device": total(step, Action::CopiedIn),
             "bytes from the device": total(step, Action::CopiedOut),
             "returned": step.took.is_some(),
         });
         let slice = Slice {
-            name: format!("{} {}", step.site().directive(), step.site().place),
+            name,
             at: step.at,
             took: step.took.unwrap_or(process.now.saturating_sub(step.at)),
             details,
@@ -130,11 +144,12 @@ impl<'a, 'b> Tracks<'a, 'b> {
         let before = self.mapped_bytes.get(&step.device).copied().unwrap_or(0);
         let during = before.saturating_add(total(step, Action::Created));
         let after = during.saturating_sub(total(step, Action::Removed));
+        let counter = format!("device {} mapped", step.device);
         if during != before {
-            self.counter(process, step.device, slice.at, during);
+            self.counter(process, &counter, slice.at, during);
         }
         if after != during {
-            self.counter(process, step.device, end, after);
+            self.counter(process, &counter, end, after);
         }
         self.mapped_bytes.insert(step.device, after);
     }
@@ -223,12 +238,12 @@ impl<'a, 'b> Tracks<'a, 'b> {
         }));
     }
 
-    fn counter(&self, process: &Process, device: i64, at: u64, mapped: u64) {
+    fn counter(&self, process: &Process, name: &str, at: u64, bytes: u64) {
         self.write(json!({
             "ph": "C",
-            "name": format!("device {device} mapped"),
+            "name": name,
             "ts": self.time(process, at),
-            "args": {"bytes": mapped},
+            "args": {"bytes": bytes},
         }));
     }
 
@@ -257,6 +272,19 @@ impl<'a, 'b> Tracks<'a, 'b> {
     }
 }
 
+/// Each once, in the order of the directive.
+fn names<'a>(changes: impl Iterator<Item = &'a Change>) -> Vec<&'a str> {
+    let mut seen = FxHashSet::default();
+    let labels = changes
+        .filter(|it| !it.is_pointer())
+        .map(|it| it.clause.label());
+    labels.filter(|label| seen.insert(*label)).collect()
+}
+
+fn listed(names: &[&str], most: usize) -> String {
+    quoted_list(names, most).replace('`', "")
+}
+
 fn total(step: &Step, action: Action) -> u64 {
     let sizes = step.with(action).map(|change| change.span.len());
     sizes.fold(0, u64::saturating_add)
@@ -267,14 +295,17 @@ impl Analysis for Tracks<'_, '_> {
     const NEEDS_TYPES: bool = false;
 
     fn observe(&mut self, process: &Process, event: &Event) {
+        for level in self.memory.observe(process, event).to_vec() {
+            self.counter(process, &memory::title(level.device), level.at, level.bytes);
+        }
         match event {
             Event::Step(step) => self.construct(process, step),
             Event::Record(record) => self.record(process, record),
-            Event::DifferenceAtExit { .. } | Event::UsageAtExit { .. } => {}
             Event::Finished => {
                 let title = Summary::of(&process.header).title();
                 self.name("process_name", PROCESS_TRACK, &title);
             }
+            _ => {}
         }
     }
 

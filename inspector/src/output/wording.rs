@@ -2,13 +2,14 @@
 
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::layout::collector::Drawn;
-use crate::analysis::replay::Summary;
+use crate::analysis::replay::{Analysed, Summary, Traces};
 use crate::analysis::report::Report;
-use crate::text::{bytes, counted, duration, number_list};
+use crate::text::{bytes, counted, duration, number_list, quoted_list};
 use omplens_core::llvm::Llvm;
 use std::collections::BTreeSet;
 
 const PROCESSES_NAMED: usize = 5;
+const COMMANDS_NAMED: usize = 3;
 pub const EARLIER_BUILD: &str = "only in an earlier build";
 pub const RESTS_ON_RUNS: &str =
     "removing a copy rests on the runs that were seen; another input may need it";
@@ -69,13 +70,33 @@ fn counts(report: &Report) -> String {
     text
 }
 
-/// Everything that limits the report.
-pub fn notices(report: &Report) -> Vec<String> {
+/// What limits an answer from these traces.
+pub fn caveats<Output>(traces: &Traces, processes: &[Analysed<Output>]) -> BTreeSet<String> {
+    let summaries = processes.iter().map(|it| &it.summary);
+    let mut caveats = traces.debug_info.problems();
+    caveats.extend(traces.notices.iter().cloned());
+    caveats.extend(endings(summaries.clone()));
+    for summary in summaries {
+        caveats.extend(summary.notices.iter().cloned());
+        caveats.extend(summary.unchecked.clone());
+        if !summary.rebuilt.is_empty() {
+            caveats.insert("the traces hold runs from before a rebuild too".into());
+        }
+    }
+    caveats
+}
+
+/// What limits the report, whatever the mode of its runs.
+pub fn notices_of_input(report: &Report) -> Vec<String> {
     let mut notices = Vec::from_iter(report.notices.iter().cloned());
+    notices.extend(endings(report.processes.iter()));
+    notices
+}
+
+fn endings<'a>(processes: impl Iterator<Item = &'a Summary>) -> Vec<String> {
+    let mut notices = Vec::new();
     // An empty file stands for no process, and has a notice of its own.
-    let cut: Vec<&Summary> = report
-        .processes
-        .iter()
+    let cut: Vec<&Summary> = processes
         .filter(|process| !process.exited && !process.is_blank())
         .collect();
     for process in cut.iter().take(PROCESSES_NAMED) {
@@ -85,6 +106,12 @@ pub fn notices(report: &Report) -> Vec<String> {
         let more = cut.len() - PROCESSES_NAMED;
         notices.push(format!("{more} more traces have no end"));
     }
+    notices
+}
+
+/// Everything that limits the report.
+pub fn notices(report: &Report) -> Vec<String> {
+    let mut notices = notices_of_input(report);
     if !report.needs_device.is_empty() {
         notices.push(format!(
             "a dry run cannot check what kernels touch, nor {}; for those, build for the host \
@@ -134,7 +161,11 @@ pub fn occurrences(finding: &Finding) -> String {
         text += &format!(": {}", bytes(size));
     }
     if let Some(time) = finding.nanoseconds {
-        text += &format!(" and up to {}", duration(time));
+        text += &format!(" and about {}", duration(time));
+    }
+    if !finding.commands.is_empty() {
+        let commands = Vec::from_iter(finding.commands.iter().map(String::as_str));
+        text += &format!("; in {}", quoted_list(&commands, COMMANDS_NAMED));
     }
     if finding.earlier_build {
         text += &format!("; {EARLIER_BUILD}");
@@ -142,7 +173,7 @@ pub fn occurrences(finding: &Finding) -> String {
     text
 }
 
-fn numbered<N: Copy + Into<i64>>(noun: &str, numbers: &BTreeSet<N>) -> String {
+pub fn numbered<N: Copy + Into<i64>>(noun: &str, numbers: &BTreeSet<N>) -> String {
     let numbers: Vec<i64> = numbers.iter().map(|it| (*it).into()).collect();
     match numbers.len() {
         0 => String::new(),

@@ -174,6 +174,7 @@ fn object(r#type: &Arc<Type>, offset: u64) -> Object {
         container: None,
         offset_from_base: Some(offset),
         local_to: None,
+        is_from_caller: false,
         axes: Vec::new(),
     }
 }
@@ -284,6 +285,7 @@ impl Script {
 
     pub fn done(&mut self) -> &mut Self {
         self.add(Done {
+            kernel: Some(0),
             thread: THREAD,
             took: 500,
         })

@@ -31,6 +31,8 @@ pub struct KnownSite {
     pub id: u32,
     /// Including the current one.
     pub runs: u64,
+    /// Its latest run took long enough to be worth a closer timing.
+    pub is_slow: bool,
 }
 
 pub struct KnownList {
@@ -196,12 +198,19 @@ impl Recorder {
         let site = KnownSite {
             id: self.interned.site_count,
             runs: 1,
+            is_slow: false,
         };
         self.interned.site_count += 1;
         self.interned.by_address().sites.insert(key, site);
         let code = self.code(key.caller);
         self.write(describe(site.id, code));
         site
+    }
+
+    pub fn set_slow(&mut self, key: SiteKey, is_slow: bool) {
+        if let Some(site) = self.interned.by_address().sites.get_mut(&key) {
+            site.is_slow = is_slow;
+        }
     }
 
     pub fn list(&mut self, site: u32, entries: &[Entry]) -> KnownList {

@@ -207,6 +207,7 @@ impl Recorder {
             format: FORMAT,
             omplens: env!("CARGO_PKG_VERSION").into(),
             program: program.to_string_lossy().into_owned(),
+            command: command_line(),
             host,
             pid,
             rank: launcher::rank(|name| std::env::var(name).ok()),
@@ -258,6 +259,14 @@ impl Recorder {
             warn_once(format_args!("cannot end the trace: {error}"));
         }
     }
+}
+
+fn command_line() -> Vec<String> {
+    const LONGEST: usize = 4 << 10;
+    let mut bytes = std::fs::read("/proc/self/cmdline").unwrap_or_default();
+    bytes.truncate(LONGEST);
+    let text = String::from_utf8_lossy(&bytes);
+    text.split_terminator('\0').map(String::from).collect()
 }
 
 /// The buffer in which each record is put into words.

@@ -3,7 +3,9 @@
 use super::process::Process;
 use super::step::{Mapping, Step};
 use super::summary::Summary;
+use omplens_core::model::Action;
 use omplens_core::trace::{Difference, Record, Usage};
+use std::rc::Rc;
 
 pub enum Event<'a> {
     Step(&'a Step),
@@ -19,6 +21,11 @@ pub enum Event<'a> {
     UsageAtExit {
         mapping: &'a Mapping,
         usage: &'a Usage,
+    },
+    /// A `declare target` variable or an association was `Created` or `Removed`.
+    Permanent {
+        action: Action,
+        mapping: &'a Rc<Mapping>,
     },
     /// The trace of this process has no more to say.
     Finished,

@@ -72,6 +72,7 @@ impl<'a> Catalog<'a> {
         let mut new = self.new_site(site.kind, site.code, place);
         new.is_fortran |= names::is_from_flang(site.location.as_deref(), site.kernel.as_deref());
         new.kernel = site.kernel.clone();
+        new.nowait = site.nowait;
         self.sites.insert(site.id, new.into());
     }
 
@@ -199,6 +200,7 @@ impl<'a> Catalog<'a> {
             id,
             kind,
             kernel: None,
+            nowait: false,
             is_fortran: place.is_fortran(),
             place,
             address,

@@ -20,6 +20,7 @@ pub struct Site {
     /// The symbol of a launch's kernel.
     pub kernel: Option<String>,
     pub is_fortran: bool,
+    pub nowait: bool,
     /// An observed device address contradicted the model here, so its placements prove nothing.
     pub contradicted: Cell<bool>,
     pub(super) parsed: OnceCell<Option<Directive>>,

@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 /// What the library saw of a construct while it ran.
 #[derive(Default)]
 pub struct Evidence {
+    pub kernel_time: Option<u64>,
     /// The observed device address of each entry, or 0; empty if it was not observed.
     pub placed: Vec<u64>,
     pub differences: Vec<Difference>,

@@ -47,6 +47,7 @@ impl Player {
             thread: pending.begin.thread,
             at: pending.begin.at,
             took: None,
+            kernel_time: None,
             launches_before: process.launches(device),
             changes: std::mem::take(&mut self.spare),
             missed: Vec::new(),
@@ -91,6 +92,7 @@ impl Player {
             None => self.begin(process, &pending),
         };
         step.took = took;
+        step.kernel_time = pending.evidence.kernel_time;
         process.now = process.now.max(step.end());
         for pointer in &pending.evidence.pointers {
             step.pointers.push(locate(process, step.device, pointer));
@@ -120,7 +122,7 @@ impl Player {
         }
         weigh(process, &mut step, &pending.evidence);
         step.placed = pending.evidence.placed;
-        process.history.add(&step);
+        process.recent_counts.add(&step);
         step
     }
 

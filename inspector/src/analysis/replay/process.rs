@@ -2,14 +2,14 @@
 
 use super::catalog::Catalog;
 use super::clause::{Clause, Clauses, Item, Site};
-use super::history::History;
+use super::counts::RecentCounts;
 use super::step::Mapping;
 
 use crate::input::names::demangled;
 use omplens_core::lineage::Lineage;
 use omplens_core::llvm::{Behaviour, Llvm};
 use omplens_core::map::{self, Entry, Flags};
-use omplens_core::model::{self, Model, PerMapping};
+use omplens_core::model::{self, Action, Model, PerMapping};
 use omplens_core::regions::RegionMap;
 use omplens_core::requires::Requirements;
 use omplens_core::span::Span;
@@ -39,7 +39,7 @@ pub struct Process<'a> {
     pub regions: RegionMap<SpecialMemory>,
     /// The heap blocks that constructs have used, in deep mode.
     pub heap: RegionMap<()>,
-    pub history: History,
+    pub recent_counts: RecentCounts,
     /// Every construct that changed the table is in the trace so far.
     pub history_is_whole: bool,
     /// The latest time in the trace.
@@ -49,6 +49,8 @@ pub struct Process<'a> {
     pub(super) notices: BTreeSet<String>,
     /// At the end of the trace.
     pub(super) threads_in_flight: Vec<u32>,
+    /// The permanent mappings that have come or gone, and that no analysis has seen yet.
+    pub(super) news: Vec<(Action, Rc<Mapping>)>,
     checked_devices: Vec<i64>,
     /// The call that last allocated each block of a checked device, by its address.
     allocations: FxHashMap<u64, Option<Code>>,
@@ -73,11 +75,12 @@ impl<'a> Process<'a> {
             census: None,
             regions: RegionMap::new(),
             heap: RegionMap::new(),
-            history: History::default(),
+            recent_counts: RecentCounts::default(),
             now: 0,
             exited: false,
             notices: BTreeSet::new(),
             threads_in_flight: Vec::new(),
+            news: Vec::new(),
             checked_devices: Vec::new(),
             allocations: FxHashMap::default(),
             simulated,
@@ -194,11 +197,18 @@ impl<'a> Process<'a> {
             launches_before: self.launches(facts.device),
             observed_origin: Cell::new(None),
         });
+        if facts.is_permanent() {
+            self.news.push((Action::Created, mapping.clone()));
+        }
         self.mappings.insert(facts.id, mapping).clone()
     }
 
     pub(super) fn forget(&mut self, facts: &model::Mapping) {
-        self.mappings.remove(facts.id);
+        if let Some(mapping) = self.mappings.remove(facts.id)
+            && facts.is_permanent()
+        {
+            self.news.push((Action::Removed, mapping));
+        }
     }
 
     pub(super) fn use_device(&mut self, device: i64) {

@@ -78,7 +78,10 @@ impl<'a, A: Analysis> Reader<'a, A> {
             Record::Begin(begin) => self.begin(begin),
             Record::Mapper(mapper) => self.add_components(&mapper),
             Record::Entered(entered) => self.enter(entered.thread),
-            Record::Done(done) => self.end(done.thread, done.took),
+            Record::Done(done) => {
+                self.witness(done.thread, |it| it.kernel_time = done.kernel);
+                self.end(done.thread, done.took)
+            }
             Record::Placed(placed) => {
                 self.witness(placed.thread, |it| it.placed = placed.addresses)
             }
@@ -108,6 +111,7 @@ impl<'a, A: Analysis> Reader<'a, A> {
                     dry::compare_answer(&mut self.process, lookup);
                 }
                 self.process.apply(&record);
+                self.pass_on_news();
                 self.analysis
                     .observe(&self.process, &Event::Record(&record));
             }
@@ -262,6 +266,7 @@ impl<'a, A: Analysis> Reader<'a, A> {
 
     fn play(&mut self, pending: Pending, took: Option<u64>) {
         let step = self.player.finish(&mut self.process, pending, took);
+        self.pass_on_news();
         self.analysis.observe(&self.process, &Event::Step(&step));
         if took.is_some() && dry::ends_the_run(&self.process, &step) {
             self.would_have_ended = true;
@@ -273,6 +278,14 @@ impl<'a, A: Analysis> Reader<'a, A> {
             ));
         }
         self.player.recycle(step);
+    }
+
+    fn pass_on_news(&mut self) {
+        for (action, mapping) in std::mem::take(&mut self.process.news) {
+            let mapping = &mapping;
+            self.analysis
+                .observe(&self.process, &Event::Permanent { action, mapping });
+        }
     }
 
     fn current(&self, thread: u32) -> Option<usize> {

@@ -98,6 +98,8 @@ pub struct Step {
     pub at: u64,
     /// `None` if it never returned.
     pub took: Option<u64>,
+    /// The part of that which was its kernel's, if that was measured.
+    pub kernel_time: Option<u64>,
     /// The kernels that its device had begun before.
     pub launches_before: u64,
     /// In order. For a launch: those of its entry, then those of its exit.
@@ -121,10 +123,18 @@ pub struct Step {
 }
 
 impl Step {
-    /// An allocation's or copy's share, by bytes, of the construct's nanoseconds.
+    /// The nanoseconds of its maps and copies, unless they cannot be told from its kernel's.
+    pub fn mapping_time(&self) -> Option<u64> {
+        let took = self.took.filter(|_| !self.is_dry)?;
+        if self.is_launch() {
+            return Some(took.saturating_sub(self.kernel_time?));
+        }
+        Some(took)
+    }
+
+    /// An allocation's or copy's share of that, by bytes.
     pub fn time_for(&self, change: &Change) -> Option<u64> {
-        let share = self.took.unwrap_or(0) as f64 * change.span.len() as f64 / self.work;
-        (!self.is_dry).then_some(share as u64)
+        Some((self.mapping_time()? as f64 * change.span.len() as f64 / self.work) as u64)
     }
 
     /// When it returned; when it began, if it never did.

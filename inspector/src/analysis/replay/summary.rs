@@ -9,6 +9,10 @@ use std::collections::BTreeSet;
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Summary {
     pub program: String,
+    /// Its command line, as a shell would take it.
+    pub command: Option<String>,
+    #[serde(skip)]
+    pub has_arguments: bool,
     pub host: String,
     pub pid: u32,
     pub rank: Option<u32>,
@@ -53,6 +57,10 @@ impl Summary {
     pub fn of(header: &Header) -> Self {
         Self {
             program: header.program.clone(),
+            command: shlex::try_join(header.command.iter().map(String::as_str))
+                .ok()
+                .filter(|it| !it.is_empty()),
+            has_arguments: header.command.len() > 1,
             host: header.host.clone(),
             pid: header.pid,
             rank: header.rank,

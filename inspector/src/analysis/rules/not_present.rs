@@ -50,7 +50,7 @@ fn describe(process: &Process, device: i64, clause: &Clause) -> Finding {
         clause.label()
     );
     let removal = process
-        .history
+        .recent_counts
         .overlapping(device, span)
         .find(|past| past.action == Action::Removed);
 

@@ -244,7 +244,7 @@ fn never_fetched(variable: &Clause) -> Finding {
             variable.own_name()
         ),
     )
-    .note("it is a `declare target` variable, which no map copies")
+    .note("it is a `declare target` variable, which a plain map does not copy")
 }
 
 fn copied_nothing(clause: &Clause) -> Finding {

@@ -44,14 +44,16 @@ impl Check for UnattachedPointer {
                 Some(address) => stored_name(step, pointer, address),
                 None => argument_name(step, pointer.seen.value),
             };
-            let Some(name) = name else { continue };
+            let Some(path) = name else { continue };
+            // A container's own members mean nothing to its user.
+            let name = Rc::from(kernel::pointer::Pointer::at(path.to_string()).path);
             let subject = Subject {
                 site: step.site(),
                 name: &name,
                 device: Some(step.device),
             };
             findings.report(used.severity(), subject, || {
-                let finding = describe(process, step, pointer, &name)
+                let finding = describe(process, step, pointer, &name, &path)
                     .note(used.explanation())
                     .with_odds(Likelihood::Low, 0);
                 match &pointer.holder {
@@ -159,7 +161,13 @@ fn kind_of(step: &Step, pointer: &HostPointer, name: &str) -> kernel::pointer::P
     }
 }
 
-fn describe(process: &Process, step: &Step, pointer: &HostPointer, name: &str) -> Finding {
+fn describe(
+    process: &Process,
+    step: &Step,
+    pointer: &HostPointer,
+    name: &str,
+    path: &str,
+) -> Finding {
     if pointer.seen.moved {
         return Finding::new(
             format!(
@@ -182,7 +190,7 @@ fn describe(process: &Process, step: &Step, pointer: &HostPointer, name: &str) -
             ),
         );
     }
-    let help = kind_of(step, pointer, name).advice(process, step.site(), pointer.target.is_some());
+    let help = kind_of(step, pointer, path).advice(process, step.site(), pointer.target.is_some());
     let Some(target) = &pointer.target else {
         let message =
             format!("the kernel receives `{name}`, which points to host memory that is not mapped");

@@ -1,7 +1,7 @@
 //! What the waste rules share.
 
 use super::findings::{Findings, Reported};
-use crate::analysis::finding::{Finding, Severity, sum};
+use crate::analysis::finding::{Finding, Severity, sum_if_both};
 use crate::analysis::replay::{Change, Clause, Event, Mapping, Process, Step};
 
 use omplens_core::span::Span;
@@ -13,11 +13,20 @@ use xxhash_rust::xxh3::xxh3_64;
 const LARGEST_SCALAR: u64 = 16;
 
 /// Bytes, and their share of the measured time of the construct that moved or allocated them.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Cost {
     bytes: u64,
-    /// A dry run has none.
+    /// `None` if a part of it was not measured.
     nanoseconds: Option<u64>,
+}
+
+impl Default for Cost {
+    fn default() -> Self {
+        Self {
+            bytes: 0,
+            nanoseconds: Some(0),
+        }
+    }
 }
 
 impl Cost {
@@ -53,8 +62,13 @@ impl Cost {
         let reported = findings.report(Severity::Note, clause.on(device), describe);
         findings[reported].count += count.saturating_sub(1);
         let finding = &mut findings[reported];
-        finding.bytes = sum(finding.bytes, Some(self.bytes));
-        finding.nanoseconds = sum(finding.nanoseconds, self.nanoseconds);
+        let mut total = self;
+        if let Some(bytes) = finding.bytes {
+            let nanoseconds = finding.nanoseconds;
+            total = total + Self { bytes, nanoseconds };
+        }
+        finding.bytes = Some(total.bytes);
+        finding.nanoseconds = total.nanoseconds;
         Some(reported)
     }
 }
@@ -98,7 +112,7 @@ impl std::ops::Add for Cost {
     fn add(self, other: Self) -> Self {
         Self {
             bytes: self.bytes.saturating_add(other.bytes),
-            nanoseconds: sum(self.nanoseconds, other.nanoseconds),
+            nanoseconds: sum_if_both(self.nanoseconds, other.nanoseconds),
         }
     }
 }

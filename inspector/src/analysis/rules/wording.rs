@@ -86,7 +86,7 @@ struct Repeated<'a> {
 /// where it last ran.
 pub fn count_history(process: &Process, device: i64, span: Span) -> Option<String> {
     let mut changes: Vec<Repeated> = Vec::new();
-    for past in process.history.overlapping(device, span) {
+    for past in process.recent_counts.overlapping(device, span) {
         let is_same = |it: &&mut Repeated| {
             it.latest.action == past.action && it.latest.site.id == past.site.id
         };

@@ -195,7 +195,7 @@ impl DebugInfo {
             at.module_key(),
             place.file.as_deref().unwrap_or_default()
         );
-        let statement = answers.statements.entry(key).or_insert_with(|| {
+        let statement = answers.statements.entry(key.clone()).or_insert_with(|| {
             let statement = match at.module.image {
                 Some(_) => sources.line(&place, &self.search),
                 None => sources.statement(&place, &self.search),
@@ -203,9 +203,15 @@ impl DebugInfo {
             if at.module.modified >= Some(statement.file.modified) {
                 answers.files.insert(file_key.clone(), statement.file.hash);
             }
+            if at.module.image.is_some() {
+                answers
+                    .contexts
+                    .insert(key.clone(), statement.context.into());
+            }
             Some(statement.text)
         });
         place.source = statement.clone();
+        place.context = answers.contexts.get(&key).cloned();
         place.file_hash = answers.files.get(&file_key).copied();
         place
     }

@@ -112,6 +112,9 @@ pub struct Object {
     pub offset_from_base: Option<u64>,
     /// The function whose frame holds it.
     pub local_to: Option<String>,
+    /// It is reached from a parameter, so a caller may have another name for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_from_caller: bool,
     /// The bounds of a Fortran array, if they are constants.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub axes: Vec<Axis>,

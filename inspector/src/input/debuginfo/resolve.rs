@@ -7,7 +7,7 @@ use super::model::Object;
 use super::scope::Candidate;
 use super::walk::{Language, Walk};
 use crate::input::names::ItemName;
-use gimli::DW_AT_decl_line;
+use gimli::{DW_AT_decl_line, DW_TAG_formal_parameter};
 
 /// What the item can mean in the directive at `address`: several objects if that stays ambiguous.
 pub fn resolve(binary: &mut Binary, address: u64, name: &ItemName) -> Vec<Object> {
@@ -111,7 +111,9 @@ impl Search<'_> {
 
     fn through(&self, binary: &mut Binary, candidate: &Candidate) -> Option<Object> {
         let walk = Walk::from_variable(binary, candidate, self.language)?;
-        self.finish(binary, walk, &self.item.steps)
+        let mut object = self.finish(binary, walk, &self.item.steps)?;
+        object.is_from_caller = candidate.variable.tag() == DW_TAG_formal_parameter;
+        Some(object)
     }
 
     fn finish(&self, binary: &mut Binary, walk: Walk, steps: &[Applied]) -> Option<Object> {

@@ -1,7 +1,7 @@
 //! The answers that a run saves beside its traces. Their form is part of the trace format.
 
 use super::model::{Object, Parameter};
-use crate::input::place::Place;
+use crate::input::place::{Excerpt, Place};
 use serde::Deserialize;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -22,6 +22,9 @@ pub struct Answers {
     pub frames: BTreeMap<String, Vec<Place>>,
     pub objects: BTreeMap<String, Vec<Arc<Object>>>,
     pub statements: BTreeMap<String, Option<String>>,
+    /// For the statements of kernels.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub contexts: BTreeMap<String, Arc<Excerpt>>,
     /// The hash of each source file that was no newer than its binary.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<String, u64>,
@@ -41,6 +44,7 @@ impl Answers {
         self.frames.extend(saved.frames);
         self.objects.extend(saved.objects);
         self.statements.extend(saved.statements);
+        self.contexts.extend(saved.contexts);
         self.files.extend(saved.files);
         self.parameters.extend(saved.parameters);
         self.variables.extend(saved.variables);

@@ -2,7 +2,7 @@
 
 use crate::input::directive::{self, Directive};
 use crate::input::files::on_disk;
-use crate::input::place::{Place, file_name};
+use crate::input::place::{Excerpt, Place, file_name};
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::Read;
@@ -13,6 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 const LARGEST_FILE: u64 = 64 << 20;
 /// Of a statement that is no directive.
 const MOST_LINES: usize = 12;
+const CONTEXT_LINES: u32 = 3;
 const CONTINUATION_MARKS: [char; 2] = ['\\', '&'];
 
 /// Each file that has been looked for.
@@ -34,6 +35,7 @@ pub struct Version {
 
 pub struct Statement {
     pub text: String,
+    pub context: Excerpt,
     pub file: Version,
 }
 
@@ -65,6 +67,7 @@ impl Sources {
             if let Some(source) = self.0.entry(path).or_insert_with_key(|it| Source::read(it)) {
                 statements.push(Statement {
                     text: source.statement_at(line, place),
+                    context: source.around(line),
                     file: source.version,
                 });
             }
@@ -92,10 +95,23 @@ impl Source {
         })
     }
 
-    fn statement_at(&self, number: u32, place: &Place) -> String {
+    fn text_from(&self, number: u32) -> &[u8] {
         let start = self.line_starts.get(number as usize - 1);
-        let rest = &self.text[start.copied().unwrap_or(self.text.len())..];
-        let tidy = |line: &[u8]| String::from_utf8_lossy(line).trim_end().to_owned();
+        &self.text[start.copied().unwrap_or(self.text.len())..]
+    }
+
+    fn around(&self, number: u32) -> Excerpt {
+        let first_line = number.saturating_sub(CONTEXT_LINES).max(1);
+        let count = number - first_line + 1 + CONTEXT_LINES;
+        let lines = directive::lines(self.text_from(first_line)).take(count as usize);
+        Excerpt {
+            first_line,
+            lines: lines.map(tidy).collect(),
+        }
+    }
+
+    fn statement_at(&self, number: u32, place: &Place) -> String {
+        let rest = self.text_from(number);
         if let Some(directive) = Directive::parse(rest, place) {
             return Vec::from_iter(directive::lines(directive.text()).map(tidy)).join("\n");
         }
@@ -109,6 +125,10 @@ impl Source {
         }
         statement.join("\n")
     }
+}
+
+fn tidy(line: &[u8]) -> String {
+    String::from_utf8_lossy(line).trim_end().to_owned()
 }
 
 fn is_ours(statement: &str) -> bool {

@@ -50,6 +50,7 @@ impl Walk {
             container: None,
             offset_from_base: Some(0),
             local_to: None,
+            is_from_caller: false,
             axes: match language {
                 Language::Fortran => types::axes(&die.unaliased()).unwrap_or_default(),
                 Language::C => Vec::new(),

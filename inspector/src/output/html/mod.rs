@@ -1,5 +1,6 @@
 //! One self-contained page. It has no script, and `maud` escapes every text that goes into it.
 
+mod answers;
 mod byte_maps;
 mod lanes;
 
@@ -10,10 +11,11 @@ use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::fix::Edit;
 use crate::analysis::layout::collector;
 use crate::analysis::layout::collector::Drawn;
+use crate::analysis::profile::Profile;
 use crate::analysis::report::Report;
 use crate::analysis::timeline::Timeline;
 use crate::analysis::transfers::Transfer;
-use crate::input::place::file_name;
+use crate::input::place::{Place, file_name};
 use crate::text::{duration, plain};
 use byte_maps::byte_maps;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -31,8 +33,12 @@ pub fn page(report: &Report, drawings: Vec<Drawings>) -> String {
         .map_or("", |process| file_name(&process.program));
     let mut layouts = Vec::new();
     let mut timelines = Vec::new();
+    let mut costs = Vec::new();
+    let mut histories = Vec::new();
     for (process, drawn) in report.processes.iter().zip(drawings) {
         layouts.extend(drawn.layouts);
+        costs.push(drawn.costs);
+        histories.push(drawn.histories);
         if !drawn.timeline.lanes.is_empty() {
             timelines.push(Titled {
                 title: process.title(),
@@ -56,6 +62,10 @@ pub fn page(report: &Report, drawings: Vec<Drawings>) -> String {
                 (header(report, program))
                 h2 #findings { "Findings" }
                 (findings(&report.findings))
+                h2 #profile { "Profile" }
+                (answers::profile(&Profile::new(&report.processes, costs)))
+                h2 #variables { "Variables" }
+                (answers::histories(&histories.into_iter().collect()))
                 h2 #structs { "Structs" }
                 @if layouts.is_empty() { p { "No struct was mapped." } }
                 (limited(&layouts, MOST_ITEMS, layout))
@@ -77,6 +87,8 @@ fn header(report: &Report, program: &str) -> Markup {
             p { (verdict(report)) }
             nav {
                 a href="#findings" { "Findings" }
+                a href="#profile" { "Profile" }
+                a href="#variables" { "Variables" }
                 a href="#structs" { "Structs" }
                 a href="#time" { "Over time" }
                 a href="#transfers" { "Transfers" }
@@ -91,14 +103,14 @@ fn header(report: &Report, program: &str) -> Markup {
 fn limited<T>(items: &[T], most: usize, show: impl Fn(&T) -> Markup) -> Markup {
     html! {
         @for item in items.iter().take(most) { (show(item)) }
-        (left_out(items.len(), most))
+        (left_out(items.len().saturating_sub(most)))
     }
 }
 
-fn left_out(count: usize, most: usize) -> Markup {
+fn left_out(count: usize) -> Markup {
     html! {
-        @if count > most {
-            p.notice { (count - most) " more are left out; the JSON reports have them all." }
+        @if count > 0 {
+            p.notice { (count) " more are left out; the JSON reports have them all." }
         }
     }
 }
@@ -128,6 +140,12 @@ fn findings(findings: &[Finding]) -> Markup {
 
 fn finding(finding: &Finding) -> Markup {
     let severity = finding.severity.name();
+    let mut places = finding
+        .related
+        .iter()
+        .map(|it| &it.place)
+        .chain([&finding.place]);
+    let is_in_kernel = places.any(|place| place.context.is_some());
     html! {
         details class={ "card " (severity) } open[finding.severity > Severity::Note] {
             summary {
@@ -135,14 +153,15 @@ fn finding(finding: &Finding) -> Markup {
                 " " (with_code(&finding.message))
             }
             p.place { (finding.place) " · " (occurrences(finding)) }
-            @if let Some(text) = &finding.place.source {
-                (source(text, finding.subject.as_deref(), finding.place.column))
-            }
+            (source(&finding.place, finding.subject.as_deref()))
             @if let Some(layout) = &finding.layout { (byte_maps(layout)) }
             ul {
                 @for note in &finding.notes { li { (with_code(note)) } }
                 @for related in &finding.related {
-                    li { span.place { (related.place) } ": " (with_code(&related.message)) }
+                    li {
+                        span.place { (related.place) } ": " (with_code(&related.message))
+                        @if is_in_kernel { (source(&related.place, finding.subject.as_deref())) }
+                    }
                 }
             }
             p.help { b { "Help: " } (with_code(&finding.help)) }
@@ -161,13 +180,32 @@ fn difference(edit: &Edit) -> Markup {
     }
 }
 
-fn source(text: &str, subject: Option<&str>, column: Option<u32>) -> Markup {
+fn source(place: &Place, subject: Option<&str>) -> Markup {
+    let Some(context) = &place.context else {
+        return html! {
+            @if let Some(text) = &place.source { pre { (marked(text, subject, place.column)) } }
+        };
+    };
+    html! {
+        pre {
+            @for (number, line) in (u64::from(context.first_line)..).zip(&context.lines) {
+                @let is_own = place.line.map(u64::from) == Some(number);
+                span.line.own[is_own] {
+                    span.margin { (number) }
+                    (marked(line, subject.filter(|_| is_own), place.column))
+                }
+            }
+        }
+    }
+}
+
+fn marked(text: &str, subject: Option<&str>, column: Option<u32>) -> Markup {
     if let Some(name) = subject
         && let Some(at) = position_of(name, text, column)
     {
-        return html! { pre { (text[..at]) mark { (name) } (text[at + name.len()..]) } };
+        return html! { (text[..at]) mark { (name) } (text[at + name.len()..]) };
     }
-    html! { pre { (text) } }
+    html! { (text) }
 }
 
 fn layout(drawn: &Drawn) -> Markup {
@@ -206,12 +244,12 @@ fn transfers(transfers: &[Transfer]) -> Markup {
                 th { "Variable" }
                 th.number { "To the device" }
                 th.number { "From the device" }
-                th.number { "Time, at most" }
+                th.number { "Time" }
                 th {}
             }
             @for it in shown.iter().take(MOST_ITEMS) { (transfer(it, largest)) }
         }
-        (left_out(shown.len(), MOST_ITEMS))
+        (left_out(shown.len().saturating_sub(MOST_ITEMS)))
     }
 }
 
@@ -224,7 +262,9 @@ fn transfer(transfer: &Transfer, largest: u64) -> Markup {
             td { code { (transfer.subject) } }
             (copies_cell(totals.bytes_to_device, totals.copies_to_device))
             (copies_cell(totals.bytes_from_device, totals.copies_from_device))
-            td.number { (duration(totals.nanoseconds)) }
+            td.number {
+                @if totals.unmeasured == 0 { (duration(totals.nanoseconds)) } @else { "not measured" }
+            }
             td.share { div style=(format!("width:{percent:.1}%")) {} }
         }
     }

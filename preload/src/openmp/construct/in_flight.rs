@@ -1,13 +1,13 @@
 //! A construct between its `begin` and its `done` record.
 
 use super::mappers::{Mappers, Turn};
+use super::stopwatch::{self, Stopwatch};
 use super::{Call, Replacement, arguments, placement};
 use crate::deep::{self, Watch};
 use crate::openmp::abi::{Item, MapperFn, Substitute, add_bounds};
 use crate::openmp::{Device, Runtime, STATE, devices};
 use crate::sanitize::{self, Plan, Running};
-use crate::trace::{self, SiteKey};
-use crate::{images, memory, settings, sys};
+use crate::{images, memory, settings, sys, trace};
 use omplens_core::map::{self, Entry, Flags, Map};
 use omplens_core::requires::Requirements;
 use omplens_core::trace::{Begin, Construct, Done, Mapper, Placed, Site};
@@ -40,6 +40,7 @@ pub struct InFlight {
     maps: OnceCell<Vec<Map>>,
     substitute: Option<Substitute>,
     has_reached_kernel: bool,
+    stopwatch: Stopwatch,
     watch: Option<Watch>,
     kernel: Option<Running>,
 }
@@ -78,6 +79,7 @@ impl InFlight {
             maps: OnceCell::new(),
             substitute: None,
             has_reached_kernel: false,
+            stopwatch: Stopwatch::on(target),
             watch: None,
             kernel: None,
             call,
@@ -148,13 +150,7 @@ impl InFlight {
         self.requirements = state.requirements;
         trace::with(|recorder| {
             let call = &self.call;
-            let key = SiteKey {
-                kind: call.kind,
-                caller: call.caller.address(),
-                location: call.location.address(),
-                region: call.region,
-            };
-            let site = recorder.site(key, |id, code| Site {
+            let site = recorder.site(call.site_key(), |id, code| Site {
                 id,
                 kind: call.kind,
                 code,
@@ -166,6 +162,7 @@ impl InFlight {
                 entry.name = recorder.name(call.list.name(index));
             }
             self.site = site.id;
+            self.stopwatch.was_slow = site.is_slow;
             self.is_sampled = placement::is_due(site.runs) && self.enters() && !self.is_dry;
             self.is_observed = self.is_sampled && self.entries.iter().any(Entry::is_mapped);
 
@@ -197,7 +194,7 @@ impl InFlight {
         // A fork may give its own entries a meaning by their place in the list.
         let may_grow = self.is_understood || self.runtime.is_tested();
         let needs_marker = self.call.kind == Construct::Launch
-            && (self.is_sampled || is_watched || self.is_checked)
+            && (self.is_sampled || is_watched || self.is_checked || self.stopwatch.wants_marker())
             && may_grow;
         if self.is_dry || (!needs_marker && self.mappers.is_empty()) {
             return;
@@ -309,12 +306,15 @@ impl InFlight {
 
     pub fn marker_called(&mut self) {
         if self.has_reached_kernel {
+            self.stopwatch.stop();
             self.end_kernel();
             self.with_watch(|watch, construct| watch.after_kernel(construct.maps()));
             return;
         }
         self.has_reached_kernel = true;
-        images::look_for_new();
+        if self.is_sampled || self.watch.is_some() || self.is_checked {
+            images::look_for_new();
+        }
         self.observe();
         if self.is_sampled {
             self.check_arguments();
@@ -323,6 +323,7 @@ impl InFlight {
         if self.is_checked {
             self.kernel = Some(Running::start(self.plan()));
         }
+        self.stopwatch.start();
     }
 
     fn end_kernel(&mut self) {
@@ -390,10 +391,15 @@ impl InFlight {
 
     fn write_done(&self) {
         trace::with(|recorder| {
+            let took = recorder.now().saturating_sub(self.began);
             recorder.write(Done {
                 thread: trace::thread(),
-                took: recorder.now().saturating_sub(self.began),
+                took,
+                kernel: self.stopwatch.kernel,
             });
+            if stopwatch::is_slow(took) != self.stopwatch.was_slow {
+                recorder.set_slow(self.call.site_key(), !self.stopwatch.was_slow);
+            }
         });
     }
 

@@ -9,11 +9,13 @@ pub mod dry;
 mod in_flight;
 mod mappers;
 mod placement;
+mod stopwatch;
 
 use super::abi::{Arrays, Ident, Item, List};
 use crate::arch::Caller;
 use crate::guard::own;
 use crate::passed::{Passed, Text};
+use crate::trace::SiteKey;
 use crate::{sanitize, tracker};
 use in_flight::InFlight;
 use omplens_core::trace::Construct;
@@ -32,6 +34,17 @@ pub struct Call {
     pub list: List,
     /// So many entries at its end must stay there.
     pub reserved_slots: usize,
+}
+
+impl Call {
+    fn site_key(&self) -> SiteKey {
+        SiteKey {
+            kind: self.kind,
+            caller: self.caller.address(),
+            location: self.location.address(),
+            region: self.region,
+        }
+    }
 }
 
 /// A list to give the runtime in place of the program's.

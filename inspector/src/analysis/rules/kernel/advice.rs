@@ -9,8 +9,8 @@ pub const FUNCTION_ADVICE: &str =
 pub const VIRTUAL_ADVICE: &str = "construct the object inside a kernel, or call the function of its own class by its qualified name";
 
 /// Those whose elements lie side by side, at `.data()`.
-const CONTIGUOUS: [&str; 4] = ["vector<", "span<", "string", "basic_string"];
-const OWNING: [&str; 2] = ["unique_ptr<", "shared_ptr<"];
+const CONTIGUOUS: [&str; 4] = ["vector", "span", "string", "basic_string"];
+const OWNING: [&str; 2] = ["unique_ptr", "shared_ptr"];
 
 impl Pointer {
     pub fn advice(&self, process: &Process, launch: &Site, is_target_mapped: bool) -> String {
@@ -60,18 +60,12 @@ impl Pointer {
 
 /// One of unknown type is most likely a vector.
 fn for_container(path: &str, type_name: Option<&str>) -> String {
-    let is_among = |names: &[&str], name: &str| {
-        let own = name
-            .trim_start_matches("const ")
-            .trim_start_matches("std::");
-        names.iter().any(|it| own.starts_with(it))
-    };
     match type_name {
-        Some(name) if is_among(&OWNING, name) => format!(
+        Some(name) if OWNING.contains(&own_name(name)) => format!(
             "give the kernel a plain pointer in its place, `auto *p = {path}.get()`, with \
              `map(tofrom: p[0:n])`"
         ),
-        Some(name) if name.contains('<') && !is_among(&CONTIGUOUS, name) => {
+        Some(name) if name.contains('<') && !CONTIGUOUS.contains(&own_name(name)) => {
             format!(
                 "no clause can map the inside of `{path}`; copy what the kernel needs into an array"
             )
@@ -81,4 +75,10 @@ fn for_container(path: &str, type_name: Option<&str>) -> String {
              `map(tofrom: p[0:{path}.size()])`"
         ),
     }
+}
+
+/// `vector` for `const class std::vector<int>`.
+fn own_name(type_name: &str) -> &str {
+    let qualified = type_name.split('<').next().unwrap_or_default();
+    qualified.rsplit([' ', ':']).next().unwrap_or_default()
 }

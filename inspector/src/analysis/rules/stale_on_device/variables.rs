@@ -14,7 +14,7 @@ use omplens_core::trace::DifferenceKind;
 const SMALL: u64 = 64;
 /// A number that changes may keep all but one of its bytes.
 const BYTES_A_NUMBER: u64 = 8;
-const WHY: &str = "it is a `declare target` variable, which no map copies";
+const WHY: &str = "it is a `declare target` variable, which a plain map does not copy";
 
 /// `--sanitize` has seen the read.
 pub fn report_read(step: &Step, touch: &Touch, variable: &Mapping, findings: &mut Findings) {

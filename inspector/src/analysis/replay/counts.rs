@@ -21,9 +21,9 @@ pub struct Past {
 }
 
 #[derive(Default)]
-pub struct History(VecDeque<Past>);
+pub struct RecentCounts(VecDeque<Past>);
 
-impl History {
+impl RecentCounts {
     pub(super) fn add(&mut self, step: &Step) {
         for change in &step.changes {
             if change.mapping.is_permanent() || !is_lasting(step, change) {
