@@ -63,15 +63,19 @@ fn install_gpu_compiler(bin: &Path) {
 }
 
 fn shell_blocks(page: &str) -> Vec<String> {
+    blocks(page, "sh")
+}
+
+fn blocks(page: &str, language: &str) -> Vec<String> {
     let page = fs::read_to_string(repository().join(page)).unwrap();
-    page.split("```sh\n")
+    page.split(&format!("```{language}\n"))
         .skip(1)
         .map(|block| block.split("```").next().unwrap().to_owned())
         .collect()
 }
 
 #[test]
-fn the_readme_and_the_walkthrough_work_from_a_fresh_clone() {
+fn the_readme_and_the_walkthroughs_work_from_a_fresh_clone() {
     let origin = scratch();
     let home = scratch();
     let work = scratch();
@@ -93,9 +97,9 @@ fn the_readme_and_the_walkthrough_work_from_a_fresh_clone() {
         &shown.stdout,
         "&a    is accessible: 0\nb[:5] is accessible: 1",
     );
-    let readme = fs::read_to_string(repository().join("README.md")).unwrap();
-    for block in readme.split("```text\n").skip(1) {
-        assert_contains(&shown.stderr, block.split("```").next().unwrap());
+    assert_contains(&shown.stdout, "c.flux) map(alloc: c.origin)\n");
+    for block in blocks("README.md", "text") {
+        assert_contains(&shown.stderr, &block);
     }
 
     run(work.path(), install).succeeded();
@@ -129,13 +133,19 @@ fn the_readme_and_the_walkthrough_work_from_a_fresh_clone() {
         assert_contains(&walked.stderr, verdict);
     }
 
-    let page = fs::read_to_string(repository().join("docs/fortran.md")).unwrap();
     let script = shell_blocks("docs/fortran.md").concat();
     let walked = run(&outside.path().join("examples"), &script).succeeded();
     assert_eq!(walked.stdout, "u(1) =  0.00\nu(1) = 66.36\n");
-    let shown = page.split("```text\n").nth(1).unwrap();
-    assert_contains(&walked.stderr, shown.split("```").next().unwrap());
+    assert_contains(&walked.stderr, &blocks("docs/fortran.md", "text")[0]);
     assert_contains(&walked.stderr, "starting in `f%u(0)`");
+
+    let script = shell_blocks("docs/questions.md").concat();
+    let answered = run(&outside.path().join("examples"), &script).succeeded();
+    for block in blocks("docs/questions.md", "text") {
+        assert_contains(&answered.stdout, &block);
+    }
+    assert_contains(&answered.stdout, "last of 200 times: 64.00 KiB in 2 mappings");
+    assert_contains(&answered.stdout, "where its trace ends: 64.00 KiB in 2 mappings");
 }
 
 #[test]

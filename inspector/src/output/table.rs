@@ -38,7 +38,7 @@ impl Page {
         for Analysed { summary, output } in processes {
             let moment = match at {
                 Some(_) if output.reached == 0 => continue,
-                Some(line) => format!("on reaching {line} for the last time of {}", output.reached),
+                Some(line) => reaching(line, output.reached),
                 None if summary.constructs == 0 && output.rows.is_empty() => continue,
                 None => end_of(&summary),
             };
@@ -77,6 +77,13 @@ impl Page {
         lines.extend(self.notices.iter().map(|it| format!("omplens: {it}")));
         lines
     }
+}
+
+fn reaching(line: &Line, times: u64) -> String {
+    if times == 1 {
+        return format!("on reaching {line}");
+    }
+    format!("on reaching {line} for the last of {times} times")
 }
 
 fn end_of(process: &Summary) -> String {
