@@ -39,6 +39,14 @@ fn a_halo_exchange_far_into_an_array_is_clean_and_fully_judged() {
 }
 
 #[test]
+fn a_host_pointer_is_found_far_into_an_array() {
+    assert_contains(
+        &report("pointer_far_into_an_array"),
+        "warning[unattached-pointer]: the kernel receives `cells[].data`",
+    );
+}
+
+#[test]
 fn each_limit_that_is_hit_is_named() {
     for (name, limit) in [
         (

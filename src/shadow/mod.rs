@@ -74,6 +74,17 @@ impl<'a> Bytes<'a> {
         Span::sized(self.begin, self.bytes.len() as u64)
     }
 
+    /// Those in `span`, as a copy would leave them.
+    pub fn words(self, span: Span) -> impl Iterator<Item = Word> {
+        aligned_parts(span, POINTER_SIZE).filter_map(move |word| {
+            Some(Word {
+                address: word.begin,
+                mark: Mark::Copied,
+                value: u64::from_ne_bytes(self.of(word).try_into().ok()?),
+            })
+        })
+    }
+
     /// Empty unless it has them all.
     fn of(self, part: Span) -> &'a [u8] {
         if !self.span().covers(part) {
@@ -310,6 +321,12 @@ impl Shadow {
             }
         }
         is_whole
+    }
+
+    pub fn hashed_pages(&self, span: Span) -> impl Iterator<Item = Span> {
+        let overlaps = self.overlaps(span);
+        let hashed = overlaps.filter(|at| matches!(self.pieces[at.index], Piece::Hashed(_)));
+        hashed.map(|at| at.span)
     }
 
     /// Leaves out the words of hashed pages.

@@ -75,6 +75,15 @@ static void many_pointers(void) {
   rows[0] = rows[1023];
 }
 
+static void pointer_far_into_an_array(void) {
+  long n = 2 << 20, k = n - 1000;
+  struct cell { long count; double *data; } *cells = calloc(n, sizeof *cells);
+  cells[k].data = calloc(4, 8);
+#pragma omp target data map(to: cells[0:n])
+#pragma omp target map(to: cells[k:1])
+  cells[k].data[0] = 1;
+}
+
 static void many_ranges(void) {
   long n = 120000;
   double *cells = calloc(n * 16, 8);
@@ -94,6 +103,7 @@ int main(int argc, char **argv) {
   TRY(halo_exchange);
   TRY(both_sides_change_a_page);
   TRY(many_pointers);
+  TRY(pointer_far_into_an_array);
   TRY(many_ranges);
   return 2;
 }

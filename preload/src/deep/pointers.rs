@@ -8,7 +8,7 @@ use crate::{linker, query, sanitize, sys, trace};
 use omplens_core::POINTER_SIZE;
 use omplens_core::map::{Entry, Flags, Map};
 use omplens_core::model::Mapping;
-use omplens_core::shadow::{self, Mark, Word};
+use omplens_core::shadow::{Bytes, Mark, Word};
 use omplens_core::span::{self, Span};
 use omplens_core::trace::Pointer;
 use std::collections::BTreeSet;
@@ -196,15 +196,12 @@ impl Search<'_> {
         let Some(bytes) = sys::read_memory(span) else {
             return;
         };
-        for word in shadow::aligned_parts(span, POINTER_SIZE) {
-            let rest = &bytes[(word.begin - span.begin) as usize..];
-            if word.len() == POINTER_SIZE
-                && let Some(value) = rest.first_chunk().map(|it| u64::from_ne_bytes(*it))
-                && sys::USER_ADDRESSES.contains(value)
-                && is_host_address(value)
-                && !self.is_captured(word.begin)
+        for word in Bytes::new(span.begin, &bytes).words(span) {
+            if sys::USER_ADDRESSES.contains(word.value)
+                && is_host_address(word.value)
+                && !self.is_captured(word.address)
             {
-                self.add(pointer(Some(word.begin), value));
+                self.add(pointer(Some(word.address), word.value));
             }
         }
     }
@@ -226,15 +223,35 @@ impl Search<'_> {
         let Some(shadow) = self.mirror.shadows.get(reached.mapping.id) else {
             return;
         };
-        for word in shadow.words(reached.span.first(Pointer::SEARCHED)) {
-            if !sys::USER_ADDRESSES.contains(word.value) {
-                continue;
+        let searched = reached.span.first(Pointer::SEARCHED);
+        for word in shadow.words(searched) {
+            self.look_at(word, &reached.mapping);
+        }
+        // The host gives a hashed page's bytes back, unless it has changed them.
+        for page in shadow.hashed_pages(searched) {
+            let bytes = sys::read_memory(page).unwrap_or_default();
+            let host = Bytes::new(page.begin, &bytes);
+            if !bytes.is_empty() && shadow.matches(host) {
+                for word in host.words(searched) {
+                    self.look_at(word, &reached.mapping);
+                }
+            } else if !self.construct.is_checked {
+                trace::notice(
+                    "--deep did not look for host addresses in a page far into a large mapping, \
+                     which the host had changed since its copy",
+                );
             }
-            if word.mark == Mark::Attached {
-                self.follow_attached(word);
-            } else if is_host_address(word.value) && self.is_on_device(&reached.mapping, word) {
-                self.add(pointer(Some(word.address), word.value));
-            }
+        }
+    }
+
+    fn look_at(&mut self, word: Word, mapping: &Mapping) {
+        if !sys::USER_ADDRESSES.contains(word.value) {
+            return;
+        }
+        if word.mark == Mark::Attached {
+            self.follow_attached(word);
+        } else if is_host_address(word.value) && self.is_on_device(mapping, word) {
+            self.add(pointer(Some(word.address), word.value));
         }
     }
 
