@@ -144,8 +144,14 @@ fn the_readme_and_the_walkthroughs_work_from_a_fresh_clone() {
     for block in blocks("docs/questions.md", "text") {
         assert_contains(&answered.stdout, &block);
     }
-    assert_contains(&answered.stdout, "last of 200 times: 64.00 KiB in 2 mappings");
-    assert_contains(&answered.stdout, "where its trace ends: 64.00 KiB in 2 mappings");
+    assert_contains(
+        &answered.stdout,
+        "last of 200 times: 64.00 KiB in 2 mappings",
+    );
+    assert_contains(
+        &answered.stdout,
+        "where its trace ends: 64.00 KiB in 2 mappings",
+    );
 }
 
 #[test]

@@ -1,13 +1,11 @@
 //! What each directive copied of each variable.
 
-use crate::analysis::replay::{Analysis, Change, Event, Process, Site, Step};
+use crate::analysis::replay::{Analysis, Change, Event, Item, PerItem, Process, Site, Step};
 use crate::input::place::Place;
 use omplens_core::model::Action;
 use omplens_core::trace::{Memcpy, Record};
-use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::collections::BTreeMap;
-use std::rc::Rc;
 
 #[derive(Clone, Default, Serialize)]
 pub struct Transfer {
@@ -112,24 +110,14 @@ pub fn merged(transfers: Vec<Transfer>) -> Vec<Transfer> {
     transfers
 }
 
-#[derive(Eq, Hash, PartialEq)]
-struct Key {
-    site: usize,
-    subject: Rc<str>,
-}
-
 #[derive(Default)]
-pub struct Transfers(FxHashMap<Key, Transfer>);
+pub struct Transfers(PerItem<Transfer>);
 
 impl Transfers {
-    fn of(&mut self, site: &Site, subject: &Rc<str>) -> &mut Transfer {
-        let key = Key {
-            site: site.id,
-            subject: subject.clone(),
-        };
-        self.0.entry(key).or_insert_with(|| Transfer {
+    fn of(&mut self, site: &Site, item: &Item) -> &mut Transfer {
+        self.0.get_or_insert_with(item.id, || Transfer {
             place: site.place.clone(),
-            subject: subject.to_string(),
+            subject: item.label.to_string(),
             ..Transfer::default()
         })
     }
@@ -138,7 +126,7 @@ impl Transfers {
         let Some(totals) = Totals::of(step, change) else {
             return;
         };
-        let transfer = self.of(step.site(), &change.clause.item().label);
+        let transfer = self.of(step.site(), change.clause.item());
         if change.is_pointer() {
             transfer.pointers.add(totals);
         } else {
@@ -148,7 +136,7 @@ impl Transfers {
 
     fn add_memcpy(&mut self, process: &Process, copy: &Memcpy) {
         let site = process.catalog.call_site(copy.code);
-        let subject = copy.routine().into();
+        let subject = process.catalog.stand_in_item(&site, copy.routine());
         if process.offloads_to(copy.to_device.into()) {
             self.of(&site, &subject)
                 .totals

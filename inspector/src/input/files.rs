@@ -138,15 +138,15 @@ pub fn on_disk(path: &Path) -> PathBuf {
     found
 }
 
-pub fn open(path: &Path, progress: &ProgressBar) -> io::Result<impl BufRead + use<>> {
-    let raw: Box<dyn Read> = if path == Path::new(STDIN) {
+pub fn open(path: &Path, progress: &ProgressBar) -> io::Result<impl BufRead + Send + use<>> {
+    let raw: Box<dyn Read + Send> = if path == Path::new(STDIN) {
         Box::new(io::stdin())
     } else {
         Box::new(File::open(path)?)
     };
     let mut raw = BufReader::with_capacity(BUFFER_SIZE, progress.wrap_read(raw));
     let start = raw.fill_buf()?;
-    let unpacked: Box<dyn Read> = if start.starts_with(&GZIP_MAGIC) {
+    let unpacked: Box<dyn Read + Send> = if start.starts_with(&GZIP_MAGIC) {
         Box::new(flate2::bufread::MultiGzDecoder::new(raw))
     } else if is_zstd(start) {
         Box::new(zstd::Decoder::with_buffer(raw)?)

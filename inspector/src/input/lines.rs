@@ -1,13 +1,17 @@
 //! Reads a trace's lines as records, and carries on past damage.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use omplens_core::trace::{FORMAT, LINE_LIMIT, Record};
-use std::fmt;
 use std::io::{BufRead, ErrorKind, Read};
+use std::sync::mpsc::{self, SyncSender};
+use std::{fmt, panic, thread};
 
 /// How far into a file its first header must be.
 const LINES_BEFORE_HEADER: u64 = 100;
 const HEADER_START: &[u8] = b"{\"header\":";
+/// So much text is parsed before its records change threads.
+const BATCH_BYTES: usize = 64 << 10;
+const BATCHES_AHEAD: usize = 2;
 
 pub enum Line {
     Record(Record),
@@ -33,14 +37,22 @@ impl fmt::Display for NoRecords {
 impl std::error::Error for NoRecords {}
 
 /// Passes on every line from the first header on. An error means that this is no trace we can read.
-pub fn read(mut input: impl BufRead, each: impl FnMut(Line)) -> Result<()> {
-    let mut reader = Reader {
-        each,
-        number: 0,
-        has_header: false,
-        first_fault: None,
-        is_cut: false,
-    };
+///
+/// Another thread unpacks and parses the lines, a little ahead of `each`.
+pub fn read(input: impl BufRead + Send, each: impl FnMut(Line)) -> Result<()> {
+    let (sender, batches) = mpsc::sync_channel(BATCHES_AHEAD);
+    thread::scope(|scope| {
+        let parser = thread::Builder::new()
+            .spawn_scoped(scope, move || parse(input, &sender))
+            .context("cannot start a thread")?;
+        batches.into_iter().flatten().for_each(each);
+        parser.join().unwrap_or_else(|it| panic::resume_unwind(it))
+    })
+}
+
+fn parse(mut input: impl BufRead, batches: &SyncSender<Vec<Line>>) -> Result<()> {
+    let mut reader = Reader::default();
+    let mut batch_bytes = 0;
     let mut buffer = Vec::new();
     while !reader.has_given_up() {
         buffer.clear();
@@ -56,7 +68,14 @@ pub fn read(mut input: impl BufRead, each: impl FnMut(Line)) -> Result<()> {
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => bail!(NoRecords::Cut),
             Err(error) => return Err(error.into()),
         }
+        batch_bytes += buffer.len();
+        if batch_bytes >= BATCH_BYTES {
+            let next = Vec::with_capacity(reader.batch.len());
+            batches.send(std::mem::replace(&mut reader.batch, next))?;
+            batch_bytes = 0;
+        }
     }
+    batches.send(reader.batch)?;
     match reader.first_fault {
         _ if reader.has_header => Ok(()),
         Some(fault) => bail!("not an omplens trace: {fault}"),
@@ -65,8 +84,9 @@ pub fn read(mut input: impl BufRead, each: impl FnMut(Line)) -> Result<()> {
     }
 }
 
-struct Reader<F> {
-    each: F,
+#[derive(Default)]
+struct Reader {
+    batch: Vec<Line>,
     number: u64,
     has_header: bool,
     /// What is wrong with the first line before any header.
@@ -75,7 +95,7 @@ struct Reader<F> {
     is_cut: bool,
 }
 
-impl<F: FnMut(Line)> Reader<F> {
+impl Reader {
     fn has_given_up(&self) -> bool {
         !self.has_header && self.first_fault.is_some() && self.number > LINES_BEFORE_HEADER
     }
@@ -108,7 +128,7 @@ impl<F: FnMut(Line)> Reader<F> {
             self.has_header = true;
         }
         if self.has_header {
-            (self.each)(Line::Record(record));
+            self.batch.push(Line::Record(record));
         } else {
             self.note_fault("it does not begin with a header record".into());
         }
@@ -148,7 +168,7 @@ impl<F: FnMut(Line)> Reader<F> {
 
     fn pass_damage(&mut self, fault: String) {
         let number = self.number;
-        (self.each)(Line::Damaged { number, fault });
+        self.batch.push(Line::Damaged { number, fault });
     }
 
     fn note_fault(&mut self, fault: String) {

@@ -1,14 +1,14 @@
 //! What the runs of each list item show about the edits that would break them.
 
-use crate::analysis::replay::{Analysis, Change, Clause, Event, Mapping, Process, Step};
+use crate::analysis::replay::{
+    Analysis, Change, Clause, Event, ItemId, Mapping, PerItem, Process, Step,
+};
 use crate::input::place::Place;
 use omplens_core::map::Flags;
 use omplens_core::model::{Action, PerMapping};
 use omplens_core::trace::{DifferenceKind, Record, Usage};
-use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::rc::Rc;
 
 /// Something that one run of an item is enough to establish.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
@@ -70,9 +70,6 @@ fn key(place: &Place, label: Option<&str>, hazard: Hazard) -> Key {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-struct ItemId(usize);
-
 struct Item {
     clause: Clause,
     hazards: BTreeSet<Hazard>,
@@ -107,8 +104,7 @@ pub struct Collector {
     hazards: Hazards,
     /// By the site's id: whether its lack of evidence has been noted.
     known_sites: Vec<bool>,
-    ids: FxHashMap<(usize, Rc<str>), ItemId>,
-    items: Vec<Item>,
+    items: PerItem<Item>,
     mappings: PerMapping<Followed>,
 }
 
@@ -146,7 +142,7 @@ impl Analysis for Collector {
     }
 
     fn output(mut self) -> Hazards {
-        for Item { clause, hazards } in self.items {
+        for Item { clause, hazards } in self.items.into_values() {
             for hazard in hazards {
                 self.hazards
                     .add(&clause.site().place, Some(clause.label()), hazard);
@@ -166,17 +162,6 @@ impl Collector {
             self.hazards.add(&site.place, None, Hazard::NotCompared);
             self.hazards.add(&site.place, None, Hazard::NotChecked);
         }
-    }
-
-    fn id_of(&mut self, clause: &Clause) -> ItemId {
-        let key = (clause.site().id, clause.item().label.clone());
-        *self.ids.entry(key).or_insert_with(|| {
-            self.items.push(Item {
-                clause: clause.clone(),
-                hazards: BTreeSet::new(),
-            });
-            ItemId(self.items.len() - 1)
-        })
     }
 
     fn follow(&mut self, process: &Process, step: &Step, change: &Change) {
@@ -200,8 +185,11 @@ impl Collector {
     }
 
     fn follow_item(&mut self, process: &Process, step: &Step, change: &Change, clause: &Clause) {
-        let id = self.id_of(clause);
-        let hazards = &mut self.items[id.0].hazards;
+        let id = clause.item().id;
+        let Item { hazards, .. } = self.items.get_or_insert_with(id, || Item {
+            clause: clause.clone(),
+            hazards: BTreeSet::new(),
+        });
         let followed = self.mappings.at(change.mapping.id);
         let launches_after = step.launches_before + u64::from(step.is_launch());
         let is_whole = change.span.covers(change.mapping.span);
@@ -265,7 +253,9 @@ impl Collector {
         };
         let usage = usage.filter(|it| !it.lent && process.history_is_whole);
         for (id, role) in &followed.roles {
-            let hazards = &mut self.items[id.0].hazards;
+            let Some(Item { hazards, .. }) = self.items.get_mut(*id) else {
+                continue;
+            };
             match usage {
                 Some(usage) => hazards.extend(followed.hazards_of(*role, usage)),
                 None => hazards.extend(followed.unchecked_hazards_of(*role)),

@@ -1,12 +1,13 @@
 //! The modules, names, sites and lists that a trace defines and then refers to by id.
 
-use super::clause::{Clauses, Site};
+use super::clause::{Clause, Clauses, Item, Site};
 use super::items::{Items, MappedName, Surroundings};
 use crate::input::debuginfo::model::Type;
 use crate::input::debuginfo::{Address, DebugInfo};
 use crate::input::names::{self, ItemName};
 use crate::input::place::Place;
-use omplens_core::map::{self, Entry};
+use omplens_core::map::{self, Entry, Flags};
+use omplens_core::span::Span;
 use omplens_core::trace::{self, Code, Construct, Module};
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, OnceCell, RefCell};
@@ -161,6 +162,21 @@ impl<'a> Catalog<'a> {
         } else {
             expand()
         }
+    }
+
+    pub fn stand_in_item(&self, site: &Site, name: &str) -> Item {
+        self.items.stand_in(site, name)
+    }
+
+    /// The origin of a mapping that no directive made.
+    pub fn stand_in_clause(&self, site: Rc<Site>, span: Span, name: &str) -> Clause {
+        let entry = Entry::new(span.begin, span.begin, span.len() as i64, Flags::NONE.0);
+        let list = Rc::new(Clauses {
+            items: [self.stand_in_item(&site, name)].into(),
+            site,
+            maps: map::without_mappers(&[entry]),
+        });
+        list.get(0)
     }
 
     fn expand(

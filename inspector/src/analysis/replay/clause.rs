@@ -59,9 +59,41 @@ impl Site {
     }
 }
 
+/// Stands for one label at one directive, in all of its lists.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct ItemId(pub(super) usize);
+
+/// A value for each label at each directive.
+pub struct PerItem<T>(Vec<Option<T>>);
+
+impl<T> Default for PerItem<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> PerItem<T> {
+    pub fn get_or_insert_with(&mut self, id: ItemId, new: impl FnOnce() -> T) -> &mut T {
+        if self.0.len() <= id.0 {
+            self.0.resize_with(id.0 + 1, || None);
+        }
+        self.0[id.0].get_or_insert_with(new)
+    }
+
+    pub fn get_mut(&mut self, id: ItemId) -> Option<&mut T> {
+        self.0.get_mut(id.0)?.as_mut()
+    }
+
+    pub fn into_values(self) -> impl Iterator<Item = T> {
+        self.0.into_iter().flatten()
+    }
+}
+
 /// What is known about one entry beyond its numbers.
 #[derive(Clone, Debug)]
 pub struct Item {
+    /// The catalog sets it, once the label is final.
+    pub id: ItemId,
     /// As the directive spells it.
     pub expression: Option<Rc<str>>,
     /// What a finding calls it: the expression without its sections, or its position.
@@ -93,6 +125,7 @@ impl Item {
             None => format!("item {}", position + 1),
         };
         Self {
+            id: ItemId::default(),
             expression: expression.map(Rc::from),
             label: label.into(),
             object: None,

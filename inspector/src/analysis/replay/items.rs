@@ -1,6 +1,6 @@
 //! Gives each entry of a list its name and its type.
 
-use super::clause::{Item, Site};
+use super::clause::{Item, ItemId, Site};
 use super::{fortran, pointers};
 use crate::input::debuginfo::model::{Object, Parameter, Type};
 use crate::input::debuginfo::{Address, DebugInfo, expression};
@@ -45,6 +45,8 @@ pub struct Items<'a> {
     implied: RefCell<FxHashMap<(usize, String), Rc<Meaning>>>,
     /// By the site's id.
     latest: RefCell<FxHashMap<usize, Rc<[Item]>>>,
+    /// By the site's id and the label.
+    ids: RefCell<FxHashMap<(usize, Rc<str>), ItemId>>,
     names: FxHashMap<u32, ItemName>,
     meanings: RefCell<FxHashMap<Use, Meaning>>,
 }
@@ -56,6 +58,7 @@ impl<'a> Items<'a> {
             needs_types,
             implied: RefCell::default(),
             latest: RefCell::default(),
+            ids: RefCell::default(),
             names: FxHashMap::default(),
             meanings: RefCell::default(),
         }
@@ -98,13 +101,29 @@ impl<'a> Items<'a> {
         self.shared(site, items)
     }
 
-    fn shared(&self, site: &Site, items: Vec<Item>) -> Rc<[Item]> {
+    fn shared(&self, site: &Site, mut items: Vec<Item>) -> Rc<[Item]> {
         let mut latest = self.latest.borrow_mut();
         let latest = latest.entry(site.id).or_default();
         if **latest != *items {
+            for item in &mut items {
+                item.id = self.id(site, &item.label);
+            }
             *latest = items.into();
         }
         latest.clone()
+    }
+
+    /// For what a routine or a declaration names, in place of a directive.
+    pub fn stand_in(&self, site: &Site, name: &str) -> Item {
+        let mut item = Item::named(Some(name), 0);
+        item.id = self.id(site, &item.label);
+        item
+    }
+
+    fn id(&self, site: &Site, label: &Rc<str>) -> ItemId {
+        let mut ids = self.ids.borrow_mut();
+        let next = ItemId(ids.len());
+        *ids.entry((site.id, label.clone())).or_insert(next)
     }
 
     fn text_of(&self, entry: &Entry) -> Option<&str> {

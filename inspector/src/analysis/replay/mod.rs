@@ -23,7 +23,7 @@ mod touch;
 mod traces;
 
 pub use analysis::{Analysed, Analysis, Event};
-pub use clause::{Clause, Item, Site};
+pub use clause::{Clause, Item, ItemId, PerItem, Site};
 pub use counts::Past;
 pub use process::Process;
 pub use step::{Change, HostPointer, Mapping, Step, Unsent};

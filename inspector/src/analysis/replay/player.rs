@@ -26,7 +26,7 @@ pub struct Pending {
     pub components_on_exit: Vec<Components>,
     pub evidence: Evidence,
     /// Its first half, once that has been played.
-    pub entered: Option<Step>,
+    pub entered: Option<Box<Step>>,
 }
 
 /// Buffers that are kept from one construct to the next.
@@ -88,7 +88,7 @@ impl Player {
         took: Option<u64>,
     ) -> Step {
         let mut step = match pending.entered.take() {
-            Some(step) => step,
+            Some(step) => *step,
             None => self.begin(process, &pending),
         };
         step.took = took;
@@ -148,29 +148,31 @@ impl Player {
 
     /// Turns the model's latest outcome into changes.
     fn collect(&self, process: &mut Process, step: &mut Step, clauses: &Rc<Clauses>) {
-        for effect in &self.outcome.effects {
-            let clause = clauses.get(effect.map);
-            let mapping = match effect.action {
-                Action::Created => process.adopt(effect.mapping, clause.clone()),
-                _ => process.mapping(&effect.mapping).clone(),
-            };
-            if matches!(
-                effect.action,
-                Action::Created | Action::CopiedIn | Action::CopiedOut
-            ) {
-                step.work += effect.span.len() as f64;
-            }
-            step.changes.push(Change {
-                action: effect.action,
-                clause,
-                mapping,
-                span: effect.span,
-                count: effect.count,
-                differences: Vec::new(),
-                hash: None,
-                usage: None,
-            });
-        }
+        // `extend` builds each change in its place, where `push` copies it.
+        step.changes
+            .extend(self.outcome.effects.iter().map(|effect| {
+                let clause = clauses.get(effect.map);
+                let mapping = match effect.action {
+                    Action::Created => process.adopt(effect.mapping, clause.clone()),
+                    _ => process.mapping(&effect.mapping).clone(),
+                };
+                if matches!(
+                    effect.action,
+                    Action::Created | Action::CopiedIn | Action::CopiedOut
+                ) {
+                    step.work += effect.span.len() as f64;
+                }
+                Change {
+                    action: effect.action,
+                    clause,
+                    mapping,
+                    span: effect.span,
+                    count: effect.count,
+                    differences: Vec::new(),
+                    hash: None,
+                    usage: None,
+                }
+            }));
         for removal in self.outcome.with(Action::Removed) {
             process.forget(&removal.mapping);
         }

@@ -1,14 +1,13 @@
 //! The state of one traced process, as its records unfold.
 
 use super::catalog::Catalog;
-use super::clause::{Clause, Clauses, Item, Site};
+use super::clause::{Clause, Site};
 use super::counts::RecentCounts;
 use super::step::Mapping;
 
 use crate::input::names::demangled;
 use omplens_core::lineage::Lineage;
 use omplens_core::llvm::{Behaviour, Llvm};
-use omplens_core::map::{self, Entry, Flags};
 use omplens_core::model::{self, Action, Model, PerMapping};
 use omplens_core::regions::RegionMap;
 use omplens_core::requires::Requirements;
@@ -323,7 +322,8 @@ impl<'a> Process<'a> {
 
     fn adopt_global(&mut self, facts: model::Mapping) {
         let name = &self.global_names[&facts.span.begin];
-        let origin = stand_in_clause(self.catalog.call_site(None), facts.span, name);
+        let site = self.catalog.call_site(None);
+        let origin = self.catalog.stand_in_clause(site, facts.span, name);
         self.adopt(facts, origin);
     }
 
@@ -339,18 +339,10 @@ impl<'a> Process<'a> {
         let span = Span::sized(association.begin, association.size);
         if let Some(facts) = self.model.associate(device, span, device_address) {
             let site = self.catalog.call_site(association.code);
-            self.adopt(facts, stand_in_clause(site, span, "associated memory"));
+            let origin = self
+                .catalog
+                .stand_in_clause(site, span, "associated memory");
+            self.adopt(facts, origin);
         }
     }
-}
-
-/// The origin of a mapping that no directive made.
-fn stand_in_clause(site: Rc<Site>, span: Span, name: &str) -> Clause {
-    let entry = Entry::new(span.begin, span.begin, span.len() as i64, Flags::NONE.0);
-    let list = Rc::new(Clauses {
-        site,
-        maps: map::without_mappers(&[entry]),
-        items: [Item::named(Some(name), 0)].into(),
-    });
-    list.get(0)
 }

@@ -249,7 +249,8 @@ impl<'a, A: Analysis> Reader<'a, A> {
         };
         let pending = &mut self.pending[position];
         if pending.entered.is_none() {
-            pending.entered = Some(self.player.begin(&mut self.process, pending));
+            let step = self.player.begin(&mut self.process, pending);
+            pending.entered = Some(Box::new(step));
         }
     }
 

@@ -53,6 +53,10 @@ impl Check for UnusedTransfer {
         }
         let Event::Step(step) = event else { return };
         for change in &step.changes {
+            // A launch leaves no copy waiting.
+            if step.is_launch() && self.mappings.get(change.mapping.id).is_none() {
+                continue;
+            }
             let state = self.mappings.at(change.mapping.id);
             state.escaped |= change.clause.has(Flags::RETURN_PARAM);
             if state.launches != step.launches_before || state.escaped {

@@ -180,7 +180,9 @@ impl<T> Ranges<T> {
     }
 
     pub fn forget(&mut self, change: &Change) {
-        self.values.remove(&Self::key(change));
+        if !self.values.is_empty() {
+            self.values.remove(&Self::key(change));
+        }
     }
 
     fn key(change: &Change) -> Key {

@@ -4,13 +4,14 @@ use super::die::{Die, Unit};
 use super::types::is_stored_member;
 use gimli::UnitOffset;
 use gimli::constants::*;
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::ops::Range;
 
 /// The names in one unit.
 #[derive(Default)]
 pub struct Index {
-    /// Every function, inlined call and block that has code, outer ones first.
+    /// Every function, inlined call and block that has code, by address.
     scopes: Vec<Scope>,
     /// Those of each name, in the order of their parents.
     variables: HashMap<&'static str, Vec<Variable>>,
@@ -23,6 +24,8 @@ pub struct Index {
 /// One range of its code.
 struct Scope {
     code: Range<u64>,
+    /// Where the furthest of this and the earlier ones ends.
+    reach: u64,
     die: UnitOffset,
 }
 
@@ -126,6 +129,12 @@ impl Index {
         for named in index.variables.values_mut() {
             named.sort_by_key(|variable| variable.parent);
         }
+        index.scopes.sort_by_key(|scope| scope.code.start);
+        let mut reach = 0;
+        for scope in &mut index.scopes {
+            reach = scope.code.end.max(reach);
+            scope.reach = reach;
+        }
         index
     }
 
@@ -138,6 +147,7 @@ impl Index {
             for code in die.ranges() {
                 self.scopes.push(Scope {
                     code,
+                    reach: 0,
                     die: die.offset(),
                 });
             }
@@ -204,12 +214,14 @@ impl Index {
 
     /// From the inside out.
     pub fn scopes_around(&self, unit: &'static Unit, address: u64) -> impl Iterator<Item = Die> {
-        let around = self
-            .scopes
-            .iter()
-            .rev()
-            .filter(move |it| it.code.contains(&address));
-        around.filter_map(move |scope| unit.at(scope.die))
+        let begun = self.scopes.partition_point(|it| it.code.start <= address);
+        let earlier = self.scopes[..begun].iter().rev();
+        let near = earlier.take_while(|it| it.reach > address);
+        let mut around = Vec::from_iter(near.filter(|it| it.code.contains(&address)));
+        around.sort_by_key(|scope| Reverse(scope.die));
+        around
+            .into_iter()
+            .filter_map(move |scope| unit.at(scope.die))
     }
 
     pub fn structs_with_member(&self, unit: &'static Unit, name: &str) -> Vec<Die> {

@@ -22,7 +22,12 @@ enum Seen {
 
 impl Sharing {
     pub fn follow(&mut self, process: &Process, step: &Step, hazards: &mut Hazards) {
-        for change in step.changes.iter().filter(|it| may_grow(it)) {
+        let may_be_realigned = step.clauses.items.iter().any(is_demanding);
+        for change in step
+            .changes
+            .iter()
+            .filter(|it| may_be_realigned && may_grow(it))
+        {
             let clause = &change.clause;
             let first = Seen::First {
                 thread: step.thread,
@@ -75,7 +80,6 @@ fn may_grow(change: &Change) -> bool {
     matches!(change.action, Action::Created | Action::Found)
         && !change.clause.entry().is_inline_member()
         && !bytes_before(&change.clause).is_empty()
-        && change.clause.list.items.iter().any(is_demanding)
 }
 
 fn is_demanding(item: &Item) -> bool {
