@@ -164,6 +164,10 @@ fn members_are_found_by_name_by_type_and_through_their_pointers() {
         assert_eq!(counts("grid.n"), [2, 0, 3], "{llvm}");
         assert_eq!(counts("grid.step"), [1, 0, 3], "{llvm}");
         assert_eq!(counts("grid"), [3, 1, 3], "{llvm}");
+        let told = |name| run.omplens(&["history", name]).stdout;
+        assert_contains(&told("grid"), "`grid`, 24 bytes on device 0");
+        assert_contains(&told("grid.n"), "`grid.n`, 4 bytes on device 0");
+        assert_contains(&told("grid.step"), "`grid.step` on device 0");
         assert_eq!(run.omplens(&["history", "grid.stpe"]).status, 2);
     }
 }

@@ -144,8 +144,7 @@ pub fn doubt(story: &Story) -> Option<&'static str> {
 
 pub fn headline(name: &str, story: &Story) -> String {
     let mut text = format!("`{name}`");
-    let sizes = story.episodes.iter().map(|it| it.tally.size);
-    if let Some(size @ 1..) = sizes.max() {
+    if let Some(size) = story.size_of(name) {
         text += &format!(", {}", bytes(size));
     }
     text += &numbered(" on device", &story.devices());
@@ -156,7 +155,7 @@ pub fn headline(name: &str, story: &Story) -> String {
     others.retain(|other| *other != name);
     if !others.is_empty() {
         text += &format!(
-            "; directives also name it or its parts {}",
+            "; directives also reach it through {}",
             quoted_list(&others, ALIASES_NAMED)
         );
     }

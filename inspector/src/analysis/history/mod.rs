@@ -99,6 +99,20 @@ impl Story {
         both.fold(0, u64::saturating_add)
     }
 
+    /// The most that a directive lists under that name. Others may stand for more, or for less.
+    pub fn size_of(&self, name: &str) -> Option<u64> {
+        let pointee = Deeds::of(Deed::Used, Reason::ThroughPointer);
+        let listed = self.episodes.iter().filter(|it| it.deeds != pointee);
+        let own = listed.filter(|it| it.name == name);
+        own.map(|it| it.tally.size).max().filter(|size| *size > 0)
+    }
+
+    /// A value that kernels only receive as an argument has none.
+    pub fn has_memory(&self) -> bool {
+        let mut deeds = self.episodes.iter().flat_map(|it| it.deeds.iter());
+        deeds.any(|(_, reason)| reason != Reason::ByValue)
+    }
+
     /// In the order of their first use.
     pub fn names(&self) -> Vec<&str> {
         let mut seen = BTreeSet::new();

@@ -26,9 +26,10 @@ pub fn profile(profile: &Profile) -> Markup {
 /// Those that were copied most come first.
 pub fn histories(gathered: &Gathered) -> Markup {
     let mut stories = Vec::from_iter(&gathered.stories);
+    stories.retain(|(_, story)| story.has_memory());
     stories.sort_by_cached_key(|(_, story)| Reverse(story.bytes()));
     html! {
-        @if stories.is_empty() { p { "No directive named a variable." } }
+        @if stories.is_empty() { p { "No directive mapped a variable." } }
         @for notice in &gathered.notices { p.notice { (notice) } }
         (limited(&stories, MOST_ITEMS, |(name, it)| story(name, it)))
     }
@@ -46,16 +47,18 @@ fn story(name: &str, story: &Story) -> Markup {
 
 fn table(sheet: &Sheet) -> Markup {
     html! {
-        table.sheet {
-            tr {
-                @for (title, align) in &sheet.columns {
-                    th.number[*align == Align::Right] { (capitalised(title)) }
-                }
-            }
-            @for row in &sheet.rows {
+        div.wide {
+            table.sheet {
                 tr {
-                    @for (cell, (_, align)) in row.iter().zip(&sheet.columns) {
-                        td.number[*align == Align::Right] { (with_code(cell)) }
+                    @for (title, align) in &sheet.columns {
+                        th.number[*align == Align::Right] { (capitalised(title)) }
+                    }
+                }
+                @for row in &sheet.rows {
+                    tr {
+                        @for (cell, (_, align)) in row.iter().zip(&sheet.columns) {
+                            td.number[*align == Align::Right] { (with_code(cell)) }
+                        }
                     }
                 }
             }

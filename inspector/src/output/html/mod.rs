@@ -16,21 +16,20 @@ use crate::analysis::report::Report;
 use crate::analysis::timeline::Timeline;
 use crate::analysis::transfers::Transfer;
 use crate::input::place::{Place, file_name};
-use crate::text::{duration, plain};
+use crate::text::{counted, duration, plain};
 use byte_maps::byte_maps;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use std::collections::BTreeSet;
 
 /// Each section shows this many items, so that the page stays small for any run.
 const MOST_ITEMS: usize = 200;
 const MOST_TIMELINES: usize = 8;
+const MOST_PROGRAMS_NAMED: usize = 3;
 const CONTENT_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
 /// `drawings` are those of the report's processes, in their order.
 pub fn page(report: &Report, drawings: Vec<Drawings>) -> String {
-    let program = report
-        .processes
-        .first()
-        .map_or("", |process| file_name(&process.program));
+    let program = programs(report);
     let mut layouts = Vec::new();
     let mut timelines = Vec::new();
     let mut costs = Vec::new();
@@ -59,7 +58,7 @@ pub fn page(report: &Report, drawings: Vec<Drawings>) -> String {
                 style { (PreEscaped(include_str!("style.css"))) }
             }
             body {
-                (header(report, program))
+                (header(report, &program))
                 h2 #findings { "Findings" }
                 (findings(&report.findings))
                 h2 #profile { "Profile" }
@@ -78,6 +77,16 @@ pub fn page(report: &Report, drawings: Vec<Drawings>) -> String {
         }
     };
     plain(&page.into_string())
+}
+
+fn programs(report: &Report) -> String {
+    let paths = report.processes.iter().map(|it| it.program.as_str());
+    let mut names = BTreeSet::from_iter(paths.map(file_name));
+    names.remove("");
+    if names.len() > MOST_PROGRAMS_NAMED {
+        return counted(names.len(), "program");
+    }
+    Vec::from_iter(names).join(", ")
 }
 
 fn header(report: &Report, program: &str) -> Markup {
@@ -151,8 +160,9 @@ fn finding(finding: &Finding) -> Markup {
             summary {
                 span.badge { (severity) "[" (finding.rule) "]" }
                 " " (with_code(&finding.message))
+                " " span.place { (finding.place.brief()) }
             }
-            p.place { (finding.place) " · " (occurrences(finding)) }
+            p.place { (finding.place) " · " (with_code(&occurrences(finding))) }
             (source(&finding.place, finding.subject.as_deref()))
             @if let Some(layout) = &finding.layout { (byte_maps(layout)) }
             ul {
