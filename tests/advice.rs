@@ -104,6 +104,20 @@ fn a_vectors_own_members_are_never_named() {
     assert!(!findings[0].to_string().contains("_M_"));
 }
 
+#[test]
+fn a_vector_is_silenced_by_its_name_or_by_its_members() {
+    let run = offload(22, &fixture("cases/ptr_vector_member.cpp"), &["-g"]).run(&["--deep"]);
+    for (subject, is_silenced) in [
+        ("mesh.cells", true),
+        ("mesh.cells._M_impl._M_start", true),
+        ("mesh.nodes", false),
+    ] {
+        let report = run.omplens(&["report", "--ignore-subject", subject]).stdout;
+        let is_shown = report.contains("unattached-pointer]");
+        assert_eq!(is_shown, !is_silenced, "{subject}: {report}");
+    }
+}
+
 /// The host reads and writes between launches, and resets `sums`.
 const STEPS: &str = "#include <stdio.h>
     int main(void) {

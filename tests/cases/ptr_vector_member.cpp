@@ -1,5 +1,5 @@
 // expect: unattached-pointer
-// subject: mesh.cells._M_impl._M_start
+// subject: mesh.cells
 // llvm: 14 15 16 17 18 19 21 22 23
 // why: Mapping a vector copies its three pointers and none of its elements.
 #include <vector>

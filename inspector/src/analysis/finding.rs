@@ -50,6 +50,9 @@ pub struct Finding {
     pub rule: &'static str,
     pub severity: Severity,
     pub subject: Option<String>,
+    /// The subject down to a library's private member, by which it can be silenced too.
+    #[serde(skip)]
+    pub full_subject: Option<String>,
     pub message: String,
     pub help: String,
     #[serde(flatten)]

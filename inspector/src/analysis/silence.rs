@@ -37,10 +37,8 @@ fn applies(ignore: &Ignore, finding: &Finding) -> bool {
 }
 
 fn is_about(pattern: &str, finding: &Finding) -> bool {
-    finding
-        .subject
-        .as_ref()
-        .is_some_and(|subject| matches(pattern, subject))
+    let mut names = finding.subject.iter().chain(&finding.full_subject);
+    names.any(|name| matches(pattern, name))
 }
 
 /// A relative pattern matches the end of the path, wherever the program was built.

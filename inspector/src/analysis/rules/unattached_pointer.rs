@@ -53,9 +53,10 @@ impl Check for UnattachedPointer {
                 device: Some(step.device),
             };
             findings.report(used.severity(), subject, || {
-                let finding = describe(process, step, pointer, &name, &path)
+                let mut finding = describe(process, step, pointer, &name, &path)
                     .note(used.explanation())
                     .with_odds(Likelihood::Low, 0);
+                finding.full_subject = Some(path.to_string());
                 match &pointer.holder {
                     Some(holder) if holder.origin.site().id != step.site().id => {
                         with_origin(finding, &holder.origin)
