@@ -128,7 +128,7 @@ fn the_readme_and_the_walkthroughs_work_from_a_fresh_clone() {
     for verdict in [
         "1 error, 0 warnings and 1 note in 1 process and 8 kernels; dry run",
         "0 errors, 0 warnings and 1 note in 1 process and 8 kernels; dry run",
-        "0 errors, 0 warnings and 3 notes in 1 process and 8 kernels\n",
+        "0 errors, 0 warnings and 2 notes in 1 process and 8 kernels\n",
     ] {
         assert_contains(&walked.stderr, verdict);
     }
