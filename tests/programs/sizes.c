@@ -94,6 +94,15 @@ static void many_ranges(void) {
   }
 }
 
+static void million_live_mappings(void) {
+  long n = 1000000;
+  double *cells = calloc(n * 4, 8);
+  for (long i = 0; i < n; i++) {
+    double *cell = cells + i * 4;
+#pragma omp target enter data map(to: cell[0:4])
+  }
+}
+
 int main(int argc, char **argv) {
 #define TRY(name) if (!strcmp(argv[1], #name)) return name(), 0
   TRY(unsent_at_the_end);
@@ -105,5 +114,6 @@ int main(int argc, char **argv) {
   TRY(many_pointers);
   TRY(pointer_far_into_an_array);
   TRY(many_ranges);
+  TRY(million_live_mappings);
   return 2;
 }
