@@ -92,7 +92,11 @@ pub fn demangled(symbol: &str) -> String {
             .filter(|part| !part.is_empty())
             .collect::<Vec<_>>()
             .join("::"),
-        None => addr2line::demangle_auto(symbol.into(), None).into_owned(),
+        // Any other name may spell a type: `n` is `__int128`.
+        None if symbol.starts_with("_Z") => {
+            addr2line::demangle_auto(symbol.into(), None).into_owned()
+        }
+        None => symbol.into(),
     }
 }
 
@@ -164,6 +168,14 @@ mod tests {
             (Some("x%v".into()), None, true)
         );
         assert_eq!(parsed(";unknown;unknown;0;0;;"), (None, None, false));
+    }
+
+    #[test]
+    fn only_mangled_names_are_demangled() {
+        for plain in ["n", "i", "d", "Pi", "Ss", "St"] {
+            assert_eq!(demangled(plain), plain);
+        }
+        assert_eq!(demangled("_ZN4mesh1nE"), "mesh::n");
     }
 
     #[test]
