@@ -1,6 +1,6 @@
 //! What changed between two runs.
 
-use super::profile::{MEASURES, Measure};
+use super::profile::{COUNTS, Measure, TIME};
 use super::sheet::Sheet;
 use super::terminal::{Notes, Terminal};
 use super::wording::notices_of_input;
@@ -74,6 +74,7 @@ impl Page {
         let mut lines = gone("fixed", &self.fixed);
         lines.extend(gone("not checked again", &self.not_checked_again));
         lines.extend(self.costs().lines());
+        lines.extend(self.times());
         lines.push(String::new());
         lines.extend(self.notices.iter().map(|it| format!("omplens: {it}")));
         lines.push(format!("omplens: {}", self.verdict()));
@@ -87,14 +88,22 @@ impl Page {
             ("new", Align::Right),
             ("change", Align::Right),
         ];
-        let mut sheet = Sheet::new(&columns, MEASURES.len());
-        for Measure { title, of, words } in MEASURES {
+        let mut sheet = Sheet::new(&columns, COUNTS.len());
+        for Measure { title, of, words } in COUNTS {
             let (old, new) = (of(&self.before), of(&self.after));
             if old > 0 || new > 0 {
                 sheet.row(|| vec![title.into(), words(old), words(new), change(old, new)]);
             }
         }
         sheet
+    }
+
+    /// Outside the table, whose widths would otherwise change from run to run.
+    fn times(&self) -> Option<String> {
+        let Measure { title, of, words } = TIME;
+        let (old, new) = (of(&self.before), of(&self.after));
+        let (change, old_time, new_time) = (change(old, new), words(old), words(new));
+        (old > 0 || new > 0).then(|| format!("  {title}: {old_time}, then {new_time} ({change})"))
     }
 
     fn verdict(&self) -> String {

@@ -183,7 +183,14 @@ pub struct Measure {
     pub words: fn(u64) -> String,
 }
 
-pub const MEASURES: [Measure; 8] = [
+pub const TIME: Measure = Measure {
+    title: "time in the runtime",
+    of: |it| it.cost.nanoseconds(),
+    words: duration,
+};
+
+/// What is the same in every run with the same input.
+pub const COUNTS: [Measure; 7] = [
     Measure {
         title: "bytes to the device",
         of: |it| it.cost.data.bytes_to_device,
@@ -215,11 +222,6 @@ pub const MEASURES: [Measure; 8] = [
         words: |count| count.to_string(),
     },
     Measure {
-        title: "time in the runtime",
-        of: |it| it.cost.nanoseconds(),
-        words: duration,
-    },
-    Measure {
         title: "peak device memory",
         of: |it| it.peak_device_bytes,
         words: bytes,
@@ -234,8 +236,8 @@ fn spread(processes: &[ProcessCost]) -> Section {
         ("most", Align::Right),
         ("most in", Align::Left),
     ];
-    let mut sheet = Sheet::new(&columns, MEASURES.len());
-    for Measure { title, of, words } in MEASURES {
+    let mut sheet = Sheet::new(&columns, COUNTS.len() + 1);
+    for Measure { title, of, words } in COUNTS.into_iter().chain([TIME]) {
         let mut sorted = Vec::from_iter(processes);
         sorted.sort_by_key(|it| of(&it.total));
         let last = sorted.len() - 1;
