@@ -83,14 +83,38 @@ fn a_finding_that_was_not_looked_for_is_not_fixed() {
 }
 
 #[test]
-fn a_finding_under_ctest_names_its_tests_command() {
+fn a_finding_under_ctest_names_its_test() {
     let program = snippet(22, "app.c", APP);
     let (suite, app) = (scratch(), text(&program.path));
     let tests = format!("add_test(coarse {app} \"grid 8\")\nadd_test(idle {app} 1 2)\n");
     fs::write(suite.path().join("CTestTestfile.cmake"), tests).unwrap();
     let ctest = Program::new("ctest").args(["--test-dir", &text(&suite)]);
-    let run = ctest.on(22).run(&[]);
+    let run = ctest.clone().on(22).run(&[]);
+    let pid = &run.report()["findings"][0]["commands"][0];
+    let pid = string(pid).strip_prefix("app (process ").unwrap();
+    let file = format!("-{}.", pid.trim_end_matches(')'));
+    assert!(run.traces().iter().any(|it| text(it).contains(&file)));
+
+    let run = ctest.on(22).run(&["--arguments"]);
     let command = format!("{app} 'grid 8'");
     assert_eq!(run.findings("misaligned")[0]["commands"], json!([command]));
     assert_contains(&run.done.stderr, &format!("; in `{command}`"));
+}
+
+#[test]
+fn arguments_are_nowhere_unless_they_are_asked_for() {
+    let program = snippet(22, "app.c", APP).args(["--token=hunter2"]);
+    let run = program.run(&["--sanitize"]);
+    let mut texts = vec![run.done.stderr.clone(), run.omplens(&["export"]).stdout];
+    for format in ["text", "json", "sarif", "html"] {
+        texts.push(run.omplens(&["report", "--format", format]).stdout);
+    }
+    for file in run.folder.path().read_dir().unwrap() {
+        texts.push(fs::read_to_string(file.unwrap().path()).unwrap());
+    }
+    assert_contains(&texts[0], "misaligned");
+    assert!(texts.iter().all(|it| !it.contains("hunter2")));
+
+    let asked = program.env("OMPLENS_ARGUMENTS", 1).preloaded();
+    assert_contains(&asked.trace(), "--token=hunter2");
 }

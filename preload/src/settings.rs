@@ -23,6 +23,8 @@ pub struct Settings {
     pub deep: bool,
     /// Never without `deep`.
     pub sanitize: bool,
+    /// The trace may hold the program's command line.
+    pub arguments: bool,
     pub observe: Observe,
     pub size_cap: u64,
     pub may_map: bool,
@@ -39,6 +41,7 @@ fn read() -> Settings {
     let run = setting("OMPLENS_RUN", "a name without `/`", run_name);
     let deep = setting("OMPLENS_DEEP", "0 or 1", switch);
     let sanitize = setting("OMPLENS_SANITIZE", "0 or 1", switch).unwrap_or(false);
+    let arguments = setting("OMPLENS_ARGUMENTS", "0 or 1", switch);
     let observe = setting("OMPLENS_OBSERVE", "off, sampled or all", observe);
     let size_cap = setting("OMPLENS_MAX_SIZE", "a size such as 500M or 4G", size);
     let may_map = setting("OMPLENS_MMAP", "0 or 1", switch);
@@ -47,6 +50,7 @@ fn read() -> Settings {
         sanitize: sanitize && folder.is_some(),
         folder,
         run,
+        arguments: arguments.unwrap_or(false),
         observe: observe.unwrap_or(Observe::Sampled),
         size_cap: size_cap.unwrap_or(DEFAULT_SIZE_CAP),
         may_map: may_map.unwrap_or(true),

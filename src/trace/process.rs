@@ -16,7 +16,7 @@ format_types! {
         /// The version of omplens that wrote it.
         pub omplens: String,
         pub program: String,
-        /// Its command line, or the first 4 KiB of that.
+        /// With `--arguments`: its command line, or the first 4 KiB of that.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub command: Vec<String>,
         pub host: String,

@@ -76,7 +76,7 @@ pub struct Finding {
     pub nanoseconds: Option<u64>,
     pub devices: BTreeSet<i64>,
     pub ranks: BTreeSet<u32>,
-    /// The command lines of the processes that have it, where those tell runs apart.
+    /// The runs that have it, where there are several: each by its command line or its process.
     pub commands: BTreeSet<String>,
     /// Only runs from before a rebuild have it.
     pub earlier_build: bool,

@@ -64,14 +64,14 @@ impl Report {
         let mut extras = Vec::new();
         let mut hazards = Hazards::default();
         let analysed = traces.analyse(|| Survey::new(extra()))?;
-        let names_commands = commands_tell_runs_apart(&analysed);
+        let names_runs = needs_run_names(&analysed);
         for Analysed { summary, output } in analysed {
             for mut finding in output.findings {
                 if let Some(rank) = summary.rank {
                     finding.ranks.insert(rank);
                 }
-                if names_commands {
-                    finding.commands.extend(summary.command.clone());
+                if names_runs {
+                    finding.commands.insert(run_name(&summary));
                 }
                 finding.earlier_build = !summary.rebuilt.is_empty();
                 findings.push(finding);
@@ -126,11 +126,22 @@ impl Report {
     }
 }
 
-/// As they do for the tests of a suite.
-fn commands_tell_runs_apart<Output>(processes: &[Analysed<Output>]) -> bool {
-    let summaries = processes.iter().map(|it| &it.summary);
-    let commands = BTreeSet::from_iter(summaries.clone().map(|it| &it.command));
-    commands.len() > 1 || summaries.into_iter().any(|it| it.has_arguments)
+/// Whether findings must say which run had them, as for the tests of a suite. The ranks of one job
+/// are one run.
+fn needs_run_names<Output>(processes: &[Analysed<Output>]) -> bool {
+    let summaries = Vec::from_iter(processes.iter().map(|it| &it.summary));
+    let programs = BTreeSet::from_iter(summaries.iter().map(|it| &it.program));
+    let ranks = BTreeSet::from_iter(summaries.iter().map(|it| it.rank));
+    let has_arguments = summaries.iter().any(|it| it.has_arguments);
+    has_arguments || programs.len() > 1 || ranks.len() < summaries.len()
+}
+
+/// Without its arguments, a run is known by the process id that its trace file has too.
+fn run_name(process: &Summary) -> String {
+    match &process.command {
+        Some(command) => command.clone(),
+        None => format!("{} (process {})", file_name(&process.program), process.pid),
+    }
 }
 
 fn earlier_builds(processes: &[Summary], findings: &[Finding]) -> Option<String> {

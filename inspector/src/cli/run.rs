@@ -27,6 +27,9 @@ pub struct Options {
     /// Also check every access that a kernel makes on the host plugin; implies --deep
     #[arg(long)]
     sanitize: bool,
+    /// Record each process's arguments, which reports then show; they can hold secrets
+    #[arg(long)]
+    arguments: bool,
     /// Exit with N if a finding reaches --fail-on, or the run could not be checked
     #[arg(long, value_name = "N")]
     error_exitcode: Option<u8>,
@@ -57,6 +60,7 @@ impl Options {
             folder: self.output.as_deref(),
             deep: self.deep,
             sanitize: self.sanitize,
+            records_arguments: self.arguments,
             fail_on,
             notes: Notes::for_options(self.notes, fail_on),
             search: &self.search.search_path,

@@ -32,6 +32,7 @@ pub struct Request<'a> {
     pub folder: Option<&'a Path>,
     pub deep: bool,
     pub sanitize: bool,
+    pub records_arguments: bool,
     pub fail_on: Severity,
     pub notes: Notes,
     pub search: &'a [PathBuf],
@@ -106,11 +107,14 @@ impl<'a> Run<'a> {
             .env("LD_PRELOAD", preloads)
             .env("OMPLENS_RUN", &self.id)
             .env("OMPLENS_TRACE", folder);
-        if self.request.deep {
-            command.env("OMPLENS_DEEP", "1");
-        }
-        if self.request.sanitize {
-            command.env("OMPLENS_SANITIZE", "1");
+        for (variable, is_on) in [
+            ("OMPLENS_DEEP", self.request.deep),
+            ("OMPLENS_SANITIZE", self.request.sanitize),
+            ("OMPLENS_ARGUMENTS", self.request.records_arguments),
+        ] {
+            if is_on {
+                command.env(variable, "1");
+            }
         }
         Ok(command)
     }
@@ -118,7 +122,8 @@ impl<'a> Run<'a> {
     /// Says whether the run has failed.
     fn report(&self, status: u8) -> Result<bool> {
         let ending = format!(".{}.jsonl", self.id);
-        let mut files = files::traces_in(&self.folder).unwrap_or_default();
+        let mut files = files::entries(&self.folder);
+        files.sort();
         files.retain(|file| file.to_string_lossy().ends_with(&ending));
         if files.is_empty() {
             return Ok(self.explain_no_trace());

@@ -261,8 +261,12 @@ impl Recorder {
     }
 }
 
+/// Empty unless it was asked for, because arguments can hold secrets.
 fn command_line() -> Vec<String> {
     const LONGEST: usize = 4 << 10;
+    if !settings::get().arguments {
+        return Vec::new();
+    }
     let mut bytes = std::fs::read("/proc/self/cmdline").unwrap_or_default();
     bytes.truncate(LONGEST);
     let text = String::from_utf8_lossy(&bytes);

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Summary {
     pub program: String,
-    /// Its command line, as a shell would take it.
+    /// Its command line as a shell would take it, if that was recorded.
     pub command: Option<String>,
     #[serde(skip)]
     pub has_arguments: bool,
