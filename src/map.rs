@@ -119,7 +119,7 @@ pub struct Entry {
 
 impl Entry {
     pub const MEMBER_OF_SHIFT: u32 = 48;
-    /// A strided update is modelled up to this many pieces.
+    /// The strided entries of one update are modelled up to this many pieces in all.
     pub const MOST_PIECES: u64 = 1 << 20;
 
     pub fn new(base: u64, begin: u64, size: i64, map_type: u64) -> Self {

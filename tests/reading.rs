@@ -197,6 +197,50 @@ fn what_is_no_trace_is_refused_with_the_reason() {
     );
 }
 
+#[test]
+fn a_trace_that_would_take_far_more_memory_than_its_size_is_refused() {
+    let header = frozen().lines().next().unwrap().to_owned();
+    let notices = |text: &dyn Fn(usize) -> String| {
+        let lines = (0..70).map(|it| format!("{{\"notice\":{{\"text\":\"{}\"}}}}\n", text(it)));
+        format!("{header}\n{}", String::from_iter(lines))
+    };
+    let wordy = notices(&|number| format!("{number}{}", "a".repeat(1 << 20)));
+    let packed = zstd::encode_all(wordy.as_bytes(), 1).unwrap();
+    for (bytes, reason) in [
+        (wordy.as_bytes(), "more than the limit of 64 MiB"),
+        (&packed, "unpacks to more than 200 times its size"),
+    ] {
+        let done = on_bytes(bytes, &["report"]);
+        assert_eq!((done.status, done.stdout.as_str()), (2, ""));
+        assert_contains(&done.stderr, reason);
+    }
+}
+
+#[test]
+fn a_pipe_or_a_huge_file_beside_a_trace_is_refused() {
+    let refusal = |name: &str, maker: &[&str]| {
+        let folder = scratch();
+        fs::write(folder.path().join("t.jsonl"), frozen()).unwrap();
+        let mut make = Command::new(maker[0]);
+        make.args(&maker[1..]).arg(folder.path().join(name));
+        make.finish().succeeded();
+        let done = omplens().arg("report").arg(folder.path()).finish();
+        done.stdout + &done.stderr
+    };
+    assert_contains(
+        &refusal("a.debuginfo.json", &["mkfifo"]),
+        "a.debuginfo.json is ignored: it is not a regular file",
+    );
+    assert_contains(
+        &refusal("a.debuginfo.json", &["truncate", "-s", "3G"]),
+        "is ignored: it is larger than the limit of 128 MiB",
+    );
+    assert_contains(
+        &refusal("u.jsonl", &["mkfifo"]),
+        "u.jsonl is not a regular file",
+    );
+}
+
 /// Puts a hostile value in place of one somewhere inside a record.
 fn corrupt(value: &mut Value, random: &mut Rng) {
     let inner: Vec<&mut Value> = match value {

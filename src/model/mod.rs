@@ -15,7 +15,7 @@ pub use mapping::{Mapping, MappingId, PerMapping, Tenure};
 pub use outcome::{Action, Effect, Outcome};
 
 use crate::llvm::Behaviour;
-use crate::map::{Flags, Map};
+use crate::map::{Entry, Flags, Map};
 use crate::requires::Requirements;
 use crate::span::Span;
 use crate::trace::Construct;
@@ -184,11 +184,22 @@ impl Model {
     }
 
     fn update(&self, device: i64, maps: &[Map], outcome: &mut Outcome) {
+        let mut pieces_left = Entry::MOST_PIECES;
         for (index, map) in maps.iter().enumerate() {
-            if map.entry.is_mapped() {
-                for span in map.entry.pieces(self.behaviour.striding) {
-                    self.update_piece(device, index, map, span, outcome);
+            if !map.entry.is_mapped() {
+                continue;
+            }
+            let mut count = map.entry.piece_count();
+            if !map.entry.dimensions.is_empty() {
+                if count > pieces_left {
+                    count = pieces_left;
+                    outcome.cut_short.push(index);
                 }
+                pieces_left -= count;
+            }
+            let pieces = map.entry.pieces(self.behaviour.striding);
+            for span in pieces.take(count as usize) {
+                self.update_piece(device, index, map, span, outcome);
             }
         }
     }

@@ -37,6 +37,8 @@ pub struct Outcome {
     pub effects: Vec<Effect>,
     /// The entries that found no mapping and made none.
     pub missed: Vec<usize>,
+    /// The strided entries of an update that were played only in part.
+    pub cut_short: Vec<usize>,
     /// The entry at which the runtime aborts.
     pub fatal: Option<usize>,
 }
@@ -51,6 +53,7 @@ impl Outcome {
     pub(super) fn clear(&mut self) {
         self.effects.clear();
         self.missed.clear();
+        self.cut_short.clear();
         self.fatal = None;
     }
 

@@ -21,11 +21,8 @@ impl Analysis for Limits {
 
     fn observe(&mut self, process: &Process, event: &Event) {
         let Event::Step(step) = event else { return };
-        for (index, map) in step.clauses.maps.iter().enumerate() {
-            if !map.entry.dimensions.is_empty() && map.entry.piece_count() > Entry::MOST_PIECES {
-                self.long_updates
-                    .insert(step.clauses.get(index).label().into());
-            }
+        for clause in &step.cut_short {
+            self.long_updates.insert(clause.label().into());
         }
         if is_searched(process, step) {
             for change in &step.changes {

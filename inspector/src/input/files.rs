@@ -12,6 +12,10 @@ use std::path::{Path, PathBuf};
 const STDIN: &str = "-";
 const ENDINGS: [&str; 3] = [".jsonl", ".jsonl.gz", ".jsonl.zst"];
 const BUFFER_SIZE: usize = 1 << 16;
+/// Real traces shrink to a tenth or a twentieth.
+const MOST_EXPANSION: u64 = 200;
+/// So much may be unpacked from any file, since the blanks after a crash shrink to nearly nothing.
+const FREE_EXPANSION: u64 = 8 << 20;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// What a folder holds; nothing if it cannot be read.
@@ -26,9 +30,16 @@ pub fn traces_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in folder.read_dir()? {
         let entry = entry?;
-        if is_trace_name(&entry.file_name().to_string_lossy()) {
-            files.push(entry.path());
+        if !is_trace_name(&entry.file_name().to_string_lossy()) {
+            continue;
         }
+        // Opening a named pipe would wait for ever.
+        if entry.path().metadata().is_ok_and(|it| !it.is_file()) {
+            let name = entry.file_name();
+            let fault = format!("{} is not a regular file", name.display());
+            return Err(io::Error::other(fault));
+        }
+        files.push(entry.path());
     }
     files.sort();
     Ok(files)
@@ -144,7 +155,8 @@ pub fn open(path: &Path, progress: &ProgressBar) -> io::Result<impl BufRead + Se
     } else {
         Box::new(File::open(path)?)
     };
-    let mut raw = BufReader::with_capacity(BUFFER_SIZE, progress.wrap_read(raw));
+    let packed = ProgressBar::hidden();
+    let mut raw = BufReader::with_capacity(BUFFER_SIZE, packed.wrap_read(progress.wrap_read(raw)));
     let start = raw.fill_buf()?;
     let unpacked: Box<dyn Read + Send> = if start.starts_with(&GZIP_MAGIC) {
         Box::new(flate2::bufread::MultiGzDecoder::new(raw))
@@ -153,7 +165,48 @@ pub fn open(path: &Path, progress: &ProgressBar) -> io::Result<impl BufRead + Se
     } else {
         Box::new(raw)
     };
-    Ok(BufReader::with_capacity(BUFFER_SIZE, decoded(unpacked)))
+    let bounded = Bounded {
+        unpacked,
+        packed,
+        given: 0,
+    };
+    Ok(BufReader::with_capacity(BUFFER_SIZE, decoded(bounded)))
+}
+
+/// Keeps the memory that a trace takes in proportion to its size on disk.
+struct Bounded<R> {
+    unpacked: R,
+    /// Counts the bytes that were taken from the file.
+    packed: ProgressBar,
+    given: u64,
+}
+
+impl<R: Read> Read for Bounded<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.unpacked.read(buffer)?;
+        self.given += length as u64;
+        if self.given > FREE_EXPANSION + MOST_EXPANSION * self.packed.position() {
+            let fault = format!(
+                "it unpacks to more than {MOST_EXPANSION} times its size, which is the limit; if \
+                 it is a real trace, unpack it first"
+            );
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, fault));
+        }
+        Ok(length)
+    }
+}
+
+/// All of a regular file, unless it is larger than `most` bytes.
+pub fn read_whole(path: &Path, most: u64) -> io::Result<Vec<u8>> {
+    let file = path.metadata()?;
+    if !file.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    if file.len() > most {
+        let fault = format!("it is larger than the limit of {} MiB", most >> 20);
+        return Err(io::Error::other(fault));
+    }
+    std::fs::read(path)
 }
 
 fn is_zstd(start: &[u8]) -> bool {

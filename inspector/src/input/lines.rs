@@ -9,6 +9,8 @@ use std::{fmt, panic, thread};
 /// How far into a file its first header must be.
 const LINES_BEFORE_HEADER: u64 = 100;
 const HEADER_START: &[u8] = b"{\"header\":";
+/// A replay keeps the text of names, paths and notices, so all of that together has a limit.
+const MOST_KEPT_TEXT: usize = 64 << 20;
 /// So much text is parsed before its records change threads.
 const BATCH_BYTES: usize = 64 << 10;
 const BATCHES_AHEAD: usize = 2;
@@ -61,6 +63,7 @@ fn parse(mut input: impl BufRead, batches: &SyncSender<Vec<Line>>) -> Result<()>
         match limited.read_until(b'\n', &mut buffer) {
             Ok(0) => break,
             Ok(_) => reader.line(&buffer)?,
+            Err(error) if error.kind() == ErrorKind::FileTooLarge => return Err(error.into()),
             Err(error) if reader.has_header => {
                 reader.pass_damage(error.to_string());
                 break;
@@ -93,6 +96,10 @@ struct Reader {
     first_fault: Option<String>,
     /// A header began, and its line ended too soon.
     is_cut: bool,
+    /// The bytes of text that a replay keeps while it plays the current process.
+    definitions: usize,
+    /// Those that it keeps for the report.
+    remarks: usize,
 }
 
 impl Reader {
@@ -110,7 +117,7 @@ impl Reader {
         let mut rest = trimmed(line);
         while !rest.is_empty() {
             match serde_json::from_slice(rest) {
-                Ok(record) => return self.record(record),
+                Ok(record) => return self.record(record, rest.len()),
                 Err(error) => self.damaged(rest, &error)?,
             }
             // Another trace may have been appended to a cut line.
@@ -122,16 +129,36 @@ impl Reader {
         Ok(())
     }
 
-    fn record(&mut self, record: Record) -> Result<()> {
+    fn record(&mut self, record: Record, length: usize) -> Result<()> {
         if let Record::Header(header) = &record {
             check_format(header.format.into())?;
             self.has_header = true;
         }
+        self.count_kept_text(&record, length)?;
         if self.has_header {
             self.batch.push(Line::Record(record));
         } else {
             self.note_fault("it does not begin with a header record".into());
         }
+        Ok(())
+    }
+
+    fn count_kept_text(&mut self, record: &Record, length: usize) -> Result<()> {
+        use Record::*;
+        match record {
+            Header(_) => {
+                self.definitions = 0;
+                self.remarks += length;
+            }
+            Notice(_) | Untraced(_) | Dropped(_) => self.remarks += length,
+            Module(_) | Name(_) | Site(_) | Global(_) => self.definitions += length,
+            _ => return Ok(()),
+        }
+        ensure!(
+            self.definitions + self.remarks <= MOST_KEPT_TEXT,
+            "its names, paths and notices take more than the limit of {} MiB",
+            MOST_KEPT_TEXT >> 20
+        );
         Ok(())
     }
 

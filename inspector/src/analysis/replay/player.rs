@@ -51,6 +51,7 @@ impl Player {
             launches_before: process.launches(device),
             changes: std::mem::take(&mut self.spare),
             missed: Vec::new(),
+            cut_short: Vec::new(),
             fatal: None,
             pointers: Vec::new(),
             unsent: Vec::new(),
@@ -72,6 +73,9 @@ impl Player {
         self.collect(process, &mut step, &clauses);
         for index in &self.outcome.missed {
             step.missed.push(clauses.get(*index));
+        }
+        for index in &self.outcome.cut_short {
+            step.cut_short.push(clauses.get(*index));
         }
         step.fatal = self.outcome.fatal.map(|index| clauses.get(index));
         if step.is_launch() {

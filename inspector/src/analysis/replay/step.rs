@@ -106,6 +106,8 @@ pub struct Step {
     pub changes: Vec<Change>,
     /// The entries that found no mapping and made none.
     pub missed: Vec<Clause>,
+    /// The strided entries of an update that were played only in part.
+    pub cut_short: Vec<Clause>,
     /// The entry at which the model aborts.
     pub fatal: Option<Clause>,
     pub pointers: Vec<HostPointer>,

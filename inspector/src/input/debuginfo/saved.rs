@@ -1,11 +1,12 @@
 //! The answers that a run saves beside its traces. Their form is part of the trace format.
 
 use super::model::{Object, Parameter};
+use crate::input::files::read_whole;
 use crate::input::place::{Excerpt, Place};
 use serde::Deserialize;
 use serde::Serialize;
 use std::collections::BTreeMap;
-use std::fs::{self, Permissions};
+use std::fs::Permissions;
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_64;
 
 const ENDING: &str = ".debuginfo.json";
+const LARGEST_FILE: u64 = 128 << 20;
 /// Like any other new file, before the umask.
 const MODE: u32 = 0o666;
 
@@ -40,7 +42,7 @@ pub fn is_saved_file(path: &Path) -> bool {
 
 impl Answers {
     pub fn load(&mut self, file: &Path) -> io::Result<()> {
-        let saved: Self = serde_json::from_slice(&fs::read(file)?)?;
+        let saved: Self = serde_json::from_slice(&read_whole(file, LARGEST_FILE)?)?;
         self.frames.extend(saved.frames);
         self.objects.extend(saved.objects);
         self.statements.extend(saved.statements);
