@@ -1,4 +1,4 @@
-//! Nothing is lost in a crash, and trouble with the disk costs only the rest of the trace.
+//! Nothing is lost in a crash, and trouble with the disk costs only what the trace has shown before.
 
 use crate::support::*;
 use std::process::Command;
@@ -57,12 +57,17 @@ fn goes_on_with_one_warning(program: &Program, cause: &str) -> Run {
 }
 
 #[track_caller]
-fn says_what_was_dropped(run: &Run, cause: &str) {
-    assert_contains(string(&run.records("dropped")[0]["reason"]), cause);
-    let kept = run.records("begin").len() + run.records("done").len();
-    assert!(kept > 100 && number(&run.records("end")[0]["dropped"]) as usize >= 10_000 - kept);
-    assert!(!run.coverage().complete);
-    assert_contains(&run.omplens(&["report"]).stdout, "recording stopped early");
+fn says_what_was_left_out(run: &Run) {
+    let skipped = run.records("skipped");
+    let left_out: u64 = skipped.iter().map(|it| number(&it["kernels"])).sum();
+    let kept = run.records("begin").len() as u64;
+    assert!(kept > 100 && left_out > 0);
+    assert_eq!(kept + left_out, 5000);
+    assert_eq!(run.coverage(), Coverage::cut(5000));
+    assert_contains(
+        &run.omplens(&["report"]).stdout,
+        "unchecked: the trace was nearly full",
+    );
 }
 
 #[test]
@@ -71,8 +76,30 @@ fn a_size_cap() {
         &storm(5000).env("OMPLENS_MAX_SIZE", "100K"),
         "OMPLENS_MAX_SIZE",
     );
-    says_what_was_dropped(&run, "OMPLENS_MAX_SIZE");
+    says_what_was_left_out(&run);
     assert!(run.trace().len() <= 100 << 10);
+}
+
+#[test]
+fn a_cap_that_even_what_is_new_exceeds() {
+    let code = "int main(void) {
+          static char cells[5000];
+          for (int i = 0; i < 5000; i++) {
+            #pragma omp target enter data map(to: cells[i:1])
+          }
+        }";
+    let program = snippet(22, "many.c", code).env("OMPLENS_MAX_SIZE", "100K");
+    let run = program.preloaded().succeeded();
+    assert_contains(
+        string(&run.records("dropped")[0]["reason"]),
+        "OMPLENS_MAX_SIZE",
+    );
+    assert!(number(&run.records("end")[0]["dropped"]) > 5000);
+    assert!(run.trace().len() <= 100 << 10);
+    assert_contains(
+        &run.omplens(&["report"]).stdout,
+        "unchecked: recording stopped early",
+    );
 }
 
 #[test]
@@ -81,10 +108,7 @@ fn a_file_size_limit() {
         let limited = storm(5000)
             .env("OMPLENS_MMAP", mmap)
             .behind("prlimit", ["--fsize=300000"]);
-        says_what_was_dropped(
-            &goes_on_with_one_warning(&limited, "File too large"),
-            "File too large",
-        );
+        says_what_was_left_out(&goes_on_with_one_warning(&limited, "File too large"));
     }
 }
 
@@ -97,10 +121,7 @@ fn a_full_disk() {
         "unshare",
         ["--mount", "--map-root-user", "sh", "-c", script],
     );
-    says_what_was_dropped(
-        &goes_on_with_one_warning(&program, "No space left"),
-        "No space left",
-    );
+    says_what_was_left_out(&goes_on_with_one_warning(&program, "No space left"));
 }
 
 #[test]

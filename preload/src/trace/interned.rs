@@ -98,6 +98,11 @@ impl Interned {
         }
     }
 
+    /// Each is written again when it is next used.
+    pub fn forget_lists(&mut self) {
+        self.lists.clear();
+    }
+
     fn by_address(&mut self) -> &mut ByAddress {
         let generation = linker::generation();
         if self.by_address.generation != generation {

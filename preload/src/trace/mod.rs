@@ -3,6 +3,7 @@
 mod interned;
 mod queries;
 mod sink;
+mod thinning;
 #[allow(unsafe_code)]
 mod window;
 
@@ -13,6 +14,7 @@ use crate::guard::warn_once;
 use crate::lock::Lock;
 use crate::{memory, settings};
 use omplens_core::launcher;
+use omplens_core::thinning::Thinner;
 use omplens_core::trace::{Dropped, End, FORMAT, Header, Notice, Record, Unload};
 use sink::Sink;
 use std::cell::Cell;
@@ -79,12 +81,17 @@ pub fn write_dying(record: impl Into<Record>) {
     }
 }
 
-/// Says why the trace stops, if that is possible without waiting.
+/// Says why the trace stops. If that would mean waiting, a file of its own says so.
 pub fn abandon(reason: &str) {
     if let Some(mut recorder) = RECORDER.try_lock()
         && let Some(recorder) = recorder.as_mut()
+        && recorder.sink.is_some()
     {
         recorder.stop_writing(reason);
+    } else if let Some(folder) = &settings::get().folder {
+        let mut spare = Recorder::new(folder);
+        let reason = reason.into();
+        spare.write(Dropped { reason });
     }
 }
 
@@ -115,6 +122,9 @@ pub struct Recorder {
     lasting: Vec<Record>,
     interned: interned::Interned,
     repeats: queries::Repeats,
+    thinner: Thinner,
+    /// Present once the trace is nearly full.
+    stretch: Option<thinning::Stretch>,
 }
 
 impl Recorder {
@@ -131,6 +141,8 @@ impl Recorder {
             lasting: Vec::new(),
             interned: interned::Interned::default(),
             repeats: queries::Repeats::default(),
+            thinner: Thinner::default(),
+            stretch: None,
         }
     }
 
@@ -230,6 +242,8 @@ impl Recorder {
                         "the trace {path:?} stops here, and the program goes on: {error}"
                     ));
                     self.stop_writing(&error.to_string());
+                } else {
+                    self.thin_if_due(record);
                 }
             }
             _ => self.dropped += 1,

@@ -19,6 +19,8 @@ use std::path::{Path, PathBuf};
 const LAST_WORDS: u64 = 512;
 const SMALLEST_STEP: u64 = 16 << 10;
 const LARGEST_STEP: u64 = 1 << 20;
+/// The last quarter of the cap is kept for evidence of faults, or at most this much.
+const MOST_KEPT_FOR_EVIDENCE: u64 = 64 << 20;
 
 /// Tells our file from another that has taken its name or its descriptor.
 #[derive(PartialEq)]
@@ -31,6 +33,8 @@ pub struct Sink {
     path: PathBuf,
     identity: Identity,
     cap: u64,
+    /// Why the file could not grow. `cap` is then the size that it has.
+    failure: Option<String>,
     may_map: bool,
     written: u64,
     reserved: u64,
@@ -61,6 +65,7 @@ impl Sink {
                 path,
                 identity: identity(&file)?,
                 cap: settings.size_cap,
+                failure: None,
                 may_map: settings.may_map && overwrites_in_place(&file),
                 written: 0,
                 reserved: 0,
@@ -74,12 +79,44 @@ impl Sink {
         &self.path
     }
 
+    pub fn written(&self) -> u64 {
+        self.written
+    }
+
+    pub fn room(&self) -> u64 {
+        self.cap.saturating_sub(self.written + LAST_WORDS)
+    }
+
+    pub fn is_nearly_full(&self) -> bool {
+        self.failure.is_some() || self.room() < MOST_KEPT_FOR_EVIDENCE.min(self.cap / 4)
+    }
+
+    /// What keeps the file from growing without end.
+    pub fn limit(&self) -> String {
+        let capped = || format!("it is limited to OMPLENS_MAX_SIZE, {} bytes", self.cap);
+        self.failure.clone().unwrap_or_else(capped)
+    }
+
     pub fn append(&mut self, line: &[u8]) -> io::Result<()> {
         let needed = self.written + line.len() as u64 + LAST_WORDS;
+        // It grows early, so that a full disk still leaves room for evidence.
+        let step = self.written.clamp(SMALLEST_STEP, LARGEST_STEP);
+        if self.cap.min(needed + step / 2) > self.reserved {
+            self.grow(self.cap.min(needed + step + step / 2))?;
+        }
         if needed > self.reserved {
-            self.grow(needed)?;
+            return Err(io::Error::other(self.limit()));
         }
         self.append_last_words(line)
+    }
+
+    /// Puts shorter lines in the place of all that follows an offset.
+    pub fn replace_from(&mut self, offset: u64, mut lines: Vec<u8>) -> io::Result<()> {
+        let end = offset + lines.len() as u64;
+        lines.resize((self.written - offset) as usize, b' ');
+        self.with_file(|file| file.write_all_at(&lines, offset))?;
+        self.written = end;
+        self.map_the_rest()
     }
 
     /// Appends a short line to a file that may no longer be able to grow.
@@ -106,15 +143,8 @@ impl Sink {
         })
     }
 
-    fn grow(&mut self, needed: u64) -> io::Result<()> {
-        if needed > self.cap {
-            return Err(io::Error::other(format!(
-                "it reached OMPLENS_MAX_SIZE, {} bytes",
-                self.cap
-            )));
-        }
+    fn grow(&mut self, wanted: u64) -> io::Result<()> {
         let mut reserved = self.reserved;
-        let wanted = (needed + self.written.clamp(SMALLEST_STEP, LARGEST_STEP)).min(self.cap);
         let filled = self.with_file(|file| {
             static BLANKS: [u8; 64 << 10] = [b' '; 64 << 10];
             while reserved < wanted {
@@ -123,11 +153,16 @@ impl Sink {
             }
             Ok(())
         });
-        let offsets = Span {
-            begin: self.written,
-            end: reserved,
-        };
         self.reserved = reserved;
+        if let Err(error) = filled {
+            self.failure = Some(error.to_string());
+            self.cap = reserved;
+        }
+        self.map_the_rest()
+    }
+
+    fn map_the_rest(&mut self) -> io::Result<()> {
+        let offsets = Span::between(self.written, self.reserved);
         self.window = None;
         if self.may_map {
             self.window = self.with_file(|file| Ok(Window::map(file, offsets)))?;
@@ -135,7 +170,7 @@ impl Sink {
         if self.window.is_some() {
             self.release_file();
         }
-        if reserved < needed { filled } else { Ok(()) }
+        Ok(())
     }
 
     fn with_file<T>(&mut self, work: impl FnOnce(&File) -> io::Result<T>) -> io::Result<T> {
