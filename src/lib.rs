@@ -6,7 +6,9 @@
 pub mod access;
 pub mod container;
 pub mod descriptor;
+pub mod effect;
 pub mod launcher;
+pub mod library;
 pub mod lineage;
 pub mod llvm;
 pub mod map;
@@ -18,6 +20,7 @@ pub mod regions;
 pub mod requires;
 pub mod shadow;
 pub mod span;
+pub mod thinning;
 pub mod trace;
 
 mod little_endian;

@@ -190,6 +190,10 @@ impl View<'_> {
         self.newer(self.host, self.device, &[Mark::Copied], visit);
     }
 
+    pub fn host_bytes(&self, run: Span) -> &[u8] {
+        &self.host[(run.begin - self.span.begin) as usize..][..run.len() as usize]
+    }
+
     /// The same the other way round.
     pub fn device_newer(&self, visit: &mut dyn FnMut(Span)) {
         self.newer(self.device, self.host, &[Mark::Copied, Mark::Filled], visit);

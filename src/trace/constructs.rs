@@ -55,6 +55,9 @@ format_types! {
         /// which is then 0 too.
         #[serde(default, skip_serializing_if = "is_default")]
         pub may_be_host: bool,
+        /// The directive names no device, and the default one is the host.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub defaults_to_host: bool,
     }
 
     /// The components that a mapper gave for one entry of the thread's current construct.

@@ -33,6 +33,9 @@ format_types! {
         /// For a `declare target` variable at exit: the launch after which they first differed.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub site: Option<u32>,
+        /// For `host-newer` under `--sanitize`: a hash of where those bytes are, and of their values.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub hash: Option<u64>,
     }
 
     #[derive(Copy, Eq)]
@@ -62,6 +65,9 @@ format_types! {
         /// Before a data exit, under `--sanitize`: the host has changed none of them
         /// since their last copy.
         HostIntact,
+        /// The same before a data exit of a mapping that was made without a copy: the host's bytes
+        /// are as they were then.
+        HostAsAtStart,
         #[serde(other)]
         Other,
     }
@@ -120,6 +126,15 @@ impl DifferenceKind {
 impl Pointer {
     /// Of each item, this many bytes are searched for pointers.
     pub const SEARCHED: u64 = 4096;
+    /// For one launch.
+    pub const MOST_FOLLOWED: usize = 32;
+    /// So many mappings are searched for one launch.
+    pub const MOST_MAPPINGS: usize = 1024;
+}
+
+impl Hashes {
+    /// In each direction.
+    pub const MOST: usize = 4096;
 }
 
 impl Difference {

@@ -117,6 +117,9 @@ format_types! {
         /// Some bytes never got a value.
         #[serde(default, skip_serializing_if = "is_default")]
         pub left_unset: bool,
+        /// At some launch, the host had changed bytes and not sent them.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub host_changed: bool,
         /// Code that is not checked may have used it too.
         #[serde(default, skip_serializing_if = "is_default")]
         pub lent: bool,
@@ -148,6 +151,22 @@ format_types! {
         OtherDevice,
         #[serde(other)]
         Other,
+    }
+
+    /// The CUDA driver has told the runtime that a kernel faulted. Every later call fails too.
+    pub struct DeviceFault {
+        pub thread: u32,
+        /// The driver's number and words for it.
+        pub status: i32,
+        pub text: String,
+    }
+
+    /// An entry that may be copied to the host lies in memory that cannot be written.
+    #[derive(Copy)]
+    pub struct ReadOnly {
+        pub thread: u32,
+        /// Its index in the construct's own list.
+        pub entry: u32,
     }
 
     /// The process is dying, or has died, of a signal that stands for a fault.

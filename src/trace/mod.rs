@@ -20,12 +20,14 @@ macro_rules! format_types {
 }
 
 mod constructs;
+mod coverage;
 mod evidence;
 mod kernels;
 mod process;
 mod regions;
 
 pub use constructs::*;
+pub use coverage::*;
 pub use evidence::*;
 pub use kernels::*;
 pub use process::*;
@@ -73,7 +75,32 @@ records! {
     Header, Module, Runtime, Untraced, Requires, Global, Unload, Devices, Device,
     Name, Site, List, Begin, Mapper, Padding, Placed, Entered, Done, Association, Memcpy,
     Region, Release, Query, Block, Freed, Difference, Pointer, Hashes, Notice, Dropped, End,
-    Checked, Access, Usage, Argument, Crash, ZeroCopy, Memset, Lookup,
+    Checked, Access, Usage, Argument, Crash, ZeroCopy, Memset, Lookup, Unchecked, Unobserved,
+    Skipped, DeviceFault, ReadOnly,
+}
+
+impl Record {
+    /// The thread whose current construct it belongs to, if that has one.
+    pub fn thread(&self) -> Option<u32> {
+        Some(match self {
+            Self::Begin(it) => it.thread,
+            Self::Mapper(it) => it.thread,
+            Self::Placed(it) => it.thread,
+            Self::Entered(it) => it.thread,
+            Self::Done(it) => it.thread,
+            Self::Difference(it) => it.thread,
+            Self::Pointer(it) => it.thread,
+            Self::Hashes(it) => it.thread,
+            Self::Access(it) => it.thread,
+            Self::Usage(it) => it.thread,
+            Self::Argument(it) => it.thread,
+            Self::Unchecked(it) => it.thread,
+            Self::Unobserved(it) => it.thread,
+            Self::DeviceFault(it) => it.thread,
+            Self::ReadOnly(it) => it.thread,
+            _ => return None,
+        })
+    }
 }
 
 // By hand, because the derived form rejects unknown kinds and extra keys.
