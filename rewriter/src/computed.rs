@@ -57,6 +57,8 @@ impl Emitter {
         self.with_word(Code::Lea_r64_m, R10, Target::Distances);
         let distance = MemoryOperand::with_base_index_scale(R10, R11, size_of::<i32>() as u32);
         self.add(Instruction::with2(Code::Movsxd_r64_rm32, R10, distance));
+        self.add(Instruction::with2(Code::Test_rm64_r64, R10, R10));
+        self.code.jump_if(ConditionCode::e, check.leaves);
         self.add(Instruction::with2(Code::Add_rm64_r64, destination, R10));
         self.code.place(check.done);
         self.restore(scratch);

@@ -3,7 +3,10 @@
 use crate::site::{Kind, Operand, Site};
 use crate::trap::Trap;
 use iced_x86::Register::{self, R8, R9, RCX, RDI, RDX, RSI};
-use iced_x86::{Instruction, OpKind};
+use iced_x86::{Instruction, Mnemonic, OpKind};
+use omplens_core::POINTER_SIZE;
+use omplens_core::effect::{Access, Effect};
+use omplens_core::library::Arguments;
 use omplens_core::span::Span;
 use omplens_core::trace::Operation;
 
@@ -17,42 +20,25 @@ pub enum Event {
     /// `slot` is a key of [`crate::Image::imports`].
     Import {
         slot: u64,
-        arguments: [u64; 6],
+        arguments: Arguments,
     },
+    /// A computed call or jump leads to code that has no checked copy, in the image or outside it.
     Departure {
         to: u64,
-        arguments: [u64; 6],
+        arguments: Arguments,
     },
-}
-
-#[derive(Clone, Copy)]
-pub struct Access {
-    pub operation: Operation,
-    pub span: Span,
-}
-
-#[derive(Clone, Copy)]
-pub enum Effect {
-    Access(Access),
-    Copy { from: Span, to: Span },
-}
-
-impl Effect {
-    pub fn accesses(self) -> impl Iterator<Item = Access> {
-        let access = |operation, span| Some(Access { operation, span });
-        let accesses = match self {
-            Self::Access(only) => [Some(only), None],
-            Self::Copy { from, to } => {
-                [access(Operation::Read, from), access(Operation::Write, to)]
-            }
-        };
-        accesses.into_iter().flatten()
-    }
+    /// The code at this address may run without checks: it is called, or its address is taken.
+    Unchecked(u64),
 }
 
 impl Site {
     pub fn event(&self, trap: &Trap) -> Event {
-        let arguments = ARGUMENTS.map(|register| trap.general(register));
+        // A tail call finds its caller's return address on the stack.
+        let is_call = self.instruction.mnemonic() == Mnemonic::Call;
+        let arguments = Arguments {
+            registers: ARGUMENTS.map(|register| trap.general(register)),
+            stack: trap.general(Register::RSP) + if is_call { 0 } else { POINTER_SIZE },
+        };
         match self.kind {
             Kind::KernelEntry => Event::KernelEntry,
             Kind::Plain(operand) | Kind::Wide(operand) | Kind::Masked(operand) => {
@@ -64,6 +50,7 @@ impl Site {
 
             Kind::String => Event::Effects(string(&self.instruction, trap)),
             Kind::Import { slot } => Event::Import { slot, arguments },
+            Kind::Unchecked(address) => Event::Unchecked(address),
             Kind::Computed => Event::Departure {
                 to: trap.destination(),
                 arguments,

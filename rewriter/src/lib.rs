@@ -8,6 +8,7 @@ mod assembler;
 mod checks;
 mod computed;
 mod data;
+mod discovery;
 mod effects;
 mod fate;
 mod liveness;
@@ -24,7 +25,7 @@ mod unwind;
 mod width;
 
 pub use data::Controls;
-pub use effects::{Access, Effect, Event};
+pub use effects::Event;
 pub use fate::{Fate, Loaded};
 pub use patch::Patch;
 pub use references::Reference;
@@ -55,6 +56,9 @@ pub struct Image {
     pub imports: FxHashMap<u64, Import>,
     /// Addresses in its data that may be those of functions.
     pub pointers: Vec<u64>,
+    /// Where its table of global offsets may begin. In the large code model, code makes an address
+    /// by adding a constant to that.
+    pub offset_tables: Vec<u64>,
     /// The data that kernels can change.
     pub variables: Span,
     /// It has exception handlers, which run in the original code.

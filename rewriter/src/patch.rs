@@ -1,9 +1,10 @@
 //! Leads each original function into its copy, for callers outside the image.
 
 use crate::assembler::{self, JUMP};
+use crate::discovery::is_padding;
 use crate::program::Program;
 use crate::{Function, Image};
-use iced_x86::{Instruction, Mnemonic};
+use iced_x86::Instruction;
 use omplens_core::span::Span;
 
 const JUMP_SIZE: u64 = 5;
@@ -53,14 +54,11 @@ fn fits_at_entry(image: &Image, program: &Program, function: &Function) -> bool 
     let jump = Span::sized(function.span.begin, JUMP_SIZE);
     let following = image.decoder_at(function.span.end).into_iter();
     let mut overwritten = following.take_while(|it| it.ip() < jump.end);
-    let is_padding = |instruction: Instruction| {
-        matches!(instruction.mnemonic(), Mnemonic::Nop | Mnemonic::Int3)
-            && image.function_at(instruction.ip()).is_none()
-    };
+    let is_free = |it: Instruction| is_padding(&it) && image.function_at(it.ip()).is_none();
     // After a `catch`, the original code goes on, and may loop back.
     let is_needed = |address| image.catches && program.branch_targets.contains(&address);
     image.code_span().covers(jump)
-        && overwritten.all(is_padding)
+        && overwritten.all(is_free)
         && !(jump.begin + 1..jump.end).any(is_needed)
 }
 

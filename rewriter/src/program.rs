@@ -1,5 +1,6 @@
 //! Decodes the functions that kernels can reach.
 
+use crate::site::Classifier;
 use crate::{Function, Image, Import, masked};
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use rustc_hash::FxHashSet;
@@ -38,7 +39,21 @@ impl Image {
         Decoder::with_ip(u64::BITS, bytes, address, DecoderOptions::NONE)
     }
 
-    pub(crate) fn function_at(&self, address: u64) -> Option<&Function> {
+    /// The addresses that an instruction names. For a 64-bit constant they are only guesses.
+    pub(crate) fn addresses_in(&self, instruction: &Instruction) -> Vec<u64> {
+        if instruction.op0_kind() == OpKind::NearBranch64 {
+            vec![instruction.near_branch_target()]
+        } else if instruction.is_ip_rel_memory_operand() {
+            vec![instruction.ip_rel_memory_address()]
+        } else if instruction.op1_kind() == OpKind::Immediate64 {
+            let sum = |table: &u64| table.wrapping_add(instruction.immediate64());
+            self.offset_tables.iter().map(sum).collect()
+        } else {
+            Vec::new()
+        }
+    }
+
+    pub fn function_at(&self, address: u64) -> Option<&Function> {
         let after = self
             .functions
             .partition_point(|it| it.span.begin <= address);
@@ -51,14 +66,24 @@ impl Image {
             return self.import_read_by(branch).unwrap_or(Destination::Computed);
         }
         let address = branch.near_branch_target();
-        if self.function_at(address).is_some() {
-            return Destination::Code(address);
+        self.import_behind(address)
+            .unwrap_or(Destination::Code(address))
+    }
+
+    /// The import that a stub of the procedure linkage table jumps to.
+    pub fn import_of_stub(&self, address: u64) -> Option<&Import> {
+        match self.import_behind(address)? {
+            Destination::Import { import, .. } => Some(import),
+            _ => None,
         }
-        // A stub of the procedure linkage table.
+    }
+
+    fn import_behind(&self, address: u64) -> Option<Destination<'_>> {
+        if self.function_at(address).is_some() {
+            return None;
+        }
         let mut stub = self.decoder_at(address).into_iter();
-        let jump = stub.find(|it| it.mnemonic() != Mnemonic::Endbr64);
-        let import = jump.and_then(|jump| self.import_read_by(&jump));
-        import.unwrap_or(Destination::Code(address))
+        self.import_read_by(&stub.find(|it| it.mnemonic() != Mnemonic::Endbr64)?)
     }
 
     fn import_read_by(&self, branch: &Instruction) -> Option<Destination<'_>> {
@@ -112,11 +137,7 @@ pub fn reach(image: &Image, mut waiting: Vec<u64>) -> Vec<Decoded<'_>> {
         }
         let decoded = Decoded::new(image, function);
         for instruction in &decoded.instructions {
-            if instruction.op0_kind() == OpKind::NearBranch64 {
-                waiting.push(instruction.near_branch_target());
-            } else if instruction.is_ip_rel_memory_operand() {
-                waiting.push(instruction.ip_rel_memory_address());
-            }
+            waiting.extend(image.addresses_in(instruction));
         }
         found.insert(function.span.begin, decoded);
     }
@@ -140,15 +161,27 @@ impl<'a> Decoded<'a> {
         found.ok()
     }
 
-    /// If so, everything that it reaches through `rbp` is its own.
+    /// If so, everything that it reaches through `rbp` is its own. Without symbols, several
+    /// functions can be taken for one, so each of their prologues must agree.
     pub fn has_frame_pointer(&self) -> bool {
-        self.instructions.windows(2).any(|pair| {
-            pair[0].mnemonic() == Mnemonic::Push
-                && pair[0].op0_register() == Register::RBP
-                && pair[1].mnemonic() == Mnemonic::Mov
-                && pair[1].op0_register() == Register::RBP
-                && pair[1].op1_register() == Register::RSP
-        })
+        let is_on = |instruction: &Instruction, mnemonic| {
+            instruction.mnemonic() == mnemonic && instruction.op0_register() == Register::RBP
+        };
+        let pairs = self.instructions.windows(2);
+        let mut prologues = pairs
+            .filter(|pair| is_on(&pair[0], Mnemonic::Push))
+            .peekable();
+        prologues.peek().is_some()
+            && prologues.all(|pair| {
+                is_on(&pair[1], Mnemonic::Mov) && pair[1].op1_register() == Register::RSP
+            })
+    }
+
+    /// Whether its original can run in place of its copy, with no check lost.
+    pub fn needs_no_check(&self, image: &Image) -> bool {
+        let mut classifier = Classifier::new(image, self.has_frame_pointer());
+        let mut instructions = self.instructions.iter();
+        instructions.all(|it| classifier.access_by(it).is_none() && !is_branch(it))
     }
 
     fn can_be_moved(&self) -> bool {

@@ -20,18 +20,16 @@ impl Image {
         let mut factory = InstructionInfoFactory::new();
         let mut references = Vec::new();
         for Decoded { instructions, .. } in reach(self, starts) {
-            for instruction in instructions
-                .iter()
-                .filter(|it| it.is_ip_rel_memory_operand())
-            {
-                let address = instruction.ip_rel_memory_address();
+            for instruction in &instructions {
                 let is_store = instruction.op0_kind() == OpKind::Memory
                     && factory.info(instruction).op0_access() == OpAccess::Write;
-                if !self.code_span().contains(address) {
-                    references.push(Reference {
-                        address,
-                        may_read: !is_store,
-                    });
+                for address in self.addresses_in(instruction) {
+                    if !self.code_span().contains(address) {
+                        references.push(Reference {
+                            address,
+                            may_read: !is_store,
+                        });
+                    }
                 }
             }
         }

@@ -46,8 +46,10 @@ pub enum Kind {
     Import {
         slot: u64,
     },
-    /// A computed call or jump, which traps if it leaves the image.
+    /// A computed call or jump, which traps unless it leads to code that has a copy.
     Computed,
+    /// An instruction that calls code which runs without checks, or takes its address.
+    Unchecked(u64),
 }
 
 #[derive(Clone, Copy)]

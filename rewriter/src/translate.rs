@@ -12,14 +12,12 @@ use crate::unwind::{self, Origin};
 use crate::{Image, masked};
 use iced_x86::{Instruction, OpKind};
 use omplens_core::span::Span;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::atomic::AtomicU64;
 
 /// Code that has yet to be given its address.
 pub struct Rewritten {
     pub sites: Vec<Site>,
-    /// The names of the functions that kernels can reach, and that may run without checks.
-    pub unchecked: Vec<String>,
     code: Assembler,
     original: Span,
     /// The copy of each original instruction, by its address.
@@ -43,7 +41,7 @@ pub fn rewrite(image: &Image) -> Rewritten {
         sites: Vec::new(),
         copies: FxHashMap::default(),
         entries: Vec::new(),
-        unchecked: program.refused.iter().map(|it| it.name.clone()).collect(),
+        unpatched: FxHashSet::default(),
         origins: Vec::new(),
         postponed: Vec::new(),
     };
@@ -51,11 +49,16 @@ pub fn rewrite(image: &Image) -> Rewritten {
         let label = translator.out.code.label();
         translator.copies.insert(instruction.ip(), label);
     }
+    for decoded in &program.functions {
+        let has_room = Room::find(image, &program, decoded.function).is_some();
+        if !has_room && !decoded.needs_no_check(image) {
+            translator.unpatched.insert(decoded.function.span.begin);
+        }
+    }
     let origins = program.functions.iter().map(|it| translator.function(it));
     Rewritten {
         origins: origins.collect(),
         sites: translator.sites,
-        unchecked: translator.unchecked,
         code: translator.out.code,
         original: image.code_span(),
         copies: translator.copies,
@@ -124,7 +127,8 @@ struct Translator<'a> {
     sites: Vec<Site>,
     copies: FxHashMap<u64, Label>,
     entries: Vec<Redirection>,
-    unchecked: Vec<String>,
+    /// The functions that have a copy, to which a call from outside the image does not lead.
+    unpatched: FxHashSet<u64>,
     /// Of the current function.
     origins: Vec<Origin>,
     /// The rarely run parts of its checks.
@@ -142,7 +146,6 @@ impl Translator<'_> {
             self.out.trap(site);
         }
 
-        let sites_before = self.sites.len();
         let checks = plan::checks(self.image, self.program, decoded);
         for (instruction, check) in decoded.instructions.iter().zip(checks) {
             self.out.code.place(self.copies[&instruction.ip()]);
@@ -153,6 +156,7 @@ impl Translator<'_> {
             if program::is_branch(instruction) {
                 self.branch(instruction);
             } else {
+                self.note_taken_address(instruction);
                 self.copy(instruction);
             }
         }
@@ -161,8 +165,6 @@ impl Translator<'_> {
 
         if let Some(from) = Room::find(self.image, self.program, function) {
             self.entries.push(Redirection { from, to: entry });
-        } else if self.sites.len() > sites_before && !self.program.branches_to(function) {
-            self.unchecked.push(function.name.clone());
         }
         self.stand_for(function.span.end);
         std::mem::take(&mut self.origins)
@@ -195,6 +197,21 @@ impl Translator<'_> {
         }
     }
 
+    /// A library may call the address, and then no check of ours comes first.
+    fn note_taken_address(&mut self, instruction: &Instruction) {
+        for address in self.image.addresses_in(instruction) {
+            let is_refused = self
+                .program
+                .refused
+                .iter()
+                .any(|it| it.span.begin == address);
+            if is_refused || self.unpatched.contains(&address) {
+                let site = self.site(instruction, Kind::Unchecked(address));
+                self.out.trap(site);
+            }
+        }
+    }
+
     fn finish_checks(&mut self) {
         for check in std::mem::take(&mut self.postponed) {
             let site = match &check {
@@ -212,7 +229,10 @@ impl Translator<'_> {
     fn branch(&mut self, branch: &Instruction) {
         match self.image.destination(branch) {
             Destination::Import { slot, import } if import.is_watched => {
-                self.watched_call(branch, slot)
+                self.trapping_branch(branch, Kind::Import { slot })
+            }
+            Destination::Code(address) if self.lacks_a_copy(address) => {
+                self.trapping_branch(branch, Kind::Unchecked(address))
             }
             Destination::Import { .. } | Destination::Code(_) => self.known_branch(branch),
             Destination::Computed => {
@@ -225,14 +245,19 @@ impl Translator<'_> {
         }
     }
 
-    fn watched_call(&mut self, branch: &Instruction, slot: u64) {
+    /// What lies in no function is a stub of the linker's, which leads to a patched entry.
+    fn lacks_a_copy(&self, address: u64) -> bool {
+        !self.copies.contains_key(&address) && self.image.function_at(address).is_some()
+    }
+
+    fn trapping_branch(&mut self, branch: &Instruction, kind: Kind) {
         let not_taken = self.out.code.label();
         if branch.is_jcc_short_or_near() {
             let mut opposite = *branch;
             opposite.negate_condition_code();
             self.out.code.jump_if(opposite.condition_code(), not_taken);
         }
-        let site = self.site(branch, Kind::Import { slot });
+        let site = self.site(branch, kind);
         self.out.trap(site);
         self.known_branch(branch);
         self.out.code.place(not_taken);
@@ -299,7 +324,6 @@ mod tests {
 
     fn sites(write: impl FnOnce(&mut CodeAssembler) -> Result<(), IcedError>) -> usize {
         let rewritten = rewrite(&Image::of_one_kernel(write));
-        assert!(rewritten.unchecked.is_empty());
         // One is the kernel's entry.
         rewritten.sites.len() - 1
     }
