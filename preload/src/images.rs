@@ -1,7 +1,7 @@
 //! The host plugin's device images. It writes each one to a file and loads that as a library.
 
 use crate::lock::{self, Lock, Map};
-use crate::{crash, linker, sanitize, sys, trace};
+use crate::{linker, sanitize, sys, trace};
 use omplens_core::span::Span;
 use omplens_core::trace::Code;
 use once_cell::race::OnceBox;
@@ -124,7 +124,7 @@ impl Images {
 
     fn adopt(&self, candidate: &Candidate) {
         let Some(embedded) = self.embedding_of(candidate) else {
-            return sanitize::image_not_recognised();
+            return;
         };
         let module = trace::with(|recorder| recorder.image(embedded.bytes, candidate.bias));
         let Some(module) = module.flatten() else {
@@ -142,7 +142,6 @@ impl Images {
                 next: OnceBox::new(),
             })
         });
-        crash::watch();
         sanitize::image_loaded(image);
     }
 }

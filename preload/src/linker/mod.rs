@@ -12,7 +12,7 @@ mod search;
 #[allow(unsafe_code)]
 mod tables;
 
-pub use objects::Object;
+pub use objects::{Object, next_libc_function, our_path};
 pub use tables::Import;
 
 use crate::arch::Caller;
@@ -99,6 +99,10 @@ pub fn is_in_an_object(address: u64) -> bool {
         objects::for_each(&mut |object| cache.spans.push(object.span()));
     }
     cache.spans.iter().any(|span| span.contains(address))
+}
+
+pub fn is_read_only(address: u64) -> bool {
+    is_in_an_object(address) && with_object_at(address, |it| it.is_read_only(address)) == Some(true)
 }
 
 /// Calls `inspect` on the object that holds an address.

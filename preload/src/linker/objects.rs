@@ -101,6 +101,13 @@ pub fn our_tables() -> Option<Tables<'static>> {
     at_start().find(is_ours)
 }
 
+/// As this library was loaded. It takes no lock.
+pub fn our_path() -> Option<&'static [u8]> {
+    let ours = link_maps().find(|map| map.dynamic == &raw const _DYNAMIC as u64)?;
+    // SAFETY: the name is a C string, and this library is never unloaded.
+    Some(unsafe { CStr::from_ptr(ours.name) }.to_bytes())
+}
+
 /// Finds one of libc's functions, or the next interposer of it, without calling anything:
 /// sanitizers call `dlsym` before their own interceptors work.
 pub fn next_libc_function(name: &[u8]) -> Option<u64> {
@@ -113,11 +120,15 @@ pub fn next_libc_function(name: &[u8]) -> Option<u64> {
 
 /// The loader's list without its lock. Callers run in our constructor, or stop at this library or
 /// at one that was loaded at start-up, and none of those is ever unloaded.
-pub(super) fn at_start() -> impl Iterator<Item = Tables<'static>> {
+fn link_maps() -> impl Iterator<Item = &'static LinkMap> {
     // SAFETY: the loader keeps the list linked; see above for why its nodes stay.
-    let maps = unsafe { std::iter::successors(_r_debug.first.as_ref(), |map| map.next.as_ref()) };
+    unsafe { std::iter::successors(_r_debug.first.as_ref(), |map| map.next.as_ref()) }
+}
+
+/// The same as each object's tables.
+pub(super) fn at_start() -> impl Iterator<Item = Tables<'static>> {
     // SAFETY: the loader states these two of a mapped object.
-    maps.map(|map| unsafe { Tables::new(map.bias, map.dynamic) })
+    link_maps().map(|map| unsafe { Tables::new(map.bias, map.dynamic) })
 }
 
 impl<'a> Object<'a> {
@@ -153,9 +164,18 @@ impl<'a> Object<'a> {
         Path::new(OsStr::from_bytes(self.name.to_bytes()))
     }
 
-    /// Whether the host plugin has loaded it.
+    /// Whether the host plugin has loaded it, from `/tmp` or since LLVM 23 from `TMPDIR`.
     pub fn is_device_image(&self) -> bool {
-        self.name.to_bytes().starts_with(b"/tmp/tmpfile")
+        let name = self.name().file_name().unwrap_or_default();
+        name.as_bytes().starts_with(b"tmpfile")
+    }
+
+    /// Whether the address lies in a constant of its own.
+    pub fn is_read_only(&self, address: u64) -> bool {
+        let holds_it = |segment: &Elf64_Phdr| self.span_of(segment).contains(address);
+        let mut loaded = self.segments(libc::PT_LOAD);
+        loaded.any(|it| holds_it(it) && it.p_flags & libc::PF_W == 0)
+            || self.segments(libc::PT_GNU_RELRO).any(holds_it)
     }
 
     pub fn first_segment(&self) -> Span {

@@ -3,7 +3,7 @@
 //! All of it can be written, so a stray store harms nothing.
 
 use crate::memory;
-use omplens_core::marks::Marks;
+use omplens_core::marks::{Marks, VALID};
 use omplens_core::padding::GPU_BLOCK_ALIGNMENT;
 use omplens_core::shadow::PATTERN;
 use omplens_core::span::Span;
@@ -49,6 +49,14 @@ pub fn covers(span: Span) -> bool {
 pub fn marks(span: Span) -> Marks<'static> {
     let skipped = (span.begin % WORD) as usize;
     Marks::new(words(span, TO_MARK), skipped..skipped + span.len() as usize)
+}
+
+/// Gives a new block the pattern, and marks that say only that it exists.
+pub fn fill(block: Span) {
+    for word in contents(block) {
+        word.store(u64::from_le_bytes(PATTERN), Relaxed);
+    }
+    marks(block).update(|_| VALID);
 }
 
 /// The words that hold a range's bytes.
@@ -97,7 +105,6 @@ impl Arena {
         })
     }
 
-    /// A block that holds the pattern, and none of whose marks is set.
     pub fn allocate(&mut self, size: u64) -> Option<Span> {
         let capacity = capacity(size);
         let waiting = self.freed.get(&capacity).map_or(0, VecDeque::len);
@@ -110,11 +117,7 @@ impl Arena {
             Some(begin) => begin,
             None => self.freed.get_mut(&capacity)?.pop_front()?,
         };
-        let span = Span::sized(begin, size);
-        for word in contents(span) {
-            word.store(u64::from_le_bytes(PATTERN), Relaxed);
-        }
-        Some(span)
+        Some(Span::sized(begin, size))
     }
 
     pub fn free(&mut self, span: Span) {

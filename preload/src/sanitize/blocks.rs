@@ -22,6 +22,10 @@ pub struct Block {
     pub has_stale_bytes: bool,
     /// For a variable: the launch for which it was last compared with the host's.
     pub compared_for: u64,
+    /// The latest launch that gave it to an unknown function.
+    pub lent_in: u64,
+    /// How often launches had run code without checks when it was made.
+    pub unchecked_runs_before: u64,
     /// The marks of a variable, which lies in its image.
     own_marks: Option<&'static [AtomicU64]>,
 }
@@ -50,7 +54,7 @@ impl HostAddress {
 }
 
 impl Block {
-    fn new(span: Span, device: i32) -> Self {
+    fn new(span: Span, device: i32, unchecked_runs_before: u64) -> Self {
         Self {
             span,
             device,
@@ -59,6 +63,8 @@ impl Block {
             usage: Usage::default(),
             has_stale_bytes: false,
             compared_for: 0,
+            lent_in: 0,
+            unchecked_runs_before,
             own_marks: None,
         }
     }
@@ -145,11 +151,12 @@ impl Blocks {
         self.arenas.get_mut(&device)?.as_mut()
     }
 
-    pub fn allocate(&mut self, device: i32, size: u64) -> Option<u64> {
+    /// Its bytes and marks are still to be [filled](arena::fill).
+    pub fn allocate(&mut self, device: i32, size: u64, unchecked_runs: u64) -> Option<Span> {
         let span = self.arena_of(device)?.allocate(size)?;
-        arena::marks(span).update(|_| marks::VALID);
-        self.by_begin.insert(span.begin, Block::new(span, device));
-        Some(span.begin)
+        let block = Block::new(span, device, unchecked_runs);
+        self.by_begin.insert(span.begin, block);
+        Some(span)
     }
 
     /// Freeing a block twice does nothing.
@@ -182,13 +189,13 @@ impl Blocks {
         self.by_host.insert(HostAddress::of(mapping), begin);
     }
 
-    pub fn add_global(&mut self, mapping: &Mapping, address: u64) {
+    pub fn add_global(&mut self, mapping: &Mapping, address: u64, unchecked_runs: u64) {
         let count = (mapping.span.len() + WIDEST_ACCESS).div_ceil(size_of::<u64>() as u64);
         let mut words = Vec::new();
         memory::require_reserved(words.try_reserve_exact(count as usize));
         words.resize_with(count as usize, AtomicU64::default);
         let span = Span::sized(address, mapping.span.len());
-        let mut block = Block::new(span, mapping.device as i32);
+        let mut block = Block::new(span, mapping.device as i32, unchecked_runs);
         // Never freed, because the threads' caches may still lead there.
         block.own_marks = Some(words.leak());
         block

@@ -1,15 +1,16 @@
 //! Reads what the rewriter needs to know about a device image.
 
-use super::library;
 use crate::images::Loaded;
+use crate::lock::Map;
 use crate::sys;
 use gimli::{BaseAddresses, CieOrFde, EhFrame, UnwindSection};
 use object::elf::{PF_R, PF_W, PF_X, PT_GNU_RELRO, PT_LOAD, ProgramFlags, ProgramType};
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{
     NativeEndian, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget,
-    SymbolKind,
+    SectionKind, SymbolKind,
 };
+use omplens_core::library;
 use omplens_core::offload_entry::KERNEL_PREFIX;
 use omplens_core::span::Span;
 use omplens_rewriter::{Function, Image, Import};
@@ -20,6 +21,19 @@ pub struct Parsed {
     pub image: Image,
     /// Those that the symbol table names, in the order of their addresses.
     pub variables: Vec<Span>,
+    /// The slot of each import that is bound already, by the address that it leads to.
+    bound: Map<u64, u64>,
+}
+
+impl Parsed {
+    /// The name of the import that a call of this address reaches.
+    pub fn import_at(&self, address: u64) -> Option<&str> {
+        let import = match self.bound.get(&address) {
+            Some(slot) => &self.image.imports[slot],
+            None => self.image.import_of_stub(address)?,
+        };
+        Some(&import.name)
+    }
 }
 
 /// Before any patch.
@@ -36,7 +50,15 @@ pub fn parse(loaded: &Loaded) -> Option<Parsed> {
         variables: Span::between(data.begin.max(sealed.end), data.end),
         ..Image::default()
     };
+    for name in [".got", ".got.plt"] {
+        let table = file.section_by_name(name);
+        image
+            .offset_tables
+            .extend(table.map(|it| loaded.bias + it.address()));
+    }
     add_relocations(&mut image, &file, loaded.bias);
+    let sections = compiled_sections(&file, loaded.bias);
+    image.discover_functions(&sections, |address| nameless(address - loaded.bias));
     image.catches = image
         .imports
         .values()
@@ -47,7 +69,32 @@ pub fn parse(loaded: &Loaded) -> Option<Parsed> {
         variables.push(Span::sized(loaded.bias + symbol.address(), symbol.size()));
     }
     variables.sort();
-    Some(Parsed { image, variables })
+    let mut bound = Map::default();
+    for slot in image.imports.keys() {
+        let target = sys::read_word(*slot).filter(|it| !loaded.span.contains(*it));
+        bound.extend(target.map(|target| (target, *slot)));
+    }
+    Some(Parsed {
+        image,
+        variables,
+        bound,
+    })
+}
+
+fn nameless(offset: u64) -> String {
+    format!("the function at {offset:#x}")
+}
+
+/// The sections of code, without the linker's stubs.
+fn compiled_sections(file: &File, bias: u64) -> Vec<Span> {
+    let mut spans = Vec::new();
+    for section in file.sections().filter(|it| it.kind() == SectionKind::Text) {
+        let name = section.name().unwrap_or_default();
+        if !name.contains("plt") && name != ".init" && name != ".fini" {
+            spans.push(Span::sized(bias + section.address(), section.size()));
+        }
+    }
+    spans
 }
 
 /// From the first to the last segment of a kind that has these flags.
@@ -81,7 +128,7 @@ fn functions(file: &File, bias: u64, code: Span) -> Vec<Function> {
     }
     for span in unwind_ranges(file).unwrap_or_default() {
         functions.push(Function {
-            name: format!("the function at {:#x}", span.begin),
+            name: nameless(span.begin),
             span: Span::sized(bias + span.begin, span.len()),
             is_kernel: false,
         });
@@ -94,8 +141,7 @@ fn functions(file: &File, bias: u64, code: Span) -> Vec<Function> {
 
 /// The optimiser's private copies of `declare target` functions have no symbols.
 fn unwind_ranges(file: &File) -> Option<Vec<Span>> {
-    let text = file.section_by_name(".text")?;
-    let text = Span::sized(text.address(), text.size());
+    let compiled = compiled_sections(file, 0);
     let section = file.section_by_name(".eh_frame")?;
     let table = EhFrame::new(section.data().ok()?, gimli::NativeEndian);
     let bases = BaseAddresses::default().set_eh_frame(section.address());
@@ -108,7 +154,7 @@ fn unwind_ranges(file: &File) -> Option<Vec<Span>> {
             ranges.push(Span::sized(function.initial_address(), function.len()));
         }
     }
-    ranges.retain(|range| !range.is_empty() && text.covers(*range));
+    ranges.retain(|range| !range.is_empty() && compiled.iter().any(|it| it.covers(*range)));
     Some(ranges)
 }
 
@@ -127,7 +173,7 @@ fn add_relocations(image: &mut Image, file: &File, bias: u64) {
             // Only the loader writes to an import. A variable may start with such an address too.
             Some(symbol) if is_import(&relocation) => {
                 let name = symbol.name().unwrap_or_default().to_owned();
-                let is_watched = library::is_watched(&name);
+                let is_watched = !library::is_inert(&name);
                 image.imports.insert(slot, Import { name, is_watched });
             }
             _ => image.pointers.extend(sys::read_word(slot)),

@@ -6,13 +6,12 @@ use crate::guard::own;
 use crate::images::Loaded;
 use crate::lock::{Lock, Map, new_map};
 
+use omplens_core::effect::Effect;
 use omplens_core::marks;
 use omplens_core::span::Span;
-use omplens_core::trace::{Code, Operation};
-use omplens_rewriter::{self as rewriter, Controls, Effect, Event, Fate, Handler, Site, Trap};
+use omplens_core::trace::{Code, Obstacle, Operation};
+use omplens_rewriter::{self as rewriter, Controls, Event, Fate, Handler, Site, Trap};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-const FUNCTIONS_NAMED: usize = 5;
 
 pub const EVERYTHING: Span = Span {
     begin: 0,
@@ -33,25 +32,11 @@ pub struct OpenSite {
     site: usize,
 }
 
-/// Rewrites it, or says why not.
-pub fn check(loaded: &'static Loaded) {
-    if let Err(reason) = rewrite(loaded) {
-        give_up(reason);
-    }
-}
-
-pub fn give_up(reason: &str) {
-    super::note_unchecked(format!(
-        "the kernels of a device image were not checked, because {reason}"
-    ));
-}
-
-fn rewrite(loaded: &'static Loaded) -> Result<(), &'static str> {
-    let parsed = elf::parse(loaded).ok_or("it could not be read")?;
+pub fn rewrite(loaded: &'static Loaded) -> Result<(), Obstacle> {
+    let parsed = elf::parse(loaded).ok_or(Obstacle::NotEntered)?;
     let rewritten = rewriter::rewrite(&parsed.image);
     let placed = install::place(&rewritten, parsed.image.code_span());
-    let placed = placed.ok_or("there was no room for code near it")?;
-    name_unchecked(&rewritten.unchecked);
+    let placed = placed.ok_or(Obstacle::AddressSpace)?;
     let image: &'static CheckedImage = Box::leak(Box::new(CheckedImage {
         loaded,
         parsed,
@@ -63,21 +48,9 @@ fn rewrite(loaded: &'static Loaded) -> Result<(), &'static str> {
         .controls
         .set_handler(Box::leak(Box::new(Trapped(image))));
     if !placed.activate() {
-        return Err("this system does not let its code be changed");
+        return Err(Obstacle::Protection);
     }
     Ok(())
-}
-
-fn name_unchecked(functions: &[String]) {
-    if functions.is_empty() {
-        return;
-    }
-    let named = &functions[..functions.len().min(FUNCTIONS_NAMED)];
-    super::note_unchecked(format!(
-        "{} of the kernels' functions could not be checked: `{}`",
-        functions.len(),
-        named.join("`, `")
-    ));
 }
 
 #[derive(Eq, Hash, PartialEq)]

@@ -4,12 +4,14 @@ use super::host::{self, HostMemory, Owner};
 use super::image::{CheckedImage, EVERYTHING};
 use super::launch::{self, Launch};
 use super::report::{self, Bad};
-use super::{STATE, arena, library, provenance};
-use crate::{deep, query, trace};
+use super::{STATE, arena, coverage, provenance};
+use crate::{deep, linker, query};
+use omplens_core::effect::{Access, Effect};
+use omplens_core::library::{self, Arguments, Call};
 
 use omplens_core::span::Span;
-use omplens_core::trace::{DeviceBlock, Fault, Operation};
-use omplens_rewriter::{Access, Allowance, Effect, Event, Loaded, Site, Trap, WIDEST_ACCESS};
+use omplens_core::trace::{DeviceBlock, Fault, Obstacle, Operation};
+use omplens_rewriter::{Allowance, Event, Loaded, Site, Trap, WIDEST_ACCESS};
 use std::sync::Arc;
 
 pub struct Judge<'a> {
@@ -23,25 +25,26 @@ pub struct Judge<'a> {
     pub only_copies: bool,
 }
 
+fn call_with(arguments: Arguments) -> Call<'static> {
+    Call {
+        arguments,
+        memory: &coverage::Process,
+    }
+}
+
 impl<'a> Judge<'a> {
     pub fn decide(image: &'static CheckedImage, site: &'a Site, trap: &'a Trap, event: Event) {
         launch::note_trap();
         let imports = &image.parsed.image.imports;
         let function = match event {
             Event::Import { slot, .. } => Some(imports[&slot].name.as_str()),
-            Event::Departure { to, .. } => provenance::import_at(image, to),
+            Event::Departure { to, .. } => image.parsed.import_at(to),
             _ => None,
         };
-        if function.is_some_and(library::throws) {
-            super::note_unchecked(
-                "a kernel threw an exception, and the rest of the function that caught it was not \
-                 checked"
-                    .into(),
-            );
-        }
+        let throws = function.is_some_and(library::throws);
         let effects = match (&event, function) {
             (Event::Import { arguments, .. } | Event::Departure { arguments, .. }, Some(name)) => {
-                library::effects(name, *arguments)
+                library::effects(name, &call_with(*arguments))
             }
             (Event::Effects(effects), _) => Some(effects.clone()),
             (Event::Single(access), _) if !arena::covers(access.span) => {
@@ -49,10 +52,8 @@ impl<'a> Judge<'a> {
             }
             _ => None,
         };
-        if effects
-            .as_ref()
-            .is_some_and(|it| image.settle_quickly(site, trap, it))
-        {
+        let settles = |effects: &Vec<Effect>| image.settle_quickly(site, trap, effects);
+        if !throws && effects.as_ref().is_some_and(settles) {
             return;
         }
 
@@ -70,6 +71,9 @@ impl<'a> Judge<'a> {
             trap,
             only_copies: function.is_some() || site.is_string_instruction(),
         };
+        if throws {
+            judge.unchecked(Obstacle::Exception, None);
+        }
         match (effects, event) {
             (Some(effects), _) => {
                 for effect in effects {
@@ -77,11 +81,12 @@ impl<'a> Judge<'a> {
                 }
             }
             (None, Event::Single(access)) => judge.access(access),
-            (None, Event::Import { arguments, .. }) => judge.lend(arguments),
-            (None, Event::Departure { to, arguments }) => {
-                judge.departure(to);
-                judge.lend(arguments);
+            (None, Event::Import { arguments, .. }) => judge.unknown_call(arguments),
+            (None, Event::Departure { arguments, .. }) if function.is_some() => {
+                judge.unknown_call(arguments);
             }
+            (None, Event::Departure { to, arguments }) => judge.departure(to, arguments),
+            (None, Event::Unchecked(address)) => judge.unchecked_function(address),
             (None, _) => {}
         }
     }
@@ -220,50 +225,50 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// A computed call or jump leaves the image.
-    fn departure(&self, to: u64) {
+    /// A computed call or jump leads to code that has no copy, and is no import.
+    fn departure(&self, to: u64, arguments: Arguments) {
+        if self.image.loaded.span.contains(to) {
+            self.unchecked_function(to);
+            return;
+        }
         let access = Access {
             operation: Operation::Call,
             span: Span::sized(to, 1),
         };
-        if self.function.is_some() || self.launch.plan.shares_memory {
+        let exactly = HostMemory::Area(access.span);
+        let may_call_the_host =
+            self.launch.plan.shares_memory || STATE.lock().indirect_functions.contains(&to);
+        if may_call_the_host {
+            self.unchecked(Obstacle::HostFunction, None);
             return;
         }
-        if STATE.lock().indirect_functions.contains(&to) {
-            return super::note_unchecked(
-                "the `declare target indirect` functions that kernels called ran as the host's \
-                 code, and were not checked"
-                    .into(),
-            );
-        }
+
         // A library's function is the host's too, if the host took its address.
-        let exactly = HostMemory::Area(access.span);
         let is_hosts = match host::owner(self.image, &self.launch, access.span) {
             Owner::Host(_) => true,
             Owner::Kernel(_) => {
-                crate::linker::with_object_at(to, |it| !it.is_device_image()) == Some(true)
+                linker::with_object_at(to, |it| !it.is_device_image()) == Some(true)
                     && provenance::of_host_memory(&self.launch, exactly, to).is_some()
             }
         };
         if is_hosts {
             self.report_host(access, exactly);
         }
+        self.unknown_call(arguments);
     }
 
-    /// A function that we know nothing about may use any block that its arguments point into.
-    fn lend(&self, arguments: [u64; 6]) {
-        let mut state = STATE.lock();
-        let mut is_first_loan = false;
-        for argument in arguments {
-            if let Some(block) = state.blocks.holding(argument) {
-                is_first_loan |= !std::mem::replace(&mut block.usage.lent, true);
-            }
+    fn unchecked_function(&self, address: u64) {
+        if let Some(function) = self.image.parsed.image.function_at(address) {
+            self.unchecked(Obstacle::Function, Some(&function.name));
         }
-        if is_first_loan && let Some(function) = self.function {
-            trace::notice(format!(
-                "what `{function}` does with device memory for a kernel is not checked"
-            ));
-        }
+    }
+
+    fn unchecked(&self, cause: Obstacle, function: Option<&str>) {
+        STATE.lock().note_unchecked(&self.launch, cause, function);
+    }
+
+    fn unknown_call(&self, arguments: Arguments) {
+        coverage::note_unknown_call(&self.launch, self.function, &call_with(arguments));
     }
 
     pub fn report(&self, fault: Fault, access: Access, block: Option<DeviceBlock>) {

@@ -7,6 +7,7 @@ use crate::{sys, trace};
 use omplens_core::map::Entry;
 use omplens_core::marks;
 use omplens_core::span::Span;
+use omplens_core::trace::Obstacle;
 use once_cell::race::OnceBox;
 use std::cell::Cell;
 use std::sync::Arc;
@@ -48,31 +49,38 @@ struct Entered {
 }
 
 /// A kernel, from just before its start until it has finished.
-pub struct Running {
-    number: u64,
-}
+pub struct Running(Arc<Launch>);
 
 impl Running {
     pub fn start(plan: Plan) -> Self {
         static COUNT: AtomicU64 = AtomicU64::new(1);
         let number = COUNT.fetch_add(1, Relaxed);
-        let launch = Launch {
+        let launch = Arc::new(Launch {
             plan,
             number,
             thread: trace::thread(),
             stack: sys::whole_stack(),
             entered: OnceBox::new(),
-        };
+        });
         let mut state = STATE.lock();
-        state.running.push(Arc::new(launch));
+        state.running.push(launch.clone());
         RUNNING.store(state.running.len(), Relaxed);
-        Self { number }
+        if state.has_unmarked_block {
+            state.note_unchecked(&launch, Obstacle::LargeBlock, None);
+        }
+        Self(launch)
     }
 
     pub fn finish(self) {
         HAS_TRAPPED.set(false);
         let mut state = STATE.lock();
-        state.running.retain(|launch| launch.number != self.number);
+        let Self(launch) = self;
+        if launch.entered.get().is_none() {
+            let obstacle = state.image_obstacle;
+            state.note_unchecked(&launch, obstacle, None);
+        }
+        state.accounts.remove(&launch.number);
+        state.running.retain(|it| it.number != launch.number);
         RUNNING.store(state.running.len(), Relaxed);
         let is_alone = state.running.is_empty();
         // From now on, this bit tells that a later kernel has read what was written.

@@ -7,6 +7,7 @@
 #[allow(unsafe_code)]
 mod arena;
 mod blocks;
+mod coverage;
 #[allow(unsafe_code)]
 mod debugger;
 mod descriptor;
@@ -17,7 +18,6 @@ mod image;
 mod install;
 mod judge;
 mod launch;
-mod library;
 #[allow(unsafe_code)]
 mod plugin;
 mod provenance;
@@ -26,13 +26,14 @@ mod usage;
 mod values;
 
 pub use arena::holds as is_in_an_arena;
+pub use coverage::write_unchecked;
 pub use host::{is_on_main_stack, kernel_allocated};
 pub use image::FATES;
 pub use launch::{Plan, Running, is_in_kernel};
 pub use plugin::{is_runtime, serving};
 
 use crate::images::Loaded;
-use crate::lock::Lock;
+use crate::lock::{Lock, Map, new_map};
 use crate::openmp::{Device, Runtime};
 use crate::{images, settings, sys, trace};
 use blocks::Blocks;
@@ -40,8 +41,8 @@ use omplens_core::marks;
 use omplens_core::model::Mapping;
 use omplens_core::regions::RegionMap;
 use omplens_core::span::Span;
-use omplens_core::trace::{Checked, DeviceBlock, Difference};
-use once_cell::race::OnceBool;
+use omplens_core::trace::{Checked, DeviceBlock, Difference, Obstacle};
+use once_cell::race::OnceBox;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -54,7 +55,10 @@ pub static STATE: Lock<State> = Lock::new(State {
     reported: report::Reported::new(),
     kernel_heap: RegionMap::new(),
     indirect_functions: BTreeSet::new(),
-    has_unchecked_code: false,
+    accounts: new_map(),
+    unchecked_runs: 0,
+    image_obstacle: Obstacle::NotEntered,
+    has_unmarked_block: false,
 });
 
 pub struct State {
@@ -69,37 +73,31 @@ pub struct State {
     kernel_heap: RegionMap<()>,
     /// The host addresses of the functions that a GPU would translate for a call.
     indirect_functions: BTreeSet<u64>,
-    /// If so, what kernels seem not to have touched proves nothing.
-    has_unchecked_code: bool,
+    /// By the number of a running launch.
+    accounts: Map<u64, coverage::Account>,
+    /// Rises whenever a launch runs code without checks.
+    unchecked_runs: u64,
+    /// Why a kernel's checked copy may not start.
+    image_obstacle: Obstacle,
+    /// A device block was too large for marks.
+    has_unmarked_block: bool,
 }
 
-fn fall_back(reason: &str) {
-    trace::notice(format!(
-        "--sanitize did only what --deep does, because {reason}"
-    ));
-}
-
-/// A kernel has run code without checks, or may do so.
-fn note_unchecked(notice: String) {
-    STATE.lock().has_unchecked_code = true;
-    trace::notice(notice);
+/// What keeps all kernels of this process from being checked.
+fn general_obstacle() -> Option<Obstacle> {
+    static OBSTACLE: OnceBox<Option<Obstacle>> = OnceBox::new();
+    let find = || {
+        if !omplens_rewriter::is_supported() {
+            return Some(Obstacle::Processor);
+        }
+        (!install::is_allowed()).then_some(Obstacle::Protection)
+    };
+    *OBSTACLE.get_or_init(|| Box::new(find()))
 }
 
 /// Whether it was asked for, and can work here.
-pub fn is_on() -> bool {
-    static IS_POSSIBLE: OnceBool = OnceBool::new();
-    let is_possible = || {
-        if !omplens_rewriter::is_supported() {
-            fall_back("it needs an x86-64 processor, and the library loaded at start-up");
-            return false;
-        }
-        if !install::is_allowed() {
-            fall_back("this system forbids executable mappings");
-            return false;
-        }
-        true
-    };
-    settings::get().sanitize && IS_POSSIBLE.get_or_init(is_possible)
+fn is_on() -> bool {
+    settings::get().sanitize && general_obstacle().is_none()
 }
 
 /// A module with code for the host plugin is about to register.
@@ -111,43 +109,45 @@ pub fn before_registration() {
     }
 }
 
-/// Whether a device's blocks come from an arena, which its first use tries to make.
-pub fn checks(runtime: &Runtime, device: i32, target: Device) -> bool {
-    if !target.offloads() || !is_on() {
-        return false;
-    }
-    if !runtime.is_tested() {
-        fall_back("omplens was never tested on this runtime");
-        return false;
+#[derive(Clone, Copy, PartialEq)]
+pub enum Checking {
+    /// It was not asked for, or the device is the host.
+    Off,
+    /// The device's blocks come from an arena.
+    On,
+    Impossible(Obstacle),
+}
+
+/// A device's first use tries to make its arena.
+pub fn checking(runtime: &Runtime, device: i32, target: Device) -> Checking {
+    if !target.offloads() || !settings::get().sanitize {
+        return Checking::Off;
     }
     if !target.is_host_plugin() {
-        fall_back(&format!("device {device} is not the host plugin's"));
-        return false;
+        return Checking::Impossible(Obstacle::NotHostPlugin);
+    }
+    if !runtime.is_tested() {
+        return Checking::Impossible(Obstacle::UntestedRuntime);
+    }
+    if let Some(obstacle) = general_obstacle() {
+        return Checking::Impossible(obstacle);
     }
     plugin::follow();
+
     let mut state = STATE.lock();
-    if !state.blocks.knows_device(device) {
-        if state.blocks.add_device(device) {
-            trace::write_lasting(Checked { device });
-        } else {
-            fall_back(&format!(
-                "there is not enough address space for device {device}"
-            ));
-        }
+    if !state.blocks.knows_device(device) && state.blocks.add_device(device) {
+        trace::write_lasting(Checked { device });
     }
-    state.blocks.arena_of(device).is_some()
+    match state.blocks.arena_of(device) {
+        Some(_) => Checking::On,
+        None => Checking::Impossible(Obstacle::AddressSpace),
+    }
 }
 
 pub fn image_loaded(image: &'static Loaded) {
-    if STATE.lock().blocks.has_an_arena() {
-        image::check(image);
-    }
-}
-
-/// A device image was loaded that no module has registered in that form.
-pub fn image_not_recognised() {
-    if is_on() {
-        image::give_up("it was not recognised");
+    let is_wanted = STATE.lock().blocks.has_an_arena();
+    if is_wanted && let Err(obstacle) = image::rewrite(image) {
+        STATE.lock().image_obstacle = obstacle;
     }
 }
 
@@ -166,7 +166,8 @@ pub fn mapped(mapping: &Mapping, address: u64) {
     if is_in_an_arena(address) {
         state.blocks.link(mapping, address);
     } else if mapping.is_permanent() && images::holding(address).is_some() {
-        state.blocks.add_global(mapping, address);
+        let unchecked_runs = state.unchecked_runs;
+        state.blocks.add_global(mapping, address, unchecked_runs);
     }
 }
 
@@ -212,6 +213,7 @@ pub fn freshen(mapping: &Mapping, host: Span) {
 pub fn mark_stale(mapping: &Mapping, find: impl FnOnce(&mut dyn FnMut(Span))) {
     if let Some(block) = STATE.lock().blocks.of_mapping(mapping) {
         block.has_stale_bytes = true;
+        block.usage.host_changed = true;
         find(&mut |run| block.marks_of_host(run).update(marks::made_stale));
     }
 }
@@ -220,6 +222,7 @@ pub fn mark_stale(mapping: &Mapping, find: impl FnOnce(&mut dyn FnMut(Span))) {
 pub fn mark_unsent(mapping: &Mapping, find: impl FnOnce(&mut dyn FnMut(Span))) {
     if let Some(block) = STATE.lock().blocks.of_mapping(mapping) {
         block.has_stale_bytes = true;
+        block.usage.host_changed = true;
         find(&mut |run| {
             let marks = block.marks_of_host(run);
             if !marks.any_has(marks::WRITTEN) {
@@ -262,6 +265,7 @@ pub fn release(address: u64) {
 pub fn forked() {
     let mut state = STATE.lock();
     state.running.clear();
+    state.accounts.clear();
     state.reported = report::Reported::new();
     launch::forked();
 }

@@ -5,7 +5,7 @@ use super::{STATE, arena};
 use crate::deep::heap;
 use crate::guard::own;
 use crate::linker::{Newcomers, Object};
-use crate::{images, sys, trace};
+use crate::{images, sys};
 use omplens_core::span::Span;
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -59,14 +59,16 @@ fn redirect(object: &Object) {
 }
 
 fn allocate(device: i32, size: u64) -> Option<u64> {
-    let fits = size <= sys::physical_memory() / COPIES;
-    let block = fits
-        .then(|| STATE.lock().blocks.allocate(device, size))
-        .flatten();
-    if block.is_none() {
-        trace::notice("some device blocks were too large for this machine, and were not checked");
+    let mut state = STATE.lock();
+    let unchecked_runs = state.unchecked_runs;
+    let mut block = None;
+    if size <= sys::physical_memory() / COPIES {
+        block = state.blocks.allocate(device, size, unchecked_runs);
     }
-    block
+    state.has_unmarked_block |= block.is_none();
+    // Filling takes long, and no other thread knows of the block yet.
+    drop(state);
+    block.inspect(|span| arena::fill(*span)).map(|it| it.begin)
 }
 
 unsafe extern "C" fn malloc(size: usize) -> *mut c_void {

@@ -2,7 +2,6 @@
 
 use super::STATE;
 use super::host::HostMemory;
-use super::image::CheckedImage;
 use super::launch::Launch;
 use crate::sys;
 use omplens_core::POINTER_SIZE;
@@ -31,13 +30,6 @@ pub fn of_host_memory(launch: &Launch, memory: HostMemory, address: u64) -> Opti
 
 pub fn of_block(launch: &Launch, block: &DeviceBlock) -> Option<Provenance> {
     search(launch, block.span, block.span.begin)
-}
-
-/// The name of the import that leads to an address.
-pub fn import_at(image: &'static CheckedImage, address: u64) -> Option<&'static str> {
-    let mut imports = image.parsed.image.imports.iter();
-    let (_, import) = imports.find(|(slot, _)| sys::read_word(**slot) == Some(address))?;
-    Some(&import.name)
 }
 
 /// Of the pointers into `range`, the one that is nearest to `address`, and rather below than above.

@@ -6,8 +6,8 @@ use super::{STATE, debugger, descriptor, provenance};
 use crate::deep::heap;
 use crate::lock::{Map, new_map};
 use crate::{images, linker, trace};
+use omplens_core::effect::Access;
 use omplens_core::trace::{self as records, Code, DeviceBlock, Fault};
-use omplens_rewriter::Access;
 
 /// For one instruction in one kernel.
 const MOST_TARGETS: usize = 16;

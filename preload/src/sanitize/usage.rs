@@ -11,7 +11,7 @@ impl State {
     /// For the block that holds an address.
     pub fn write_usage(&mut self, address: u64, thread: u32) {
         if let Some(block) = self.blocks.holding(address) {
-            block.usage.lent |= self.has_unchecked_code;
+            block.usage.lent |= block.unchecked_runs_before != self.unchecked_runs;
             block.write_usage(thread);
         }
     }

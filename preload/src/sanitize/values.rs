@@ -4,11 +4,12 @@ use super::blocks::Block;
 use super::image::required_for;
 use super::judge::Judge;
 use super::{STATE, arena};
+use omplens_core::effect::{Access, Effect};
 use omplens_core::marks::{self, Marks, STALE, VALID, WRITTEN};
 use omplens_core::shadow::PATTERN;
 use omplens_core::span::Span;
 use omplens_core::trace::{Fault, Writer};
-use omplens_rewriter::{Access, Effect, Loaded};
+use omplens_rewriter::Loaded;
 use std::sync::atomic::Ordering::Relaxed;
 
 impl Judge<'_> {

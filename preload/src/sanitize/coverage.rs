@@ -1,0 +1,86 @@
+//! Tells the trace what a launch did without checks. Each launch has an account of its own.
+
+use super::launch::Launch;
+use super::{STATE, State};
+use crate::{sys, trace};
+use omplens_core::library::{Call, Memory};
+use omplens_core::marks;
+use omplens_core::span::Span;
+use omplens_core::trace::{Blindness, Obstacle, Unchecked, Unobserved};
+
+/// The program's memory, read in a way that cannot fault.
+pub struct Process;
+
+impl Memory for Process {
+    fn read(&self, span: Span) -> Option<Vec<u8>> {
+        sys::read_memory(span)
+    }
+}
+
+/// What a running launch has recorded so far.
+#[derive(Default)]
+pub struct Account {
+    obstacles: Vec<Obstacle>,
+    unknown_calls: Vec<Option<&'static str>>,
+}
+
+/// For a launch whose device has no checks at all.
+pub fn write_unchecked(cause: Obstacle) {
+    trace::write(Unchecked {
+        thread: trace::thread(),
+        cause,
+        function: None,
+    });
+}
+
+impl State {
+    /// Some of a launch's own code runs without checks, and may touch any block.
+    pub fn note_unchecked(&mut self, launch: &Launch, cause: Obstacle, function: Option<&str>) {
+        let account = self.accounts.entry(launch.number).or_default();
+        if account.obstacles.contains(&cause) {
+            return;
+        }
+        account.obstacles.push(cause);
+        self.unchecked_runs += 1;
+        trace::write(Unchecked {
+            thread: launch.thread,
+            cause,
+            function: function.map(String::from),
+        });
+    }
+}
+
+/// An unknown function may read and write any block that it can find from its arguments.
+pub fn note_unknown_call(launch: &Launch, function: Option<&'static str>, call: &Call) {
+    let unobserved = |address| Unobserved {
+        thread: launch.thread,
+        device: launch.plan.device.into(),
+        address,
+        cause: Blindness::UnknownCall,
+        function: function.map(String::from),
+    };
+    let pointers = call.possible_pointers();
+
+    let mut state = STATE.lock();
+    let account = state.accounts.entry(launch.number).or_default();
+    if !account.unknown_calls.contains(&function) {
+        account.unknown_calls.push(function);
+        trace::write(unobserved(None));
+    }
+    for pointer in pointers {
+        let Some(block) = state.blocks.holding(pointer) else {
+            continue;
+        };
+        if std::mem::replace(&mut block.lent_in, launch.number) == launch.number {
+            continue;
+        }
+        block.usage.lent = true;
+        // The function may have overwritten them.
+        if std::mem::take(&mut block.has_stale_bytes) {
+            block.all_marks().update(marks::made_fresh);
+        }
+        if let Some(link) = block.link {
+            trace::write(unobserved(Some(link.mapping.span.begin)));
+        }
+    }
+}
