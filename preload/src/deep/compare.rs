@@ -1,12 +1,13 @@
 //! Compares both sides of a mapping with its shadow, and writes what differs.
 
 use super::mirror::Mirror;
-use crate::{memory, sanitize, settings, sys, trace};
+use crate::{memory, sanitize, settings, sys, trace, unobserved};
 use omplens_core::map::{Entry, Flags};
 use omplens_core::model::Mapping;
 use omplens_core::shadow::{self, Bytes, Found, Mark, Shadow, View};
 use omplens_core::span::Span;
-use omplens_core::trace::{Difference, DifferenceKind};
+use omplens_core::trace::{Blindness, Difference, DifferenceKind};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// The range that is being compared, and for whom.
 #[derive(Clone, Copy)]
@@ -15,6 +16,7 @@ pub struct Comparison {
     pub device: i64,
     pub span: Span,
     pub site: Option<u32>,
+    pub hash: Option<u64>,
 }
 
 impl Comparison {
@@ -25,6 +27,7 @@ impl Comparison {
             device: mapping.device,
             span,
             site: None,
+            hash: None,
         }
     }
 
@@ -41,6 +44,7 @@ impl Comparison {
             bytes,
             runs,
             site: self.site,
+            hash: self.hash,
         });
         Some(first)
     }
@@ -90,21 +94,26 @@ impl Shadowed<'_> {
             }
             let read = self.shadow.widened(chunk);
             if !memory::resize(&mut host, read.len()) {
-                trace::notice(
-                    "--deep had no memory in which to compare a mapping with the host's bytes",
-                );
+                unobserved::mapping(self.mapping, Blindness::ShortOfMemory);
                 return false;
             }
             if !sys::read_into(read.begin, &mut host) {
+                unobserved::mapping(self.mapping, Blindness::Unreadable);
                 return false;
             }
             let host = Bytes::new(read.begin, &host);
-            if (is_wanted || !self.shadow.matches(host))
-                && let Some(device) = self.read_device(read)
-            {
-                is_whole &= self.compare(chunk, host, Bytes::new(read.begin, &device), visit);
+            if !is_wanted && self.shadow.matches(host) {
+                continue;
             }
+            let Some(device) = self.read_device(read) else {
+                unobserved::mapping(self.mapping, Blindness::Unreadable);
+                return false;
+            };
+            is_whole &= self
+                .shadow
+                .compare(chunk, host, Bytes::new(read.begin, &device), visit);
         }
+        self.note_unless(is_whole);
         is_whole
     }
 
@@ -115,34 +124,29 @@ impl Shadowed<'_> {
         wants_filled: bool,
         visit: &mut dyn FnMut(View),
     ) {
+        let mut is_whole = true;
         for chunk in shadow::chunks(span) {
             let read = self.shadow.widened(chunk);
             let Some(device) = self.read_device(read) else {
+                unobserved::mapping(self.mapping, Blindness::Unreadable);
                 return;
             };
             let device = Bytes::new(read.begin, &device);
             let is_wanted = wants_filled && self.shadow.has(chunk, Mark::Filled);
             if is_wanted || !self.shadow.matches(device) {
                 let host = sys::read_memory(read).unwrap_or_default();
-                self.compare(chunk, Bytes::new(read.begin, &host), device, visit);
+                let host = Bytes::new(read.begin, &host);
+                is_whole &= self.shadow.compare(chunk, host, device, visit);
             }
         }
+        self.note_unless(is_whole);
     }
 
-    fn compare(&self, span: Span, host: Bytes, device: Bytes, visit: &mut dyn FnMut(View)) -> bool {
-        let is_whole = self.shadow.compare(span, host, device, visit);
-        if !is_whole {
-            note_page_left_out();
+    fn note_unless(&self, was_every_page_judged: bool) {
+        if !was_every_page_judged {
+            unobserved::mapping(self.mapping, Blindness::HashedPage);
         }
-        is_whole
     }
-}
-
-pub fn note_page_left_out() {
-    trace::notice(
-        "--deep keeps only a hash of each 4 KiB page far into a large mapping, and did not judge \
-         the pages there that the host and the device had both changed",
-    );
 }
 
 /// The first bytes that an entry's device copy lacked.
@@ -163,18 +167,26 @@ pub fn on_entry(mirror: &Mirror, entry: &Entry, mapping: &Mapping) -> Option<Lac
     let is_input = is_plain_input(entry);
     let mut newer = Found::default();
     let mut unwritten = Found::default();
+    let mut hash = 0;
     shadowed.where_host_changed(span, is_input, &mut |view| {
         let before = newer.bytes;
         view.host_newer(&mut |run| newer.add(run));
         if is_sanitized && newer.bytes > before {
             sanitize::mark_stale(mapping, |mark| view.host_newer(mark));
+            view.host_newer(&mut |run| {
+                hash = xxh3_64_with_seed(view.host_bytes(run), hash ^ run.begin);
+            });
         }
         if is_input {
             view.unwritten(&mut |run| unwritten.add(run));
         }
     });
     let comparison = Comparison::new(mapping, span);
-    let first_newer = comparison.report(DifferenceKind::HostNewer, newer);
+    let hashed = Comparison {
+        hash: is_sanitized.then(|| shortened(hash)),
+        ..comparison
+    };
+    let first_newer = hashed.report(DifferenceKind::HostNewer, newer);
     let first_unwritten = comparison.report(DifferenceKind::Unwritten, unwritten);
     Some(Lacking {
         comparison,
@@ -192,9 +204,22 @@ pub fn before_fetch(mirror: &Mirror, entry: &Entry, mapping: &Mapping) {
     let is_whole = shadowed.where_host_changed(span, false, &mut |view| {
         view.host_newer(&mut |_| has_changed = true);
     });
-    if is_whole && !has_changed {
-        Comparison::new(mapping, span).report(DifferenceKind::HostIntact, Found::whole(span));
+    let comparison = Comparison::new(mapping, span);
+    let is_as_at_start = mirror.host_hashes.is_unchanged(mapping);
+    if is_as_at_start {
+        comparison.report(DifferenceKind::HostAsAtStart, Found::whole(span));
     }
+    // A shadow knows nothing of the host's bytes where nothing was ever copied.
+    let is_rest_intact = is_as_at_start || !shadowed.shadow.has(span, Mark::Filled);
+    if is_whole && !has_changed && is_rest_intact {
+        comparison.report(DifferenceKind::HostIntact, Found::whole(span));
+    }
+}
+
+/// To what a JSON reader's double holds exactly.
+pub fn shortened(hash: u64) -> u64 {
+    const KEPT_BITS: u32 = 52;
+    hash >> (u64::BITS - KEPT_BITS)
 }
 
 /// The directive itself says `to`, and not `tofrom`.

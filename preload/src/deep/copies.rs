@@ -1,19 +1,14 @@
 //! Follows a construct's copies: keeps each shadow in step, and hashes the bytes for the waste
 //! rules.
 
-use super::compare::Comparison;
+use super::compare::{Comparison, shortened};
 use super::mirror::Mirror;
-use crate::{memory, sys, trace};
+use crate::{memory, sys, trace, unobserved};
 use omplens_core::model::{Action, Effect};
 use omplens_core::shadow::{self, Attachments, Bytes, Descent, Found, Mark, Shadow};
 use omplens_core::span::Span;
-use omplens_core::trace::{Construct, DifferenceKind, HashedCopy, Hashes};
+use omplens_core::trace::{Blindness, Construct, DifferenceKind, HashedCopy, Hashes};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
-
-/// In each direction, for one construct.
-const MOST_HASHES: usize = 4096;
-/// What a JSON reader's double holds exactly.
-const HASH_BITS: u32 = 52;
 
 pub struct Copies {
     kind: Construct,
@@ -32,14 +27,14 @@ impl Copies {
     pub fn follow(&mut self, mirror: &mut Mirror, copy: &Effect) {
         let Some(hash) = self.read(mirror.shadows.get_mut(copy.mapping.id), copy) else {
             // Without a shadow, nothing is filled either.
-            mirror.shadows.end(copy.mapping.id);
+            mirror.shadows.abandon(&copy.mapping, Blindness::Unreadable);
             return;
         };
         let hashes = match copy.action {
             Action::CopiedIn => &mut self.hashes.to,
             _ => &mut self.hashes.from,
         };
-        if hashes.len() < MOST_HASHES {
+        if hashes.len() < Hashes::MOST {
             let span = copy.span;
             hashes.push(HashedCopy { span, hash });
         }
@@ -71,15 +66,12 @@ impl Copies {
             }
         }
         remains.write(Comparison::new(&copy.mapping, copy.span));
-        Some(hash >> (u64::BITS - HASH_BITS))
+        Some(shortened(hash))
     }
 
-    pub fn write_hashes(self) {
-        if self.hashes.to.len().max(self.hashes.from.len()) == MOST_HASHES {
-            trace::notice(format!(
-                "--deep looked for repeated bytes in only the first {MOST_HASHES} copies of a \
-                 construct"
-            ));
+    pub fn write_hashes(self, device: i64) {
+        if self.hashes.to.len().max(self.hashes.from.len()) == Hashes::MOST {
+            unobserved::construct(device, Blindness::ManyCopies);
         }
         if !self.hashes.to.is_empty() || !self.hashes.from.is_empty() {
             trace::write(self.hashes);

@@ -67,16 +67,20 @@ pub fn at_exit(mirror: &Mirror, mapping: &Mapping) {
 /// For a `declare target` variable, under `--sanitize`. Its image may have been unloaded by now, so
 /// the runtime must not be asked for its bytes.
 pub fn checked_variable_at_exit(mirror: &Mirror, mapping: &Mapping) {
+    sanitize::write_usage_at_exit(mapping);
     let (Some(mut shadowed), Some(results)) =
         (mirror.shadowed(mapping), sanitize::results(mapping))
     else {
         return;
     };
-    sanitize::write_usage_at_exit(mapping);
     shadowed.device = DeviceSide::At(results.copy.begin);
-    let mut ending = Ending::foresee(shadowed, Vec::new());
-    if shadowed.read_device(mapping.span.first(1)).is_none() {
-        ending.newer = Found::whole(results.first_run);
-    }
+    let ending = match shadowed.read_device(mapping.span.first(1)) {
+        Some(_) => Ending::foresee(shadowed, Vec::new()),
+        None => Ending {
+            fetched: Vec::new(),
+            newer: Found::whole(results.first_run),
+            never_sent: Found::default(),
+        },
+    };
     ending.write(Difference::AT_EXIT, mapping);
 }

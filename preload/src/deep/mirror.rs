@@ -1,17 +1,19 @@
 //! The model of the running program's mappings, with a shadow of their bytes.
 
 use super::claims::Claims;
-use super::compare::{self, DeviceSide, Shadowed};
-use super::shadows::{self, Shadows};
+use super::compare::{DeviceSide, Shadowed};
+use super::host_hashes::HostHashes;
+use super::shadows::Shadows;
 use super::variables::Variables;
 use super::{endings, heap};
 use crate::lock::{self, Lock, Map};
 use crate::openmp::Runtime;
-use crate::{memory, sanitize, settings, sys};
+use crate::{memory, sanitize, settings, sys, unobserved};
 use omplens_core::model::{Global, Mapping, Model};
 use omplens_core::requires::Requirements;
 use omplens_core::shadow::{Bytes, Shadow};
 use omplens_core::span::Span;
+use omplens_core::trace::Blindness;
 
 /// Held during our own copies, so that no other thread's construct starts on memory being filled.
 pub static MIRROR: Lock<Option<Mirror>> = Lock::new(None);
@@ -31,6 +33,7 @@ pub struct Mirror {
     pub model: Model,
     pub claims: Claims,
     pub shadows: Shadows,
+    pub host_hashes: HostHashes,
     pub variables: Variables,
     /// What each `declare target` variable held when it was registered, by its address.
     initial_shadows: Map<u64, Shadow>,
@@ -45,6 +48,7 @@ impl Mirror {
             model: Model::new(runtime.behaviour),
             claims: Claims::default(),
             shadows: Shadows::default(),
+            host_hashes: HostHashes::default(),
             variables: Variables::default(),
             initial_shadows: Map::default(),
             unplaced: Vec::new(),
@@ -81,13 +85,9 @@ impl Mirror {
             self.unplaced.push(*global);
         }
         self.variables.add(*global);
-        if let Some(initial) = self.initial_shadows.get(&global.span.begin) {
-            if memory::can_spare(initial.kept_bytes() * Shadow::COST) {
-                self.shadows.insert(global.id, initial.clone());
-            } else {
-                shadows::note_short_memory();
-            }
-        }
+        let initial = self.initial_shadows.get(&global.span.begin);
+        let fitting = initial.filter(|it| memory::can_spare(it.kept_bytes() * Shadow::COST));
+        self.shadows.insert(global, fitting.cloned());
     }
 
     /// The device's bytes for part of a mapping.
@@ -118,7 +118,7 @@ impl Mirror {
                 };
                 let on_device = || self.runtime.device_copy(device as i32, page)?.read();
                 if !restore(sys::read_memory(page)) && !restore(on_device()) {
-                    compare::note_page_left_out();
+                    unobserved::mapping(mapping, Blindness::HashedPage);
                 }
             }
         }
@@ -163,7 +163,11 @@ pub fn compare_variable(mapping: &Mapping, copy: Span) {
     shadowed.device = DeviceSide::At(copy.begin);
     sanitize::freshen(mapping, mapping.span);
     shadowed.where_host_changed(mapping.span, false, &mut |view| {
-        sanitize::mark_unsent(mapping, |mark| view.unsent(mark));
+        let mut has_changed = false;
+        view.host_newer(&mut |_| has_changed = true);
+        if has_changed {
+            sanitize::mark_unsent(mapping, |mark| view.unsent(mark));
+        }
     });
 }
 
@@ -197,7 +201,7 @@ pub fn escaped(device: i32, host: u64) {
     if let Some(mirror) = MIRROR.lock().as_mut()
         && let Some(mapping) = mirror.model.find(device.into(), host)
     {
-        mirror.shadows.end(mapping.id);
+        mirror.shadows.abandon(mapping, Blindness::AddressTaken);
         mirror.variables.forget_results(mapping.id);
     }
 }

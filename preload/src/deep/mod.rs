@@ -9,6 +9,7 @@ mod copies;
 mod endings;
 mod fill;
 pub mod heap;
+mod host_hashes;
 mod mirror;
 mod overwrites;
 mod pointers;

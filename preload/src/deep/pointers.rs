@@ -4,18 +4,15 @@ use super::mirror::Mirror;
 use super::watch::Construct;
 use super::{heap, threads};
 use crate::openmp::{Device, Runtime};
-use crate::{linker, query, sanitize, sys, trace};
+use crate::{linker, query, sanitize, sys, trace, unobserved};
 use omplens_core::POINTER_SIZE;
 use omplens_core::map::{Entry, Flags, Map};
 use omplens_core::model::Mapping;
 use omplens_core::shadow::{Bytes, Mark, Word};
 use omplens_core::span::{self, Span};
-use omplens_core::trace::Pointer;
+use omplens_core::trace::{Blindness, Pointer};
 use std::collections::BTreeSet;
 use std::time::Duration;
-
-const MOST_MAPPINGS: usize = 1024;
-const MOST_POINTERS: usize = 32;
 
 /// The pointers that a kernel may write through.
 pub struct Suspects {
@@ -81,10 +78,13 @@ fn target_of(address: u64, all: &[Pointer]) -> Span {
 
 /// Writes each one to the trace, since the kernel may not return. Gives those that it could follow.
 pub fn find(mirror: &Mirror, construct: &Construct, maps: &[Map]) -> Vec<Pointer> {
-    let is_discrete = matches!(construct.target, Device::Gpu(gpu) if !gpu.pageable);
-    if !is_discrete || mirror.model.shares_memory() {
+    let Device::Gpu(gpu) = construct.target else {
+        return Vec::new();
+    };
+    if mirror.model.shares_memory() {
         return Vec::new();
     }
+    let device = construct.device.into();
     let mut search = Search {
         mirror,
         construct,
@@ -95,16 +95,19 @@ pub fn find(mirror: &Mirror, construct: &Construct, maps: &[Map]) -> Vec<Pointer
         is_cut_short: false,
     };
     search.run();
-    if search.found.len() >= MOST_POINTERS && !construct.is_checked {
-        trace::notice(format!(
-            "--deep followed only the first {MOST_POINTERS} host addresses that a kernel received"
-        ));
+    if search.found.len() >= Pointer::MOST_FOLLOWED && !construct.is_checked {
+        unobserved::construct(device, Blindness::ManyPointers);
     }
 
     let mut unreachable = Vec::new();
     for mut pointer in search.found {
         if pointer.moved {
             trace::write(pointer);
+            continue;
+        }
+        if gpu.pageable {
+            let address = pointer.held_at.unwrap_or(pointer.value);
+            unobserved::write(device, Some(address), Blindness::HostReachable);
             continue;
         }
         let answer = query::ask(construct.caller, pointer.value, 1, construct.device);
@@ -147,7 +150,7 @@ impl Search<'_> {
         }
         // Attached pointers add to the list meanwhile.
         let mut next = 0;
-        while next < self.reached.len() && self.found.len() < MOST_POINTERS {
+        while next < self.reached.len() && self.found.len() < Pointer::MOST_FOLLOWED {
             self.look_inside(self.reached[next]);
             next += 1;
         }
@@ -178,15 +181,12 @@ impl Search<'_> {
         if self.starts.contains(&span.begin) {
             return;
         }
-        if self.reached.len() < MOST_MAPPINGS {
+        if self.reached.len() < Pointer::MOST_MAPPINGS {
             self.starts.insert(span.begin);
             self.reached.push(Reached { mapping, span });
         } else if !self.construct.is_checked && !self.is_cut_short {
             self.is_cut_short = true;
-            trace::notice(format!(
-                "--deep looked for host addresses in only the first {MOST_MAPPINGS} mappings that \
-                 a kernel could reach"
-            ));
+            unobserved::construct(mapping.device, Blindness::ManyMappings);
         }
     }
 
@@ -208,7 +208,7 @@ impl Search<'_> {
 
     /// Overlapping entries lead to the same word again.
     fn add(&mut self, pointer: Pointer) {
-        if self.found.len() < MOST_POINTERS && !self.found.contains(&pointer) {
+        if self.found.len() < Pointer::MOST_FOLLOWED && !self.found.contains(&pointer) {
             self.found.push(pointer);
         }
     }
@@ -236,10 +236,7 @@ impl Search<'_> {
                     self.look_at(word, &reached.mapping);
                 }
             } else if !self.construct.is_checked {
-                trace::notice(
-                    "--deep did not look for host addresses in a page far into a large mapping, \
-                     which the host had changed since its copy",
-                );
+                unobserved::mapping(&reached.mapping, Blindness::HashedPage);
             }
         }
     }

@@ -1,9 +1,10 @@
 //! The shadows of the mappings that have one, and the budget for the bytes that they keep.
 
-use crate::{memory, sys, trace};
-use omplens_core::model::{MappingId, PerMapping};
+use crate::{memory, sys, unobserved};
+use omplens_core::model::{Mapping, MappingId, PerMapping};
 use omplens_core::shadow::{self, Attachments, Bytes, PAGE, Shadow};
 use omplens_core::span::Span;
+use omplens_core::trace::Blindness;
 
 /// Of one mapping. Hashes stand for the rest.
 const MOST_KEPT: u64 = 16 << 20;
@@ -17,10 +18,8 @@ pub struct Shadows {
 }
 
 impl Shadows {
-    pub fn start(&mut self, id: MappingId, span: Span) {
-        if let Some(shadow) = self.blank(span) {
-            self.insert(id, shadow);
-        }
+    pub fn start(&mut self, mapping: &Mapping) {
+        self.insert(mapping, self.blank(mapping.span));
     }
 
     /// For bytes that a device will start with.
@@ -39,17 +38,26 @@ impl Shadows {
         if !memory::can_spare(kept * Shadow::COST) {
             kept = PAGE;
         }
-        let shadow = Shadow::new(span, kept);
-        shadow.inspect_err(|_| note_short_memory()).ok()
+        Shadow::new(span, kept).ok()
     }
 
-    pub fn insert(&mut self, id: MappingId, shadow: Shadow) {
-        if self.shadows.try_reserve(id).is_err() {
-            note_short_memory();
-            return;
+    /// `None` stands for one for which there was no memory.
+    pub fn insert(&mut self, mapping: &Mapping, shadow: Option<Shadow>) {
+        match shadow {
+            Some(shadow) if self.shadows.try_reserve(mapping.id).is_ok() => {
+                self.kept += shadow.kept_bytes();
+                self.shadows.insert(mapping.id, shadow);
+            }
+            _ => unobserved::mapping(mapping, Blindness::ShortOfMemory),
         }
-        self.kept += shadow.kept_bytes();
-        self.shadows.insert(id, shadow);
+    }
+
+    /// Compares a mapping no more, although it goes on.
+    pub fn abandon(&mut self, mapping: &Mapping, cause: Blindness) {
+        if self.get(mapping.id).is_some() {
+            self.end(mapping.id);
+            unobserved::mapping(mapping, cause);
+        }
     }
 
     pub fn get(&self, id: MappingId) -> Option<&Shadow> {
@@ -65,8 +73,4 @@ impl Shadows {
             self.kept -= shadow.kept_bytes();
         }
     }
-}
-
-pub fn note_short_memory() {
-    trace::notice("memory was short, so --deep did not compare the bytes of some mappings");
 }

@@ -1,7 +1,7 @@
 //! Tells whether the program's other threads have run, and so could have changed host memory.
 
 use crate::linker::Object;
-use nix::time::{ClockId, clock_gettime};
+use crate::sys;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -72,22 +72,15 @@ unsafe extern "C" fn create_worker(
 
 /// The processor time so far of all threads but those libraries' and this one.
 pub fn time_of_others() -> Option<Duration> {
-    let own = nix::unistd::gettid().as_raw();
+    let own = sys::thread_id();
     let workers = &WORKERS[..WORKER_COUNT.load(Relaxed).min(MOST_WORKERS)];
     let mut total = Duration::ZERO;
     for task in std::fs::read_dir("/proc/self/task").ok()? {
         let thread: i32 = task.ok()?.file_name().to_str()?.parse().ok()?;
-        let clock = clock_of(thread);
+        let clock = sys::clock_of(thread);
         if thread != own && workers.iter().all(|worker| worker.load(Relaxed) != clock) {
-            total += Duration::from(clock_gettime(ClockId::from_raw(clock)).ok()?);
+            total += sys::processor_time(thread)?;
         }
     }
     Some(total)
-}
-
-/// As Linux numbers them.
-fn clock_of(thread: i32) -> libc::clockid_t {
-    const KIND_BITS: u32 = 3;
-    const SCHEDULED_TIME_OF_A_THREAD: i32 = 6;
-    !thread << KIND_BITS | SCHEDULED_TIME_OF_A_THREAD
 }

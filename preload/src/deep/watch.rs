@@ -10,11 +10,11 @@ use super::variables::Watched;
 use super::{compare, fill, heap};
 use crate::arch::Caller;
 use crate::openmp::{Device, Runtime};
-use crate::{lock, memory, trace};
+use crate::{lock, memory, trace, unobserved};
 use omplens_core::map::{self, Entry, Flags, Map};
 use omplens_core::model::{Action, Effect, Mapping, MappingId, Outcome};
 use omplens_core::span::Span;
-use omplens_core::trace::{Construct as Kind, Entered};
+use omplens_core::trace::{Blindness, Construct as Kind, Entered};
 
 #[derive(Clone, Copy)]
 pub struct Construct {
@@ -149,7 +149,8 @@ impl Watch {
                 self.after_launch(mirror);
             }
             mirror.claims.release(self.ticket);
-            self.copies.write_hashes();
+            let device = self.device();
+            self.copies.write_hashes(device);
             write_done();
         });
     }
@@ -162,10 +163,40 @@ impl Watch {
         self.is_understood && !mirror.claims.is_contested(self.ticket)
     }
 
-    /// A GPU's deferred work has not happened yet.
     fn is_settled(&self, mirror: &Mirror) -> bool {
-        let has_happened = !self.construct.nowait || self.construct.target.is_host_plugin();
-        has_happened && self.yields_evidence(mirror)
+        self.blindness(mirror).is_none()
+    }
+
+    /// Why what the construct did to its bytes cannot be seen.
+    fn blindness(&self, mirror: &Mirror) -> Option<Blindness> {
+        if !self.is_understood {
+            Some(Blindness::UnknownMapBits)
+        } else if mirror.claims.is_contested(self.ticket) {
+            Some(Blindness::Concurrent)
+        } else if self.construct.nowait && !self.construct.target.is_host_plugin() {
+            Some(Blindness::Deferred)
+        } else {
+            None
+        }
+    }
+
+    fn name_unobserved(&self, mirror: &Mirror, maps: &[Map], outcome: &Outcome) {
+        let blindness = self.blindness(mirror);
+        let is_on_a_gpu =
+            self.construct.kind == Kind::Launch && !self.construct.target.is_host_plugin();
+        for effect in &outcome.effects {
+            let is_left_behind = effect.action == Action::Removed
+                && !maps[effect.map].entry.has(Flags::FROM)
+                && !maps[effect.map].combined;
+            let is_used = !matches!(effect.action, Action::Released | Action::Attached);
+            match blindness {
+                Some(cause) if is_used => unobserved::mapping(&effect.mapping, cause),
+                None if is_on_a_gpu && is_left_behind => {
+                    unobserved::mapping(&effect.mapping, Blindness::EndOfLaunch);
+                }
+                _ => {}
+            }
+        }
     }
 
     fn split_pages(&self, mirror: &mut Mirror, list: &[Entry]) {
@@ -215,7 +246,11 @@ impl Watch {
 
     fn claim(&self, mirror: &mut Mirror, list: &[Entry]) {
         let mut spans = Vec::new();
-        heap::announce_all(list, self.construct.runtime.behaviour.striding);
+        heap::announce_all(
+            self.device(),
+            list,
+            self.construct.runtime.behaviour.striding,
+        );
         for entry in list.iter().filter(|entry| entry.names_a_range()) {
             let pointee = match entry.size {
                 0 => mirror.model.find(self.device(), entry.begin),
@@ -305,10 +340,24 @@ impl Watch {
         self.fresh.sort_unstable();
         self.follow(mirror, maps, &outcome);
         fill::fresh_memory(mirror, self.device(), maps, &outcome);
+        for index in &outcome.cut_short {
+            let extent = maps[*index].entry.extent(mirror.model.behaviour().striding);
+            for mapping in mirror.model.overlapping(self.device(), extent) {
+                mirror.shadows.abandon(mapping, Blindness::ManyPieces);
+            }
+        }
+        if self.construct.is_checked && kind == Kind::Enter {
+            for created in outcome.with(Action::Created) {
+                if let Some(shadow) = mirror.shadows.get(created.mapping.id) {
+                    mirror.host_hashes.start(&created.mapping, shadow);
+                }
+            }
+        }
     }
 
     /// Keeps the shadows in step with what the runtime did.
     fn follow(&mut self, mirror: &mut Mirror, maps: &[Map], outcome: &Outcome) {
+        self.name_unobserved(mirror, maps, outcome);
         if !self.is_understood {
             self.stop_comparing(mirror, maps, outcome);
             return;
@@ -325,7 +374,7 @@ impl Watch {
             match effect.action {
                 Action::Created => {
                     if is_settled && self.fresh.binary_search(&entry.begin).is_ok() {
-                        mirror.shadows.start(mapping.id, mapping.span);
+                        mirror.shadows.start(mapping);
                     }
                 }
                 Action::CopiedIn | Action::CopiedOut => {
@@ -349,6 +398,7 @@ impl Watch {
                         ending.write(trace::thread(), mapping);
                     }
                     mirror.shadows.end(mapping.id);
+                    mirror.host_hashes.end(mapping);
                 }
                 Action::Found | Action::Released | Action::Overlapped => {}
             }
@@ -363,7 +413,7 @@ impl Watch {
         for Map { entry, .. } in maps {
             for span in [entry.span(), entry.pointer_span()] {
                 for mapping in mirror.model.overlapping(self.device(), span) {
-                    mirror.shadows.end(mapping.id);
+                    mirror.shadows.abandon(mapping, Blindness::UnknownMapBits);
                 }
             }
         }

@@ -32,16 +32,20 @@ impl Chunk {
 
         if size_word & HAS_OWN_MAPPING != 0 {
             let page_size = sys::page_size();
+            // From glibc 2.43, the size leaves out the last bytes of the mapping.
+            let end = (header - WORD).checked_add(size)?;
+            let usable = Span::between(block.begin, end.checked_next_multiple_of(page_size)?);
             let chunk = Self {
-                usable: Span::sized(block.begin, size.checked_sub(2 * WORD)?),
-                is_as_allocated: size == (needed + WORD).next_multiple_of(page_size),
+                usable,
+                is_as_allocated: usable.len() < needed + page_size,
             };
             return chunk.fits(block, 2 * page_size).then_some(chunk);
         }
         let next_size_word = sys::read_word(header.checked_add(size)?)?;
         let chunk = Self {
             usable: Span::sized(block.begin, size.checked_sub(WORD)?),
-            is_as_allocated: size == needed,
+            // A free chunk is handed out whole if its rest would be too small for another.
+            is_as_allocated: (needed..needed + SMALLEST_CHUNK).contains(&size),
         };
         let is_in_use = next_size_word & PREVIOUS_IN_USE != 0;
         (is_in_use && chunk.fits(block, MOST_SPARE)).then_some(chunk)

@@ -16,11 +16,11 @@ pub use hooks::{free, malloc, realloc};
 
 use super::threads;
 use crate::linker::{self, Newcomers, Object};
-use crate::{sanitize, settings, trace};
+use crate::{sanitize, settings, trace, unobserved};
 use blocks::Block;
 use omplens_core::map::{Entry, Striding};
 use omplens_core::span::Span;
-use omplens_core::trace as records;
+use omplens_core::trace::{self as records, Blindness};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 /// The program holds the address of the real `free` or `realloc`.
@@ -77,18 +77,18 @@ fn is_libc(object: &Object) -> bool {
 }
 
 /// In deep mode, tells the trace about the first block that each entry touches.
-pub fn announce_all(list: &[Entry], striding: Striding) {
+pub fn announce_all(device: i64, list: &[Entry], striding: Striding) {
     if settings::get().deep {
         for entry in list
             .iter()
             .filter(|entry| entry.is_mapped() && !entry.mapper)
         {
-            announce(entry.extent(striding));
+            announce(device, entry.extent(striding));
         }
     }
 }
 
-fn announce(range: Span) {
+fn announce(device: i64, range: Span) {
     while let Some(block) = blocks::first_in(range) {
         if block.span.covers(range) || can_accuse(&block, range) {
             if !block.is_told {
@@ -98,10 +98,7 @@ fn announce(range: Span) {
             return;
         }
         blocks::forget(&block);
-        trace::notice(
-            "some heap blocks may have been resized or freed unseen, through `dlsym` or by a \
-             library that had just been opened, so the sections in them were not checked",
-        );
+        unobserved::write(device, Some(range.begin), Blindness::HeapBlockInDoubt);
     }
 }
 
