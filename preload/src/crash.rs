@@ -2,6 +2,7 @@
 //!
 //! Only signals that would end the process anyway get the handler, and they still do.
 
+use crate::settings::{self, Observe};
 use crate::{images, sys, trace};
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, c_int, c_void, siginfo_t};
 use omplens_core::trace::{Cause, Crash};
@@ -11,7 +12,8 @@ const FAULTS: [c_int; 5] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT];
 
 pub fn watch() {
     static IS_WATCHING: AtomicBool = AtomicBool::new(false);
-    if IS_WATCHING.swap(true, Relaxed) {
+    let is_due = !IS_WATCHING.load(Relaxed) && settings::get().observe != Observe::Off;
+    if !is_due || IS_WATCHING.swap(true, Relaxed) {
         return;
     }
     // The unwinder sets itself up on first use, which a handler must not do.

@@ -14,6 +14,8 @@ mod hook;
 mod crash;
 mod cuda;
 mod deep;
+#[allow(unsafe_code)]
+mod exec;
 mod guard;
 mod images;
 #[allow(unsafe_code)]
@@ -32,3 +34,4 @@ mod settings;
 mod sys;
 mod trace;
 mod tracker;
+mod unobserved;

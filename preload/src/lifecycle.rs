@@ -1,7 +1,8 @@
 //! Loading, fork, unloading and exit.
 
 use crate::guard::{self, Inside, own};
-use crate::{deep, images, linker, openmp, sanitize, trace, tracker};
+use crate::passed::Text;
+use crate::{deep, exec, images, linker, openmp, sanitize, sys, trace, tracker};
 use std::any::Any;
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_void};
@@ -81,6 +82,7 @@ extern "C" fn in_child() {
     if !WATCHING.load(Relaxed) {
         return;
     }
+    sys::forked();
     after_fork();
     own(|| {
         deep::forked();
@@ -90,7 +92,10 @@ extern "C" fn in_child() {
     });
 }
 
-extern "C" fn at_load() {
+/// glibc gives a constructor the arguments of `main`.
+extern "C" fn at_load(_: c_int, _: *const Text, environment: *const Text) {
+    // SAFETY: for a preloaded library, it is the one that the process started with.
+    unsafe { exec::remember(environment) };
     // Registered first, our handlers run innermost, so no other one runs while we hold the locks.
     // SAFETY: the handlers are functions of a library that is never unloaded.
     unsafe { libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(in_child)) };
@@ -105,7 +110,7 @@ extern "C" fn at_exit() {
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static AT_LOAD: extern "C" fn() = at_load;
+static AT_LOAD: extern "C" fn(c_int, *const Text, *const Text) = at_load;
 
 #[used]
 #[unsafe(link_section = ".fini_array")]

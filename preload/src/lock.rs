@@ -1,10 +1,13 @@
 //! A mutex that cannot hang the program.
 //!
 //! A holder may never come back: a signal handler can call `exit` or `longjmp` on top of it, and a
-//! fork handler can wait for the very thread that wants the lock. So a waiter gives up in the end.
+//! fork handler can wait for the very thread that wants the lock. So a waiter gives up in the end:
+//! soon if the holder sleeps, and only after minutes if it is computing, as it does for the marks
+//! of a huge block.
 
 use crate::guard::{self, Fault};
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use crate::sys;
+use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, TryLockError};
 use std::time::Duration;
 
@@ -14,14 +17,24 @@ const NAP: Duration = Duration::from_micros(200);
 /// About three seconds. Naps are counted, because the clock goes on while a debugger stops us.
 const PATIENCE: u32 = 12_000;
 
+/// So many times that, about two minutes, for a holder that keeps using the processor.
+const ROUNDS_FOR_A_BUSY_HOLDER: u32 = 40;
+
 /// The holders that are known to be busy with something that may take long.
 static SLOW_HOLDERS: AtomicU32 = AtomicU32::new(0);
 
-pub struct Lock<T>(Mutex<T>);
+pub struct Lock<T> {
+    mutex: Mutex<T>,
+    /// The id of the thread that took it last.
+    holder: AtomicI32,
+}
 
 impl<T> Lock<T> {
     pub const fn new(value: T) -> Self {
-        Self(Mutex::new(value))
+        Self {
+            mutex: Mutex::new(value),
+            holder: AtomicI32::new(0),
+        }
     }
 
     /// Only for use inside [`guard::own`].
@@ -31,11 +44,13 @@ impl<T> Lock<T> {
 
     /// Poisoning is ignored: after a panic, [`guard::own`] starts nothing more.
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
-        match self.0.try_lock() {
-            Ok(held) => Some(held),
-            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
-            Err(TryLockError::WouldBlock) => None,
-        }
+        let held = match self.mutex.try_lock() {
+            Ok(held) => held,
+            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+            Err(TryLockError::WouldBlock) => return None,
+        };
+        self.holder.store(sys::thread_id(), Relaxed);
+        Some(held)
     }
 
     #[cold]
@@ -46,18 +61,32 @@ impl<T> Lock<T> {
                 return held;
             }
         }
+        let holders_time = || sys::processor_time(self.holder.load(Relaxed));
+        for _ in 0..ROUNDS_FOR_A_BUSY_HOLDER {
+            let time_before = holders_time();
+            if let Some(held) = self.nap_until_free() {
+                return held;
+            }
+            if holders_time() == time_before || guard::has_stopped() {
+                break;
+            }
+        }
+        guard::give_up(Fault::Stuck)
+    }
+
+    fn nap_until_free(&self) -> Option<MutexGuard<'_, T>> {
         let mut naps = 0;
         while naps < PATIENCE && !guard::has_stopped() {
             std::thread::sleep(NAP);
             if let Some(held) = self.try_lock() {
-                return held;
+                return Some(held);
             }
             naps += 1;
             if SLOW_HOLDERS.load(Relaxed) > 0 {
                 naps = 0;
             }
         }
-        guard::give_up(Fault::Stuck)
+        None
     }
 }
 

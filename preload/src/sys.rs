@@ -4,11 +4,13 @@ use crate::memory;
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::time::{ClockId, clock_gettime};
 use omplens_core::span::Span;
 use once_cell::race::OnceBox;
 use std::cell::Cell;
 use std::ffi::{CStr, c_int, c_void};
 use std::io::{self, BufRead, BufReader};
+use std::time::Duration;
 
 unsafe extern "C" {
     fn pthread_setcancelstate(state: c_int, previous: *mut c_int) -> c_int;
@@ -191,6 +193,35 @@ pub fn read_into(begin: u64, bytes: &mut [u8]) -> bool {
     }];
     let local = &mut [io::IoSliceMut::new(bytes)];
     process_vm_readv(nix::unistd::getpid(), local, &remote) == Ok(length)
+}
+
+thread_local! {
+    static THREAD_ID: Cell<i32> = const { Cell::new(0) };
+}
+
+/// The kernel's number for this thread.
+pub fn thread_id() -> i32 {
+    if THREAD_ID.get() == 0 {
+        THREAD_ID.set(nix::unistd::gettid().as_raw());
+    }
+    THREAD_ID.get()
+}
+
+pub fn forked() {
+    THREAD_ID.set(0);
+}
+
+/// The clock of a thread's processor time, as Linux numbers them.
+pub fn clock_of(thread: i32) -> libc::clockid_t {
+    const KIND_BITS: u32 = 3;
+    const SCHEDULED_TIME_OF_A_THREAD: i32 = 6;
+    !thread << KIND_BITS | SCHEDULED_TIME_OF_A_THREAD
+}
+
+/// `None` if the thread has ended.
+pub fn processor_time(thread: i32) -> Option<Duration> {
+    let time = clock_gettime(ClockId::from_raw(clock_of(thread)));
+    time.ok().map(Duration::from)
 }
 
 pub fn page_size() -> u64 {

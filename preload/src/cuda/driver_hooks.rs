@@ -5,6 +5,7 @@
 
 use super::allocations::DEFAULT_FLAGS;
 use super::doors::wrap_found;
+use super::faults;
 use super::permissions::Access;
 use super::variables::Lookup;
 use crate::linker;
@@ -28,6 +29,8 @@ driver_hooks! {
     // An earlier query may have found no driver.
     fn cuInit(flags: u32) since 2000 => |call| call.then(linker::changed);
 
+    fn cuGetErrorString(status: i32, text: Passed<Text>) since 6000 =>
+        |call| call.then(|| faults::explained(status, text));
     fn cuMemHostAlloc(out: Out, size: u64, flags: u32) since 2020 =>
         |call| call.pins(out, size, flags);
     fn cuMemAllocHost(out: Out, size: u32) since 2000 =>

@@ -8,6 +8,7 @@ mod allocations;
 pub mod driver;
 #[allow(unsafe_code)]
 mod driver_hooks;
+mod faults;
 mod permissions;
 mod releases;
 #[allow(unsafe_code)]

@@ -97,7 +97,7 @@ fn begin(caller: Caller, sides: &[Side]) -> Option<u64> {
         return None;
     }
     for side in sides {
-        devices::device(runtime, side.device);
+        devices::prepare(runtime, side.device);
     }
     trace::with(|recorder| recorder.now())
 }

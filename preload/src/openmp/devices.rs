@@ -8,6 +8,8 @@ use omplens_core::requires::Requirements;
 use omplens_core::span::Span;
 use omplens_core::trace::{self as records, DeviceKind, Devices, ZeroCopy};
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 /// This many of the device addresses that the program has asked for are remembered.
 const MOST_REVEALED: usize = 64;
 /// No mapping is larger than the address space.
@@ -148,8 +150,41 @@ fn cuda_ordinal(runtime: &Runtime, number: i32) -> Option<i32> {
     driver::device_count()?;
     let context = driver::current_context();
     let ordinal = runtime.with_one_byte(number, driver::ordinal_of);
+    if ordinal.is_some() {
+        let context = driver::current_context();
+        let owed = OwedContext { number, context };
+        STATE.lock().owed_contexts.push(owed);
+        IS_ANY_CONTEXT_OWED.store(true, Relaxed);
+    }
     driver::set_current_context(context);
     ordinal
+}
+
+/// The first use of a CUDA device makes its context current, and from LLVM 22 a launch relies on
+/// that. Where our probe was the first use, the program's own has to get the same.
+pub struct OwedContext {
+    number: i32,
+    context: u64,
+}
+
+static IS_ANY_CONTEXT_OWED: AtomicBool = AtomicBool::new(false);
+
+/// Identifies a device that the program is about to use.
+pub fn prepare(runtime: &Runtime, number: i32) -> Device {
+    let device = device(runtime, number);
+    if IS_ANY_CONTEXT_OWED.load(Relaxed) {
+        let mut state = STATE.lock();
+        let owed = state
+            .owed_contexts
+            .extract_if(.., |it| it.number == number)
+            .last();
+        IS_ANY_CONTEXT_OWED.store(!state.owed_contexts.is_empty(), Relaxed);
+        drop(state);
+        if let Some(owed) = owed {
+            driver::set_current_context(owed.context);
+        }
+    }
+    device
 }
 
 /// A mapping whose device address the program knows, and so may ask about.

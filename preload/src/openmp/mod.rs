@@ -39,6 +39,7 @@ pub static STATE: Lock<State> = Lock::new(State {
     has_run_dry: false,
     knows_hosts_number: false,
     was_probed: false,
+    owed_contexts: Vec::new(),
     revealed: Vec::new(),
 });
 
@@ -61,6 +62,8 @@ pub struct State {
     knows_hosts_number: bool,
     /// It has been tried whether the runtime maps in place.
     was_probed: bool,
+    /// The devices that our own probe was the first to use, and that the program has not used yet.
+    owed_contexts: Vec<devices::OwedContext>,
     /// The latest mappings whose device address the program has asked for.
     revealed: Vec<devices::Revealed>,
 }

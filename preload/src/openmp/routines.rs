@@ -5,8 +5,9 @@ use crate::arch::Caller;
 use crate::cuda::driver;
 use crate::guard::own;
 use crate::hook::Hooked;
+use crate::sanitize::Checking;
 use crate::tracker::{self, Attribution, Block, Remains, SUCCESS};
-use crate::{deep, sanitize, settings, trace};
+use crate::{deep, sanitize, trace};
 use omplens_core::access::{Attachment, Memory, Owner};
 use omplens_core::span::Span;
 use omplens_core::trace::{Association, Lookup};
@@ -29,10 +30,9 @@ pub fn allocate<Real>(
         Allocation::OnDevice => Attribution::Caller(caller.address()),
         Allocation::Pinned | Allocation::Managed => Attribution::WholeStack,
     };
+    let is_checked = own(|| prepare(caller, device)) == Some(true);
     let mut served = None;
-    if matches!(allocation, Allocation::OnDevice)
-        && own(|| is_checked(caller, device)) == Some(true)
-    {
+    if is_checked && matches!(allocation, Allocation::OnDevice) {
         served = Some(device);
     }
     let forward = || sanitize::serving(served, call.forward);
@@ -42,14 +42,12 @@ pub fn allocate<Real>(
     })
 }
 
-fn is_checked(caller: Caller, number: i32) -> bool {
-    if !settings::get().sanitize {
-        return false;
-    }
+/// Says whether `--sanitize` works on the device.
+fn prepare(caller: Caller, number: i32) -> bool {
     let Some(runtime) = Runtime::serving(caller) else {
         return false;
     };
-    sanitize::checks(runtime, number, devices::device(runtime, number))
+    sanitize::checking(runtime, number, devices::prepare(runtime, number)) == Checking::On
 }
 
 fn describe(caller: Caller, allocation: Allocation, address: u64, number: i32) -> Option<Block> {

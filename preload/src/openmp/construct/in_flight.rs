@@ -6,11 +6,11 @@ use super::{Call, Replacement, arguments, placement};
 use crate::deep::{self, Watch};
 use crate::openmp::abi::{Item, MapperFn, Substitute, add_bounds};
 use crate::openmp::{Device, Runtime, STATE, devices};
-use crate::sanitize::{self, Plan, Running};
-use crate::{images, memory, settings, sys, trace};
+use crate::sanitize::{self, Checking, Plan, Running};
+use crate::{crash, images, linker, memory, settings, sys, trace};
 use omplens_core::map::{self, Entry, Flags, Map};
 use omplens_core::requires::Requirements;
-use omplens_core::trace::{Begin, Construct, Done, Mapper, Placed, Site};
+use omplens_core::trace::{Begin, Construct, Done, Mapper, Obstacle, Placed, ReadOnly, Site};
 use std::cell::OnceCell;
 
 const DEFAULT_DEVICE: i64 = -1;
@@ -59,8 +59,12 @@ impl InFlight {
         let target = if is_dry {
             Device::Host
         } else {
-            devices::device(runtime, device)
+            devices::prepare(runtime, device)
         };
+        let checking = sanitize::checking(runtime, device, target);
+        if target.offloads() {
+            crash::watch();
+        }
         let mut construct = Self {
             runtime,
             device,
@@ -71,7 +75,7 @@ impl InFlight {
             frame,
             is_sampled: false,
             is_observed: false,
-            is_checked: sanitize::checks(runtime, device, target),
+            is_checked: checking == Checking::On,
             is_understood: true,
             requirements: Requirements::UNSTATED,
             entries: Vec::new(),
@@ -88,6 +92,11 @@ impl InFlight {
             return None;
         }
         construct.write_begin(number);
+        if let Checking::Impossible(obstacle) = checking
+            && construct.call.kind == Construct::Launch
+        {
+            sanitize::write_unchecked(obstacle);
+        }
 
         let foreign = runtime
             .behaviour
@@ -110,7 +119,11 @@ impl InFlight {
         }
         construct.watch = watch;
         if is_dry {
-            deep::heap::announce_all(&construct.entries, runtime.behaviour.striding);
+            deep::heap::announce_all(
+                device.into(),
+                &construct.entries,
+                runtime.behaviour.striding,
+            );
         }
         Some(construct)
     }
@@ -175,11 +188,28 @@ impl InFlight {
                 device,
                 list: list.id,
                 may_be_host,
+                defaults_to_host: call.device == DEFAULT_DEVICE && self.acting.is_none(),
             });
+            if placement::is_due(site.runs) && self.acting.is_some() {
+                self.write_read_only(recorder);
+            }
             if list.is_new {
                 self.write_padding(recorder, &self.entries);
             }
         });
+    }
+
+    /// If a copy into one of these kills the process, a handler of its own may hide the address.
+    fn write_read_only(&self, recorder: &mut trace::Recorder) {
+        for (index, entry) in self.entries.iter().enumerate() {
+            let is_fetched = entry.names_a_range() && entry.has(Flags::FROM) && entry.size > 0;
+            if is_fetched && linker::is_read_only(entry.begin) {
+                recorder.write(ReadOnly {
+                    thread: trace::thread(),
+                    entry: index as u32,
+                });
+            }
+        }
     }
 
     fn write_padding(&self, recorder: &mut trace::Recorder, list: &[Entry]) {
@@ -278,7 +308,7 @@ impl InFlight {
 
         let foreign = behaviour.strip_foreign_flags(&mut components);
         if self.is_dry {
-            deep::heap::announce_all(&components, behaviour.striding);
+            deep::heap::announce_all(self.device.into(), &components, behaviour.striding);
         }
         self.mappers.set_components(turn.listed_at, components);
         self.maps.take();
@@ -377,6 +407,9 @@ impl InFlight {
 
     pub fn finish(mut self) {
         self.end_kernel();
+        if self.is_checked && self.call.kind == Construct::Launch && !self.has_reached_kernel {
+            sanitize::write_unchecked(Obstacle::NotEntered);
+        }
         if self.call.kind == Construct::Enter {
             self.observe();
         }
