@@ -1,30 +1,85 @@
-//! Names the limits of the library and the model that a list runs into.
+//! Names each limit that a run has hit, with the variables or directives that it concerns.
 
-use crate::analysis::replay::{Analysis, Clause, Event, Process, Step};
+use crate::analysis::replay::{Analysis, BlindSpot, Clause, Event, Process, Step};
+use crate::input::names::{demangled, without_arguments};
 use crate::text::{bytes, quoted_list};
 use omplens_core::map::Entry;
-use omplens_core::trace::Pointer;
+use omplens_core::model::{Action, Tenure};
+use omplens_core::trace::{Blindness, Hashes, Pointer};
+use rustc_hash::FxHashSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use std::collections::BTreeSet;
+const NAMES_SHOWN: usize = 12;
+const PLACES_SHOWN: usize = 3;
 
-const NAMES_SHOWN: usize = 5;
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+enum Limit {
+    Recorded(Blindness),
+    /// Only an item's first bytes were searched for pointers.
+    PartlySearched,
+    SharedMemory,
+}
+
+/// What a limit concerns.
+#[derive(Default)]
+struct Reach {
+    names: BTreeSet<String>,
+    places: BTreeSet<String>,
+    /// The unknown ones that kernels called.
+    functions: BTreeSet<String>,
+}
 
 #[derive(Default)]
 pub struct Limits {
-    /// Items with pointers that were not searched to their end.
-    partly_searched: BTreeSet<String>,
-    long_updates: BTreeSet<String>,
+    hit: BTreeMap<Limit, Reach>,
+    /// The ids of the sites whose maps are known to have copied nothing.
+    in_place: FxHashSet<usize>,
 }
 
 impl Analysis for Limits {
     type Output = Vec<String>;
 
     fn observe(&mut self, process: &Process, event: &Event) {
-        let Event::Step(step) = event else { return };
-        for clause in &step.cut_short {
-            self.long_updates.insert(clause.label().into());
+        match event {
+            Event::Step(step) => self.follow(process, step),
+            Event::BlindSpot(spot) => self.add_spot(spot, None),
+            Event::Permanent {
+                action: Action::Created,
+                mapping,
+            } if process.header.deep && mapping.tenure != Tenure::Global => {
+                let limit = Limit::Recorded(Blindness::AddressTaken);
+                self.add(limit, &mapping.origin);
+            }
+            _ => {}
         }
-        if is_searched(process, step) {
+    }
+
+    fn output(self) -> Vec<String> {
+        let hit = self.hit.iter();
+        hit.map(|(limit, reach)| limit.describe(reach)).collect()
+    }
+}
+
+impl Limits {
+    fn follow(&mut self, process: &Process, step: &Step) {
+        for spot in &step.blind_spots {
+            self.add_spot(spot, Some(step));
+        }
+        for clause in &step.cut_short {
+            self.add(Limit::Recorded(Blindness::ManyPieces), clause);
+        }
+        if !process.header.deep || step.is_dry {
+            return;
+        }
+
+        if process.model.shares_memory() && self.in_place.insert(step.site().id) {
+            for clause in step.clauses.iter() {
+                if clause.entry().is_mapped() && clause.entry().size > 0 {
+                    self.add(Limit::SharedMemory, &clause);
+                }
+            }
+        }
+        if step.is_launch() && !step.is_checked {
             for change in &step.changes {
                 if change.mapping.span.len() > Pointer::SEARCHED {
                     self.note_pointers(&change.clause);
@@ -34,45 +89,140 @@ impl Analysis for Limits {
         }
     }
 
-    fn output(self) -> Vec<String> {
-        let mut notices = Vec::new();
-        if !self.partly_searched.is_empty() {
-            notices.push(format!(
-                "--deep looked for unattached pointers in only the first {} of {}; --sanitize has \
-                 no such limit",
-                bytes(Pointer::SEARCHED),
-                listed(&self.partly_searched)
-            ));
+    fn add_spot(&mut self, spot: &BlindSpot, step: Option<&Step>) {
+        // Neither holds data of the program's that a kernel could lose.
+        let is_pointer = spot.mapping.as_ref().is_some_and(|it| it.is_pointer());
+        if is_pointer && spot.cause != Blindness::HostReachable {
+            return;
         }
-        if !self.long_updates.is_empty() {
-            notices.push(format!(
-                "only the first {} pieces of a strided update of {} were counted and compared",
-                Entry::MOST_PIECES,
-                listed(&self.long_updates)
-            ));
+        let limit = Limit::Recorded(spot.cause);
+        if let Some(function) = &spot.function {
+            let reach = self.hit.entry(limit).or_default();
+            reach
+                .functions
+                .insert(without_arguments(&demangled(function)));
         }
-        notices
+        match (&spot.clause, step) {
+            (Some(clause), _) => self.add(limit, clause),
+            (None, Some(step)) => {
+                let reach = self.hit.entry(limit).or_default();
+                reach.places.insert(step.site().place.brief());
+            }
+            (None, None) => {}
+        }
     }
-}
 
-impl Limits {
+    fn add(&mut self, limit: Limit, clause: &Clause) {
+        let reach = self.hit.entry(limit).or_default();
+        if !reach.names.contains(clause.label()) {
+            reach.names.insert(clause.label().into());
+            if clause.site().place.line.is_some() {
+                reach.places.insert(clause.site().place.brief());
+            }
+        }
+    }
+
     fn note_pointers(&mut self, clause: &Clause) {
         if clause.entry().span().len() > Pointer::SEARCHED
-            && !self.partly_searched.contains(clause.label())
             && clause.object().is_some_and(|it| it.r#type.has_pointers())
         {
-            self.partly_searched.insert(clause.label().into());
+            self.add(Limit::PartlySearched, clause);
         }
     }
 }
 
-fn is_searched(process: &Process, step: &Step) -> bool {
-    process.header.deep && step.is_launch() && !step.is_dry && !process.is_checked(step.device)
+impl Reach {
+    /// "`u`, `v` (a.c:3)"
+    fn describe(&self) -> String {
+        let mut places = Vec::from_iter(self.places.iter().take(PLACES_SHOWN).cloned());
+        if self.places.len() > PLACES_SHOWN {
+            places.push("and elsewhere".into());
+        }
+        let places = places.join(", ");
+        let names = Vec::from_iter(self.names.iter().map(String::as_str));
+        let names = quoted_list(&names, NAMES_SHOWN);
+        match (names.is_empty(), places.is_empty()) {
+            (true, _) => format!("the data of the directive at {places}"),
+            (false, true) => names,
+            (false, false) => format!("{names} ({places})"),
+        }
+    }
 }
 
-fn listed(names: &BTreeSet<String>) -> String {
-    quoted_list(
-        &Vec::from_iter(names.iter().map(String::as_str)),
-        NAMES_SHOWN,
-    )
+impl Limit {
+    fn describe(&self, reach: &Reach) -> String {
+        let what = reach.describe();
+        match self {
+            Self::Recorded(Blindness::UnknownCall) => {
+                let functions = Vec::from_iter(reach.functions.iter().map(String::as_str));
+                let mut functions = quoted_list(&functions, NAMES_SHOWN);
+                if functions.is_empty() {
+                    functions = "a function".into();
+                }
+                format!(
+                    "a kernel called {functions}, which omplens does not know, so what that did \
+                     with {what} was not checked"
+                )
+            }
+            Self::Recorded(cause) => describe_blindness(*cause, &what),
+            Self::PartlySearched => format!(
+                "--deep looked for unattached pointers in only the first {} of {what}; --sanitize \
+                 has no such limit",
+                bytes(Pointer::SEARCHED)
+            ),
+            Self::SharedMemory => format!(
+                "the device used the host's own memory for {what}, so there were no two copies to \
+                 compare; a discrete GPU may need copies that this run did not"
+            ),
+        }
+    }
+}
+
+fn describe_blindness(cause: Blindness, what: &str) -> String {
+    let not_compared =
+        |why: &str| format!("the host's and the device's bytes of {what} were not compared {why}");
+    match cause {
+        Blindness::AddressTaken => not_compared("after the program got the device address"),
+        Blindness::Concurrent => not_compared("while several constructs used them at once"),
+        Blindness::Deferred => {
+            not_compared("around `nowait` constructs, whose work a GPU does later")
+        }
+        Blindness::UnknownMapBits => not_compared("after a map type that omplens does not know"),
+        Blindness::ShortOfMemory => not_compared("for lack of memory"),
+        Blindness::Unreadable => not_compared("where one side could not be read"),
+        Blindness::HashedPage => not_compared(
+            "in the pages that both sides had changed, because far into a large mapping --deep \
+             keeps only a hash of each 4 KiB",
+        ),
+        Blindness::UnknownCall | Blindness::Other => not_compared("throughout the run"),
+        Blindness::EndOfLaunch => format!(
+            "on a GPU, --deep cannot see whether a kernel changed {what} before the end of its \
+             launch unmapped it; the host plugin has no such limit"
+        ),
+        Blindness::HostReachable => format!(
+            "this GPU reaches all host memory, so the host addresses that kernels got in {what} \
+             were not judged; other GPUs would fault on them, which a run on the host plugin shows"
+        ),
+        Blindness::ManyPieces => format!(
+            "only the first {} pieces of a strided update of {what} were counted, and its bytes \
+             were not compared after that",
+            Entry::MOST_PIECES
+        ),
+        Blindness::ManyPointers => format!(
+            "--deep followed only the first {} host addresses in {what}",
+            Pointer::MOST_FOLLOWED
+        ),
+        Blindness::ManyMappings => format!(
+            "--deep looked for host addresses in only the first {} mappings among {what}",
+            Pointer::MOST_MAPPINGS
+        ),
+        Blindness::ManyCopies => format!(
+            "--deep looked for repeated bytes in only the first {} copies of {what}",
+            Hashes::MOST
+        ),
+        Blindness::HeapBlockInDoubt => format!(
+            "the heap blocks of {what} may have been resized or freed unseen, through `dlsym` or \
+             by a library that had just been opened, so their bounds were not checked"
+        ),
+    }
 }

@@ -1,11 +1,15 @@
 //! Findings that the user does not want to see, from flags and from `omplens.toml`.
 
 use super::finding::Finding;
+use super::replay::Gap;
 use super::rules;
 use crate::input::config::Ignore;
 use crate::input::place::Place;
 use anyhow::Result;
 use wildmatch::WildMatch;
+
+/// What a gap is called, in the place of a rule's name.
+const UNCHECKED: &str = "unchecked";
 
 #[derive(Default)]
 pub struct Silence(Vec<Ignore>);
@@ -13,7 +17,7 @@ pub struct Silence(Vec<Ignore>);
 impl Silence {
     /// Refuses the name of a rule that does not exist.
     pub fn add(&mut self, ignore: Ignore) -> Result<()> {
-        if let Some(rule) = &ignore.rule {
+        if let Some(rule) = ignore.rule.as_ref().filter(|it| *it != UNCHECKED) {
             rules::named(rule)?;
         }
         self.0.push(ignore);
@@ -22,6 +26,15 @@ impl Silence {
 
     pub fn hides(&self, finding: &Finding) -> bool {
         self.0.iter().any(|ignore| applies(ignore, finding))
+    }
+
+    /// A gap has a place, and no subject.
+    pub fn accepts(&self, gap: &Gap) -> bool {
+        self.hides(&Finding {
+            rule: UNCHECKED,
+            place: gap.place.clone(),
+            ..Finding::default()
+        })
     }
 }
 

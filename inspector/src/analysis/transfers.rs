@@ -96,7 +96,7 @@ impl Totals {
 pub fn merged(transfers: Vec<Transfer>) -> Vec<Transfer> {
     let mut distinct: BTreeMap<_, Transfer> = BTreeMap::new();
     for transfer in transfers {
-        let key = (transfer.place.to_string(), transfer.subject.clone());
+        let key = (transfer.place.key(), transfer.subject.clone());
         distinct
             .entry(key)
             .and_modify(|known| {

@@ -80,6 +80,23 @@ pub fn is_outlined(function: &str) -> bool {
         .any(|part| function.contains(part))
 }
 
+/// `std::vector::resize` for `std::vector<int>::resize(unsigned long)`.
+pub fn without_arguments(function: &str) -> String {
+    let mut name = String::new();
+    let mut depth = 0;
+    for character in function.chars() {
+        let names_an_operator = name.trim_end_matches(['<', '>', '-']).ends_with("operator");
+        match character {
+            '(' if depth == 0 => break,
+            '<' if !names_an_operator => depth += 1,
+            '>' if depth > 0 => depth -= 1,
+            _ if depth == 0 => name.push(character),
+            _ => {}
+        }
+    }
+    name
+}
+
 /// A C++ or flang symbol as its author wrote it.
 pub fn demangled(symbol: &str) -> String {
     // The pointer through which a device reaches a `link` variable.
@@ -144,6 +161,20 @@ fn is_path(text: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_functions_name_is_shortened() {
+        for (function, short) in [
+            (
+                "std::map<int, std::pair<a, b> >::at(int const&) const",
+                "std::map::at",
+            ),
+            ("Grid<2>::operator<<(int)", "Grid::operator<<"),
+            ("qsort", "qsort"),
+        ] {
+            assert_eq!(without_arguments(function), short);
+        }
+    }
 
     #[test]
     fn names_from_both_compilers() {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::{env, fmt};
 
 const FIXED_FORM_EXTENSIONS: [&str; 5] = ["f", "for", "fpp", "ftn", "f77"];
+const C_EXTENSIONS: [&str; 6] = ["c", "cc", "cpp", "cxx", "c++", "cu"];
 const FREE_FORM_EXTENSIONS: [&str; 6] = ["f90", "f95", "f03", "f08", "f18", "cuf"];
 
 #[derive(Clone, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
@@ -87,6 +88,12 @@ impl Place {
         self.file.as_deref().is_some_and(is_fortran_file)
     }
 
+    /// Whether its file is one that others include, and not one that is compiled.
+    pub fn is_included(&self) -> bool {
+        let is_compiled = |file: &str| is_fortran_file(file) || has_extension(file, &C_EXTENSIONS);
+        self.file.as_deref().is_some_and(|file| !is_compiled(file))
+    }
+
     /// Whether it is a line of the program, and not of the C++ or Fortran library.
     pub fn is_users(&self) -> bool {
         let file = self.file.as_deref().unwrap_or_default();
@@ -116,7 +123,15 @@ impl Place {
     }
 
     pub fn is_same_line(&self, other: &Self) -> bool {
-        self.line == other.line && self.path() == other.path()
+        self.line == other.line && self.whole_path() == other.whole_path()
+    }
+
+    /// The same for every spelling of its file's path.
+    pub fn key(&self) -> String {
+        match (self.whole_path(), self.line) {
+            (Some(path), Some(line)) => format!("{}:{line}", path.display()),
+            _ => self.to_string(),
+        }
     }
 
     /// For a reader: a file in the working folder is named from there.

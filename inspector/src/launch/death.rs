@@ -3,14 +3,13 @@
 
 use crate::os::map_file;
 use anyhow::Result;
-use nix::libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV};
+use nix::libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
 use omplens_core::trace::{Cause, Crash, Record};
 use std::fs::OpenOptions;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-/// Not `SIGABRT`, which is also how the runtime refuses a directive.
-const FAULTS: [i32; 4] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL];
+const FAULTS: [i32; 5] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT];
 
 /// `files` are the traces of one run, which ended with `signal`.
 pub fn record(files: &[PathBuf], signal: i32) -> Result<()> {

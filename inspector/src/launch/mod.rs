@@ -9,7 +9,7 @@ mod obstacles;
 
 use crate::analysis::access;
 use crate::analysis::finding::Severity;
-use crate::analysis::replay::Traces;
+use crate::analysis::replay::{Gap, Traces};
 use crate::analysis::report::Report;
 use crate::analysis::silence::Silence;
 use crate::input::files;
@@ -160,21 +160,27 @@ impl<'a> Run<'a> {
         Ok(has_failed)
     }
 
-    /// Says whether the program may have offloaded unseen.
+    /// Says whether the run has failed.
     fn explain_no_trace(&self) -> bool {
         let name = self.request.program.display();
         let obstacle = obstacles::to_a_trace(self.request.program, &self.folder);
+        let explanation = obstacle.unwrap_or_else(|| {
+            format!(
+                "{name} never offloaded, allocated through CUDA or asked \
+                 omp_target_is_accessible; offloading needs -fopenmp with -fopenmp-targets or \
+                 --offload-arch, and `omplens run` must be inside any container or remote shell"
+            )
+        });
+        let is_accepted = self.request.silence.accepts(&Gap::new("", ""));
         if self.job.as_ref().is_none_or(|job| job.rank == 0) {
-            complain(&match &obstacle {
-                Some(obstacle) => format!("unchecked: no trace: {obstacle}"),
-                None => format!(
-                    "no trace: {name} never offloaded, allocated through CUDA or asked \
-                     omp_target_is_accessible; offloading needs -fopenmp with -fopenmp-targets or \
-                     --offload-arch"
-                ),
-            });
+            let verdict = if is_accepted {
+                "accepted as unchecked"
+            } else {
+                "unchecked"
+            };
+            complain(&format!("{verdict}: no trace: {explanation}"));
         }
-        obstacle.is_some()
+        !is_accepted
     }
 
     fn report_as_rank(

@@ -1,7 +1,7 @@
 //! SARIF 2.1.0, for code scanning.
 
 use super::manual::Page;
-use super::wording::{notices, occurrences, unchecked};
+use super::wording::{about_fix, notices, occurrences, unchecked};
 use crate::analysis::finding::Finding;
 use crate::analysis::fix::Edit;
 use crate::analysis::report::Report;
@@ -96,6 +96,7 @@ fn result(finding: &Finding, root: &Path) -> Value {
     }
     lines.push(escaped(&occurrences(finding)));
     lines.push(format!("help: {}", escaped(&finding.help)));
+    lines.extend(about_fix(finding).map(|it| format!("fix: {}", escaped(&it))));
     let mut result = json!({
         "ruleId": finding.rule,
         "level": finding.severity,

@@ -2,13 +2,15 @@
 
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::layout::collector::Drawn;
-use crate::analysis::replay::{Analysed, Summary, Traces};
+use crate::analysis::replay::{Analysed, Gap, Summary, Traces};
 use crate::analysis::report::Report;
+use crate::input::place::Place;
 use crate::text::{bytes, counted, duration, number_list, quoted_list};
 use omplens_core::llvm::Llvm;
 use std::collections::BTreeSet;
 
 const PROCESSES_NAMED: usize = 5;
+const PLACES_NAMED: usize = 3;
 const COMMANDS_NAMED: usize = 3;
 pub const EARLIER_BUILD: &str = "only in an earlier build";
 pub const RESTS_ON_RUNS: &str =
@@ -20,8 +22,9 @@ pub fn about_fix(finding: &Finding) -> Option<String> {
         return Some(format!("no edit, because {reason}"));
     }
     let edit = finding.edits().first()?;
+    let option = if finding.is_waste() { " --waste" } else { "" };
     Some(format!(
-        "`omplens fix` edits the directive at {}",
+        "`omplens fix{option}` edits the directive at {}",
         edit.place.shown()
     ))
 }
@@ -31,19 +34,43 @@ pub fn verdict(report: &Report) -> String {
     unchecked(report).unwrap_or_else(|| counts(report))
 }
 
-/// What stands in place of the counts if a process's offloading could not be judged.
+/// What stands in place of the counts if the run has a gap.
 pub fn unchecked(report: &Report) -> Option<String> {
-    let mut processes = report.processes.iter().filter(|it| it.unchecked.is_some());
-    let first = processes.next()?;
-    let mut text = format!("unchecked: {}", first.title());
-    let others = processes.count();
-    if others > 0 {
-        text += &format!(" and {others} more");
+    let open = gap_lines(report.gaps.iter().filter(|gap| !gap.accepted));
+    let first = open.first()?;
+    Some(match open.len() - 1 {
+        0 => format!("unchecked: {first}"),
+        others => format!(
+            "unchecked: {first}; see also {} above",
+            counted(others, "other gap")
+        ),
+    })
+}
+
+/// A line for each cause, with its places and its cure.
+fn gap_lines<'a>(gaps: impl Iterator<Item = &'a Gap>) -> Vec<String> {
+    let mut by_cause: Vec<(&Gap, Vec<String>)> = Vec::new();
+    for gap in gaps {
+        let place = (gap.place != Place::default()).then(|| gap.place.shown());
+        match by_cause
+            .iter_mut()
+            .find(|(first, _)| first.cause == gap.cause)
+        {
+            Some((_, places)) => places.extend(place),
+            None => by_cause.push((gap, Vec::from_iter(place))),
+        }
     }
-    let reason = first.unchecked.as_deref()?;
-    Some(format!(
-        "{text} offloaded, and none of that could be judged ({reason})"
-    ))
+
+    let mut lines = Vec::new();
+    for (Gap { cause, cure, .. }, places) in by_cause {
+        let shown = places[..places.len().min(PLACES_NAMED)].join(", ");
+        lines.push(match places.len() {
+            0 => format!("{cause}; {cure}"),
+            1..=PLACES_NAMED => format!("{cause} ({shown}); {cure}"),
+            all => format!("{cause} ({shown} and {} more); {cure}", all - PLACES_NAMED),
+        });
+    }
+    lines
 }
 
 fn counts(report: &Report) -> String {
@@ -62,7 +89,10 @@ fn counts(report: &Report) -> String {
     if totals.dry_run {
         text += "; dry run, without a device";
     }
-    if report.processes.iter().any(|process| process.has_gaps) {
+    if !report.gaps.is_empty() {
+        text += &format!("; {} accepted", counted(report.gaps.len(), "gap"));
+    }
+    if report.processes.iter().any(|process| process.is_blank) {
         text += "; some calls are missing from the traces";
     } else if totals.constructs == 0 {
         text += "; no target construct ran";
@@ -78,7 +108,7 @@ pub fn caveats<Output>(traces: &Traces, processes: &[Analysed<Output>]) -> BTree
     caveats.extend(endings(summaries.clone()));
     for summary in summaries {
         caveats.extend(summary.notices.iter().cloned());
-        caveats.extend(summary.unchecked.clone());
+        caveats.extend(summary.gaps.iter().map(|gap| gap.cause.clone()));
         if !summary.rebuilt.is_empty() {
             caveats.insert("the traces hold runs from before a rebuild too".into());
         }
@@ -90,6 +120,16 @@ pub fn caveats<Output>(traces: &Traces, processes: &[Analysed<Output>]) -> BTree
 pub fn notices_of_input(report: &Report) -> Vec<String> {
     let mut notices = Vec::from_iter(report.notices.iter().cloned());
     notices.extend(endings(report.processes.iter()));
+    for line in gap_lines(report.gaps.iter().filter(|gap| gap.accepted)) {
+        notices.push(format!("accepted as unchecked: {line}"));
+    }
+    // The first is the report's last line.
+    for line in gap_lines(report.gaps.iter().filter(|gap| !gap.accepted))
+        .iter()
+        .skip(1)
+    {
+        notices.push(format!("also unchecked: {line}"));
+    }
     notices
 }
 
@@ -97,7 +137,7 @@ fn endings<'a>(processes: impl Iterator<Item = &'a Summary>) -> Vec<String> {
     let mut notices = Vec::new();
     // An empty file stands for no process, and has a notice of its own.
     let cut: Vec<&Summary> = processes
-        .filter(|process| !process.exited && !process.is_blank())
+        .filter(|process| !process.exited && !process.is_blank)
         .collect();
     for process in cut.iter().take(PROCESSES_NAMED) {
         notices.push(ending(process));

@@ -133,7 +133,7 @@ impl Story {
         let earlier = std::mem::take(&mut self.episodes);
         for episode in earlier.into_iter().chain(other.episodes) {
             let key = (
-                episode.place.to_string(),
+                episode.place.key(),
                 episode.directive,
                 episode.name.clone(),
                 episode.deeds,

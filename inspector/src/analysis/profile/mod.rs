@@ -237,7 +237,7 @@ fn merged(directives: Vec<Directive>) -> Vec<Directive> {
     for directive in directives {
         let place = &directive.place;
         let key = (
-            place.path(),
+            place.whole_path(),
             place.line,
             place.function.clone(),
             directive.directive.clone(),

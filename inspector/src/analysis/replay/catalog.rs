@@ -131,6 +131,12 @@ impl<'a> Catalog<'a> {
         Some(objects.first()?.r#type.clone())
     }
 
+    /// Whether a global variable's name may mean something else in a directive.
+    pub fn may_be_hidden(&self, site: &Site, name: &str) -> bool {
+        let at = site.address.as_ref();
+        at.is_none_or(|at| self.debug_info.may_be_hidden(at, name))
+    }
+
     pub fn module(&self, id: u32) -> Option<&Module> {
         self.modules.get(&id).map(Arc::as_ref)
     }

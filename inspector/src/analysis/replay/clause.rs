@@ -84,6 +84,10 @@ impl<T> PerItem<T> {
         self.0.get_mut(id.0)?.as_mut()
     }
 
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.0.iter_mut().flatten()
+    }
+
     pub fn into_values(self) -> impl Iterator<Item = T> {
         self.0.into_iter().flatten()
     }

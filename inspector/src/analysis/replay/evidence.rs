@@ -4,7 +4,8 @@ use super::step::Change;
 use omplens_core::model::Action;
 use omplens_core::span::Span;
 use omplens_core::trace::{
-    Access, Argument, Difference, DifferenceKind, HashedCopy, Hashes, Pointer, Usage,
+    Access, Argument, DeviceFault, Difference, DifferenceKind, HashedCopy, Hashes, Pointer,
+    Unchecked, Unobserved, Usage,
 };
 use rustc_hash::FxHashMap;
 
@@ -20,6 +21,11 @@ pub struct Evidence {
     pub accesses: Vec<Access>,
     pub arguments: Vec<Argument>,
     pub usages: Vec<Usage>,
+    pub unchecked: Vec<Unchecked>,
+    pub unobserved: Vec<Unobserved>,
+    pub device_fault: Option<DeviceFault>,
+    /// Indices in the construct's own list.
+    pub read_only: Vec<usize>,
 }
 
 /// Gives the number of differences that belong to no change.
@@ -86,6 +92,7 @@ fn is_about(difference: &Difference, change: &Change) -> bool {
         DifferenceKind::Unsent
         | DifferenceKind::UnsentPointer
         | DifferenceKind::HostIntact
+        | DifferenceKind::HostAsAtStart
         | DifferenceKind::Other => false,
     }
 }

@@ -5,15 +5,16 @@
 //! the first half of a launch is played at its `entered` record, where the preload played it.
 
 use super::catalog::{Components, List};
-use super::clause::{Clauses, Site};
+use super::clause::{Clause, Clauses, Site};
 use super::dry;
 use super::evidence::{self, Evidence};
 use super::process::Process;
-use super::step::{Change, HostPointer, Step, Unsent};
+use super::step::{BlindSpot, Change, HostPointer, Step, Unsent};
 use super::touch::Touch;
 use omplens_core::model::{Action, Outcome};
 use omplens_core::padding::HOST_BLOCK_ALIGNMENT;
-use omplens_core::trace::{Begin, DifferenceKind, Pointer};
+use omplens_core::trace::{Begin, DifferenceKind, Pointer, Unobserved};
+use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
 /// A construct whose records are still arriving.
@@ -56,7 +57,13 @@ impl Player {
             pointers: Vec::new(),
             unsent: Vec::new(),
             intact: Vec::new(),
+            as_at_start: Vec::new(),
             touches: Vec::new(),
+            is_checked: false,
+            unchecked: Vec::new(),
+            blind_spots: Vec::new(),
+            device_fault: None,
+            read_only: Vec::new(),
             arguments: Vec::new(),
             placed: Vec::new(),
             is_dry: process.is_dry(),
@@ -112,11 +119,14 @@ impl Player {
         }
         let intact = differences.extract_if(.., |it| it.kind == DifferenceKind::HostIntact);
         step.intact.extend(intact.map(|it| it.span));
+        let unchanged = differences.extract_if(.., |it| it.kind == DifferenceKind::HostAsAtStart);
+        step.as_at_start.extend(unchanged.map(|it| it.span));
         for access in pending.evidence.accesses.drain(..) {
             step.touches
                 .push(Touch::new(process, &pending.site, step.device, access));
         }
         step.arguments = std::mem::take(&mut pending.evidence.arguments);
+        add_coverage(process, &mut step, &mut pending.evidence);
         if !process.offloads_to(step.device) {
             return step;
         }
@@ -193,6 +203,51 @@ fn clauses_of(process: &Process, pending: &Pending, mappers: &[Components]) -> R
     process
         .catalog
         .clauses(&pending.site, &pending.list, mappers, &mapped_name)
+}
+
+fn add_coverage(process: &Process, step: &mut Step, evidence: &mut Evidence) {
+    step.unchecked = std::mem::take(&mut evidence.unchecked);
+    step.is_checked = process.is_checked(step.device) && step.unchecked.is_empty();
+    step.device_fault = evidence.device_fault.take();
+    if !evidence.read_only.is_empty() {
+        let clauses = step.clauses.iter();
+        let read_only = clauses.filter(|it| evidence.read_only.contains(&it.map().listed_at));
+        step.read_only = read_only.collect();
+    }
+    if evidence.unobserved.is_empty() {
+        return;
+    }
+
+    // An exit has removed its mappings by now.
+    let removals = step.with(Action::Removed);
+    let removed = FxHashMap::from_iter(removals.map(|it| (it.mapping.span.begin, &it.mapping)));
+    let mut spots = Vec::new();
+    for unobserved in evidence.unobserved.drain(..) {
+        let address = unobserved.address;
+        let mut spot = blind_spot(process, unobserved);
+        if let Some(address) = address
+            && spot.mapping.is_none()
+        {
+            spot.mapping = removed.get(&address).copied().cloned();
+            let names_it =
+                |it: &Clause| it.entry().begin == address || it.entry().span().contains(address);
+            let origin = spot.mapping.as_ref().map(|it| it.origin.clone());
+            spot.clause = origin.or_else(|| step.clauses.iter().find(names_it));
+        }
+        spots.push(spot);
+    }
+    step.blind_spots = spots;
+}
+
+pub fn blind_spot(process: &Process, unobserved: Unobserved) -> BlindSpot {
+    let address = unobserved.address;
+    let mapping = address.and_then(|it| process.find(unobserved.device, it));
+    BlindSpot {
+        cause: unobserved.cause,
+        function: unobserved.function,
+        clause: mapping.map(|it| it.origin.clone()),
+        mapping: mapping.cloned(),
+    }
 }
 
 fn locate(process: &Process, device: i64, pointer: &Pointer) -> HostPointer {

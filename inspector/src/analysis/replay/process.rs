@@ -41,6 +41,8 @@ pub struct Process<'a> {
     pub recent_counts: RecentCounts,
     /// Every construct that changed the table is in the trace so far.
     pub history_is_whole: bool,
+    /// Constructs have been left out that together changed no mapping.
+    pub is_thinned: bool,
     /// The latest time in the trace.
     pub now: u64,
     pub exited: bool,
@@ -75,6 +77,7 @@ impl<'a> Process<'a> {
             regions: RegionMap::new(),
             heap: RegionMap::new(),
             recent_counts: RecentCounts::default(),
+            is_thinned: false,
             now: 0,
             exited: false,
             notices: BTreeSet::new(),
@@ -130,6 +133,12 @@ impl<'a> Process<'a> {
     pub fn is_host_plugin(&self, number: i64) -> bool {
         self.device(number)
             .is_some_and(|device| device.kind == DeviceKind::HostPlugin)
+    }
+
+    /// Whether it is neither the host plugin's nor CUDA's.
+    pub fn is_foreign(&self, number: i64) -> bool {
+        self.device(number)
+            .is_some_and(|device| device.kind == DeviceKind::Other)
     }
 
     /// Whether `--sanitize` places its blocks and checks its kernels.
@@ -223,6 +232,7 @@ impl<'a> Process<'a> {
             Record::Name(name) => self.catalog.add_name(name),
             Record::Site(site) => self.catalog.add_site(site),
             Record::Runtime(runtime) => self.set_runtime(runtime),
+            Record::Skipped(_) => self.is_thinned = true,
             Record::ZeroCopy(_) => self.turn_to_zero_copy(),
             Record::Untraced(_) | Record::Dropped(_) => self.history_is_whole = false,
             Record::Requires(requires) if requires.flags == Requirements::AUTOMATIC_ZERO_COPY => {

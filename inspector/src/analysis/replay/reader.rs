@@ -5,7 +5,8 @@ use super::builds::Builds;
 use super::catalog::Components;
 use super::dry;
 use super::evidence::Evidence;
-use super::player::{Pending, Player};
+use super::ledger::{Gap, Ledger};
+use super::player::{self, Pending, Player};
 use super::process::Process;
 use super::summary::{InFlight, Summary};
 use omplens_core::lineage::Lineage;
@@ -15,9 +16,6 @@ use omplens_core::trace::{Begin, Construct, Difference, List, Mapper, Record, Us
 use std::path::Path;
 
 const DAMAGED_LINES_NAMED: u64 = 5;
-const MANDATORY: &str = "there is no device for it, and with OMP_TARGET_OFFLOAD=mandatory the \
-                         runtime aborts at the first directive; unset that variable to get a dry \
-                         run";
 
 pub struct Reader<'a, A> {
     process: Process<'a>,
@@ -28,8 +26,7 @@ pub struct Reader<'a, A> {
     pending: Vec<Pending>,
     damaged_lines: u64,
     lost_records: bool,
-    /// Why calls are missing from the trace.
-    first_gap: Option<String>,
+    ledger: Ledger,
     returned_constructs: u64,
     /// A dry run has come to where a device would have ended the program.
     would_have_ended: bool,
@@ -47,7 +44,7 @@ impl<'a, A: Analysis> Reader<'a, A> {
             pending: Vec::new(),
             damaged_lines: 0,
             lost_records: false,
-            first_gap: None,
+            ledger: Ledger::default(),
             returned_constructs: 0,
             would_have_ended: false,
             usage_at_exit: None,
@@ -68,6 +65,7 @@ impl<'a, A: Analysis> Reader<'a, A> {
         // Only now, because a cut last line hides nothing that came before it.
         if self.damaged_lines > 0 {
             self.process.history_is_whole = false;
+            self.ledger.note_damage();
         }
         match record {
             Record::End(_) if self.would_have_ended => self.summary.exited = true,
@@ -103,6 +101,23 @@ impl<'a, A: Analysis> Reader<'a, A> {
                 self.note_usage_at_exit(usage)
             }
             Record::Usage(usage) => self.witness(usage.thread, |it| it.usages.push(usage)),
+            Record::Unchecked(unchecked) => {
+                self.witness(unchecked.thread, |it| it.unchecked.push(unchecked))
+            }
+            Record::Unobserved(unobserved) if self.current(unobserved.thread).is_some() => {
+                self.witness(unobserved.thread, |it| it.unobserved.push(unobserved))
+            }
+            Record::Unobserved(unobserved) => {
+                let spot = player::blind_spot(&self.process, unobserved);
+                self.analysis
+                    .observe(&self.process, &Event::BlindSpot(&spot));
+            }
+            Record::DeviceFault(fault) if self.current(fault.thread).is_some() => {
+                self.witness(fault.thread, |it| it.device_fault = Some(fault))
+            }
+            Record::ReadOnly(it) => self.witness(it.thread, |evidence| {
+                evidence.read_only.push(it.entry as usize)
+            }),
             record => {
                 self.note_losses(&record);
                 if let Record::Lookup(lookup) = &record
@@ -129,14 +144,22 @@ impl<'a, A: Analysis> Reader<'a, A> {
         }
         self.analysis.observe(&self.process, &Event::Finished);
 
-        let unchecked = self.why_unchecked();
-        if self.summary.dry_run && unchecked.is_none() {
+        if self.has_aborted_for_lack_of_a_device() {
+            self.summary.dry_run = false;
+            self.ledger = Ledger::default();
+            self.ledger.add(Gap::new(
+                "there is no device, and with OMP_TARGET_OFFLOAD=mandatory the runtime aborts at \
+                 the first directive",
+                "unset that variable to get a dry run",
+            ));
+        }
+        if self.summary.dry_run {
             self.notice(dry::explanation(&self.process));
         }
+
         let mut summary = self.summary;
-        summary.dry_run &= unchecked.is_none();
-        summary.unchecked = unchecked;
-        summary.has_gaps = self.first_gap.is_some();
+        summary.gaps = self.ledger.finish(&mut self.process);
+        summary.unchecked = summary.gaps.first().map(|gap| gap.cause.clone());
         summary.builds = Builds::of(&self.process);
         summary.llvm = self.process.lineage.map(|it| it.llvm.major());
         summary.exited |= self.process.exited;
@@ -148,19 +171,11 @@ impl<'a, A: Analysis> Reader<'a, A> {
         }
     }
 
-    fn why_unchecked(&self) -> Option<String> {
-        let has_stopped = !self.summary.in_flight.is_empty();
-        if self.returned_constructs > 0 {
-            None
-        } else if has_stopped {
-            let has_no_device = self
-                .process
-                .census
-                .is_some_and(|it| it.count == 0 && !it.disabled);
-            has_no_device.then(|| MANDATORY.into())
-        } else {
-            self.first_gap.clone()
-        }
+    fn has_aborted_for_lack_of_a_device(&self) -> bool {
+        let census = self.process.census;
+        self.returned_constructs == 0
+            && !self.summary.in_flight.is_empty()
+            && census.is_some_and(|it| it.count == 0 && !it.disabled)
     }
 
     fn notice(&mut self, text: String) {
@@ -195,23 +210,22 @@ impl<'a, A: Analysis> Reader<'a, A> {
         self.summary.constructs += 1;
         if site.as_ref().is_some_and(|it| it.kind == Construct::Launch) {
             self.summary.kernels += 1;
-            if self.process.is_checked(begin.device) {
-                self.summary.checked_kernels += 1;
-            } else if self.process.is_host_plugin(begin.device) {
+            if self.process.is_host_plugin(begin.device) {
                 self.summary.could_check_kernels = !self.process.header.sanitize;
             }
         }
         let (Some(site), Some(list)) = (site, list) else {
             self.process.history_is_whole = false;
             self.lost_records = true;
-            self.gap(
-                "some constructs refer to records that are missing, and were not checked".into(),
-            );
+            self.ledger.note_damage();
             return;
         };
         if self.process.is_dry() {
             self.summary.dry_run = true;
             dry::choose_device(&mut self.process, &site, &mut begin);
+        }
+        if site.kind == Construct::Launch {
+            self.ledger.note_launch_begun(&self.process, &site, &begin);
         }
         self.pending.push(Pending {
             begin,
@@ -267,6 +281,8 @@ impl<'a, A: Analysis> Reader<'a, A> {
 
     fn play(&mut self, pending: Pending, took: Option<u64>) {
         let step = self.player.finish(&mut self.process, pending, took);
+        self.ledger.note_step(&self.process, &step);
+        self.summary.checked_kernels += u64::from(step.is_launch() && step.is_checked);
         self.pass_on_news();
         self.analysis.observe(&self.process, &Event::Step(&step));
         if took.is_some() && dry::ends_the_run(&self.process, &step) {
@@ -323,19 +339,19 @@ impl<'a, A: Analysis> Reader<'a, A> {
         }
     }
 
-    fn gap(&mut self, text: String) {
-        self.first_gap.get_or_insert_with(|| text.clone());
-        self.notice(text);
-    }
-
     fn note_losses(&mut self, record: &Record) {
+        self.ledger.note_record(record);
         match record {
-            Record::Untraced(untraced) => self.gap(format!("not traced: {}", untraced.reason)),
+            Record::Skipped(skipped) => {
+                self.lost_records = true;
+                let summary = &mut self.summary;
+                summary.constructs = summary.constructs.saturating_add(skipped.constructs);
+                summary.kernels = summary.kernels.saturating_add(skipped.kernels);
+            }
             Record::Notice(notice) => self.notice(notice.text.clone()),
-            Record::Dropped(dropped) => {
+            Record::Dropped(_) => {
                 self.pending.clear();
                 self.lost_records = true;
-                self.gap(format!("recording stopped early: {}", dropped.reason));
             }
             Record::End(end) if end.dropped > 0 => {
                 self.lost_records = true;

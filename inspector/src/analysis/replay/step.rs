@@ -4,7 +4,10 @@ use super::clause::{Clause, Clauses, Site};
 use super::touch::Touch;
 use omplens_core::model::{self, Action};
 use omplens_core::span::Span;
-use omplens_core::trace::{Argument, Construct, Difference, DifferenceKind, Pointer, Usage};
+use omplens_core::trace::{
+    Argument, Blindness, Construct, DeviceFault, Difference, DifferenceKind, Pointer, Unchecked,
+    Usage,
+};
 use std::cell::Cell;
 use std::ops::Deref;
 use std::rc::Rc;
@@ -91,6 +94,16 @@ pub struct Unsent {
     pub difference: Difference,
 }
 
+/// Something that the library could not observe.
+pub struct BlindSpot {
+    pub cause: Blindness,
+    /// The library function that a kernel called.
+    pub function: Option<String>,
+    pub mapping: Option<Rc<Mapping>>,
+    /// What names the variable, unless it concerns a whole construct.
+    pub clause: Option<Clause>,
+}
+
 pub struct Step {
     pub clauses: Rc<Clauses>,
     pub device: i64,
@@ -114,7 +127,17 @@ pub struct Step {
     pub unsent: Vec<Unsent>,
     /// The ranges that the host is known not to have changed since their last copy.
     pub intact: Vec<Span>,
+    /// The ranges, mapped without a copy, that the host has not changed since then.
+    pub as_at_start: Vec<Span>,
     pub touches: Vec<Touch>,
+    /// `--sanitize` works on its device, and all of a launch's own code ran with checks.
+    pub is_checked: bool,
+    /// Why some did not.
+    pub unchecked: Vec<Unchecked>,
+    pub blind_spots: Vec<BlindSpot>,
+    pub device_fault: Option<DeviceFault>,
+    /// The entries that may be copied into memory which cannot be written.
+    pub read_only: Vec<Clause>,
     pub arguments: Vec<Argument>,
     /// The observed device address of each entry, or 0; empty if it was not observed.
     pub placed: Vec<u64>,
@@ -165,6 +188,18 @@ impl Step {
 
     pub fn copies(&self) -> impl Iterator<Item = &Change> {
         self.changes.iter().filter(|change| change.is_copy())
+    }
+
+    /// Whether every access that a launch made to a mapping was seen.
+    pub fn shows_accesses_to(&self, mapping: &Mapping) -> bool {
+        let mut calls = self.unknown_calls();
+        self.is_checked
+            && !calls.any(|it| it.mapping.as_ref().is_some_and(|it| it.id == mapping.id))
+    }
+
+    fn unknown_calls(&self) -> impl Iterator<Item = &BlindSpot> {
+        let spots = self.blind_spots.iter();
+        spots.filter(|it| it.cause == Blindness::UnknownCall)
     }
 
     pub fn has_negative_size(&self) -> bool {

@@ -1,6 +1,7 @@
 //! What any replay learns about a process.
 
 use super::builds::Builds;
+use super::ledger::Gap;
 use crate::input::place::{Place, file_name};
 use omplens_core::trace::Header;
 use serde::Serialize;
@@ -29,11 +30,13 @@ pub struct Summary {
     pub complete: bool,
     /// Its directives were judged without a device.
     pub dry_run: bool,
-    /// Why none of its offloading could be judged.
+    /// The cause of its first gap that was not accepted.
     pub unchecked: Option<String>,
-    /// Some of its calls are missing from the trace.
     #[serde(skip)]
-    pub has_gaps: bool,
+    pub gaps: Vec<Gap>,
+    /// It stands for a file without a single record.
+    #[serde(skip)]
+    pub is_blank: bool,
     #[serde(skip)]
     pub builds: Builds,
     /// Its binaries that were rebuilt before a later run among the traces.
@@ -67,11 +70,6 @@ impl Summary {
             deep: header.deep,
             ..Self::default()
         }
-    }
-
-    /// Whether it stands for a file without a single record.
-    pub fn is_blank(&self) -> bool {
-        self.pid == 0 && self.constructs == 0 && self.has_gaps
     }
 
     pub fn title(&self) -> String {

@@ -111,7 +111,7 @@ impl Traces {
             // A process that was killed early, or found the disk full, leaves such a file.
             Err(error) if error.is::<NoRecords>() => {
                 let mut summary = Summary {
-                    has_gaps: true,
+                    is_blank: true,
                     ..Summary::default()
                 };
                 summary.notices.insert(format!("{error:#}"));
@@ -160,7 +160,7 @@ impl Traces {
 }
 
 fn ensure_any_trace<Output>(analysed: &[Analysed<Output>]) -> Result<()> {
-    if analysed.iter().all(|it| it.summary.is_blank())
+    if analysed.iter().all(|it| it.summary.is_blank)
         && let Some(fault) = analysed.iter().find_map(|it| it.summary.notices.first())
     {
         bail!("{fault}");
