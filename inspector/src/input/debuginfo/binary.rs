@@ -4,6 +4,7 @@ use super::die::{Die, DieRef, Reader, Sections, Unit};
 use super::files;
 use super::model::{Parameter, Shape};
 use super::scope::{self, Index};
+use super::source::Checksum;
 use super::symbols::{self, Symbols, Variables};
 use super::types::Types;
 use crate::input::elf::Elf;
@@ -125,6 +126,18 @@ impl Binary {
             in_body = starts.iter().find(is_in_body);
         }
         in_body.or(starts.first()).copied().unwrap_or(address)
+    }
+
+    /// Those of the source files with this name from which the code at `address` may come.
+    pub fn checksums(&self, address: u64, name: &str) -> Vec<Checksum> {
+        let unit = self.sections.unit_covering(address);
+        unit.map_or(Vec::new(), |unit| unit.checksums(name))
+    }
+
+    /// Whether a global variable's name may mean something else at `address`.
+    pub fn may_be_hidden(&mut self, address: u64, name: &str) -> bool {
+        let unit = self.unit_at(address);
+        unit.is_none_or(|unit| self.index(unit).may_hide(unit, address, name))
     }
 
     /// The unit that describes the code at `address`.

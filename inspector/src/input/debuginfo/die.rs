@@ -1,5 +1,7 @@
 //! A convenient handle on a DWARF entry. Damaged information reads as absent.
 
+use super::source::Checksum;
+use crate::input::place::file_name;
 use gimli::{AttributeValue, DwAt, DwTag, UnitOffset, UnitType};
 use std::collections::HashMap;
 use std::ops::Range;
@@ -122,6 +124,23 @@ impl Unit {
                 Err(_) => return,
             }
         }
+    }
+
+    /// Those of its source files with this name, in any folder.
+    pub fn checksums(&self, name: &str) -> Vec<Checksum> {
+        let header = self.raw.line_program.as_ref().map(|it| it.header());
+        let Some(header) = header.filter(|it| it.file_has_md5()) else {
+            return Vec::new();
+        };
+        let mut checksums = Vec::new();
+        for file in header.file_names() {
+            if let Ok(path) = self.sections.dwarf.attr_string(&self.raw, file.path_name())
+                && file_name(&path.to_string_lossy()) == name
+            {
+                checksums.push(*file.md5());
+            }
+        }
+        checksums
     }
 
     pub fn directory(&self) -> Option<String> {

@@ -19,15 +19,16 @@ mod walk;
 
 pub use files::{producers, separate_file};
 pub use saved::is_saved_file;
+pub use source::LARGEST_SOURCE;
 
 use super::files::entries;
 use super::names::ItemName;
-use super::place::Place;
+use super::place::{Place, file_name};
 use binary::Binary;
 use model::{Object, Parameter};
 use omplens_core::trace::Module;
 use saved::Answers;
-use source::Sources;
+use source::{Sources, Statement};
 use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -184,35 +185,43 @@ impl DebugInfo {
         state.answers.variables[&key].get(&at.address).cloned()
     }
 
+    /// Whether a global variable's name may mean something else in the directive at `at`.
+    pub fn may_be_hidden(&self, at: &Address, name: &str) -> bool {
+        let key = format!("{} {name}", at.key());
+        let mut state = self.state();
+        if let Some(known) = state.answers.hidden.get(&key) {
+            return *known;
+        }
+        let binary = state.binary(at, &self.search);
+        let answer = binary.is_none_or(|it| it.may_be_hidden(at.call(), name));
+        state.answers.hidden.insert(key, answer);
+        answer
+    }
+
     /// Adds the statement's text to the place of the call at `at`.
     pub fn with_source(&self, at: &Address, mut place: Place) -> Place {
         let key = format!("{} {place}", at.module_key());
-        let State {
-            answers, sources, ..
-        } = &mut *self.state();
-        let file_key = format!(
-            "{} {}",
-            at.module_key(),
-            place.file.as_deref().unwrap_or_default()
-        );
-        let statement = answers.statements.entry(key.clone()).or_insert_with(|| {
-            let statement = match at.module.image {
-                Some(_) => sources.line(&place, &self.search),
-                None => sources.statement(&place, &self.search),
-            }?;
-            if at.module.modified >= Some(statement.file.modified) {
-                answers.files.insert(file_key.clone(), statement.file.hash);
+        let file = place.file.clone().unwrap_or_default();
+        let file_key = format!("{} {file}", at.module_key());
+        let mut state = self.state();
+        if !state.answers.statements.contains_key(&key) {
+            let statement = state.read_statement(at, &place, &file_key, &self.search);
+            let text = statement.as_ref().map(|it| it.text.clone());
+            state.answers.statements.insert(key.clone(), text);
+            if let Some(statement) = statement.filter(|_| at.module.image.is_some()) {
+                let context = statement.context.into();
+                state.answers.contexts.insert(key.clone(), context);
             }
-            if at.module.image.is_some() {
-                answers
-                    .contexts
-                    .insert(key.clone(), statement.context.into());
-            }
-            Some(statement.text)
-        });
-        place.source = statement.clone();
-        place.context = answers.contexts.get(&key).cloned();
-        place.file_hash = answers.files.get(&file_key).copied();
+        }
+        if state.answers.changed_files.contains(&file_key) {
+            state.problems.insert(format!(
+                "{} has changed since it was compiled, so the lines that are shown may be others",
+                file_name(&file)
+            ));
+        }
+        place.source = state.answers.statements[&key].clone();
+        place.context = state.answers.contexts.get(&key).cloned();
+        place.file_hash = state.answers.files.get(&file_key).copied();
         place
     }
 
@@ -222,6 +231,38 @@ impl DebugInfo {
 }
 
 impl State {
+    /// It also notes whether the statement's file is the one that was compiled.
+    fn read_statement(
+        &mut self,
+        at: &Address,
+        place: &Place,
+        file_key: &str,
+        search: &[PathBuf],
+    ) -> Option<Statement> {
+        let mut candidates = self.sources.candidates(place, search);
+        // A kernel's line can be anything.
+        candidates.retain(|it| at.module.image.is_some() || it.is_openmp_or_cuda());
+        if candidates.is_empty() {
+            return None;
+        }
+        let name = file_name(place.file.as_ref()?);
+        let binary = self.binary(at, search);
+        let checksums = binary.map_or(Vec::new(), |it| it.checksums(at.call(), name));
+        // Only DWARF 5 has checksums, and flang writes none.
+        let was_compiled = |it: &Statement| match checksums.is_empty() {
+            true => at.module.modified >= Some(it.file.modified),
+            false => checksums.contains(&it.file.checksum),
+        };
+        let compiled = candidates.iter().position(was_compiled);
+        let statement = candidates.swap_remove(compiled.unwrap_or(0));
+        if compiled.is_some() {
+            let hash = statement.file.hash;
+            self.answers.files.insert(file_key.into(), hash);
+        } else if !checksums.is_empty() {
+            self.answers.changed_files.insert(file_key.into());
+        }
+        Some(statement)
+    }
     fn binary(&mut self, at: &Address, search: &[PathBuf]) -> Option<&mut Binary> {
         let open = || match files::of_module(&at.module, search) {
             Ok(elf) => Some(Binary::new(elf, search)),

@@ -5,7 +5,7 @@ use crate::input::files::read_whole;
 use crate::input::place::{Excerpt, Place};
 use serde::Deserialize;
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::Permissions;
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -27,9 +27,15 @@ pub struct Answers {
     /// For the statements of kernels.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub contexts: BTreeMap<String, Arc<Excerpt>>,
-    /// The hash of each source file that was no newer than its binary.
+    /// The hash of each source file that is the one which was compiled.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<String, u64>,
+    /// The source files whose checksum is not the one in their binary.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub changed_files: BTreeSet<String>,
+    /// Whether a global variable's name may mean something else at a directive.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub hidden: BTreeMap<String, bool>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub parameters: BTreeMap<String, Vec<Parameter>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -48,6 +54,8 @@ impl Answers {
         self.statements.extend(saved.statements);
         self.contexts.extend(saved.contexts);
         self.files.extend(saved.files);
+        self.changed_files.extend(saved.changed_files);
+        self.hidden.extend(saved.hidden);
         self.parameters.extend(saved.parameters);
         self.variables.extend(saved.variables);
         Ok(())
@@ -59,6 +67,7 @@ impl Answers {
             .retain(|_, frames| frames.iter().any(|frame| frame.line.is_some()));
         self.objects.retain(|_, objects| !objects.is_empty());
         self.statements.retain(|_, text| text.is_some());
+        self.hidden.retain(|_, may_be_hidden| !*may_be_hidden);
         self.parameters.retain(|_, all| !all.is_empty());
         self.variables.retain(|_, all| !all.is_empty());
     }

@@ -2,10 +2,11 @@
 
 use super::die::{Die, Unit};
 use super::types::is_stored_member;
+use crate::input::names::is_outlined;
 use gimli::UnitOffset;
 use gimli::constants::*;
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 /// The names in one unit.
@@ -210,6 +211,36 @@ impl Index {
         }
         groups.push(Group::All);
         groups
+    }
+
+    /// Whether a global variable's name may mean a local, a member or another global at `address`.
+    pub fn may_hide(&self, unit: &'static Unit, address: u64, name: &str) -> bool {
+        // With `-gline-tables-only`, nothing is known.
+        if self.variables.is_empty() {
+            return true;
+        }
+        if self.members.contains_key(name) && self.variables.contains_key("this") {
+            return true;
+        }
+        let mut scopes = self.scopes_around(unit, address);
+        let function = scopes
+            .find(|it| is_function(it.tag()))
+            .map(|it| it.origin());
+        // An outlined region or a lambda sees the locals of a function that its entry does not name.
+        let is_nested = |name: &str| is_outlined(name) || name.starts_with("operator()");
+        let function = function.filter(|it| it.name().is_some_and(|name| !is_nested(name)));
+        let mut globals = BTreeSet::new();
+        for variable in self.variables.get(name).into_iter().flatten() {
+            let Some(owner) = variable.function.and_then(|it| unit.at(it)) else {
+                globals.extend(unit.at(variable.die).map(|it| it.origin().offset()));
+                continue;
+            };
+            let owner = owner.origin();
+            if function.as_ref().is_none_or(|it| it.id() == owner.id()) {
+                return true;
+            }
+        }
+        globals.len() > 1
     }
 
     /// From the inside out.

@@ -1,16 +1,15 @@
 //! The text of a statement.
 
 use crate::input::directive::{self, Directive};
-use crate::input::files::on_disk;
+use crate::input::files::{on_disk, read_whole};
 use crate::input::place::{Excerpt, Place, file_name};
+use md5::{Digest, Md5};
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use xxhash_rust::xxh3::xxh3_64;
 
-const LARGEST_FILE: u64 = 64 << 20;
+pub const LARGEST_SOURCE: u64 = 64 << 20;
 /// Of a statement that is no directive.
 const MOST_LINES: usize = 12;
 const CONTEXT_LINES: u32 = 3;
@@ -26,9 +25,13 @@ struct Source {
     version: Version,
 }
 
+/// The MD5 by which DWARF knows a file.
+pub type Checksum = [u8; 16];
+
 #[derive(Clone, Copy)]
 pub struct Version {
     pub hash: u64,
+    pub checksum: Checksum,
     /// In seconds since 1970.
     pub modified: i64,
 }
@@ -39,21 +42,17 @@ pub struct Statement {
     pub file: Version,
 }
 
+impl Statement {
+    /// Anything else at a directive's place means that the file has changed.
+    pub fn is_openmp_or_cuda(&self) -> bool {
+        let text = self.text.to_lowercase();
+        text.contains("omp") || text.contains("cu")
+    }
+}
+
 impl Sources {
-    /// The OpenMP or CUDA statement at a place. Anything else means that the file has changed.
-    pub fn statement(&mut self, place: &Place, search: &[PathBuf]) -> Option<Statement> {
-        self.candidates(place, search)
-            .into_iter()
-            .find(|statement| is_ours(&statement.text))
-    }
-
-    /// A line of a kernel, which can be anything.
-    pub fn line(&mut self, place: &Place, search: &[PathBuf]) -> Option<Statement> {
-        self.candidates(place, search).into_iter().next()
-    }
-
     /// The text at a place in each file that may be the one.
-    fn candidates(&mut self, place: &Place, search: &[PathBuf]) -> Vec<Statement> {
+    pub fn candidates(&mut self, place: &Place, search: &[PathBuf]) -> Vec<Statement> {
         let (Some(file), Some(line @ 1..)) = (&place.file, place.line) else {
             return Vec::new();
         };
@@ -78,15 +77,13 @@ impl Sources {
 
 impl Source {
     fn read(path: &Path) -> Option<Self> {
-        let metadata = path.metadata().ok().filter(|it| it.is_file())?;
-        let mut text = Vec::new();
-        let file = File::open(path).ok()?;
-        file.take(LARGEST_FILE).read_to_end(&mut text).ok()?;
+        let text = read_whole(path, LARGEST_SOURCE).ok()?;
         let mut line_starts = vec![0];
         line_starts.extend(memchr::memchr_iter(b'\n', &text).map(|end| end + 1));
         let version = Version {
             hash: xxh3_64(&text),
-            modified: metadata.mtime(),
+            checksum: Md5::digest(&text).into(),
+            modified: path.metadata().ok()?.mtime(),
         };
         Some(Self {
             text,
@@ -129,9 +126,4 @@ impl Source {
 
 fn tidy(line: &[u8]) -> String {
     String::from_utf8_lossy(line).trim_end().to_owned()
-}
-
-fn is_ours(statement: &str) -> bool {
-    let statement = statement.to_lowercase();
-    statement.contains("omp") || statement.contains("cu")
 }
