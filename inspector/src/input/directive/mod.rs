@@ -2,13 +2,14 @@
 
 mod rewrite;
 mod scan;
+mod wrap;
 
 pub use rewrite::{Change, Header};
 pub use scan::lines;
 
 use super::debuginfo::expression;
 use super::place::Place;
-use scan::Form;
+use scan::{Form, Margin};
 use std::ops::Range;
 
 #[derive(Debug)]
@@ -18,7 +19,7 @@ pub struct Directive {
     /// The same bytes, with spaces for the sentinels, comments and continuation marks.
     code: String,
     form: Form,
-    has_sequence_field: bool,
+    margin: Margin,
     /// The words of its name are clauses without arguments.
     clauses: Vec<Clause>,
     /// Those of all `map` clauses, in order.
@@ -70,7 +71,7 @@ impl Directive {
             text: text[..code.len()].to_vec(),
             code,
             form: scan.form,
-            has_sequence_field: scan.has_sequence_field,
+            margin: scan.margin,
             clauses,
             items,
         })

@@ -2,14 +2,11 @@
 //!
 //! A clause is split where it stands, so no item moves past another, a comment or a line's end.
 
-use super::scan::{self, FIXED_WIDTH, Form};
+use super::scan::{self, Margin};
 use super::{Clause, Directive, ItemIndex, clauses_in};
 use std::ops::Range;
 
-const FREE_WIDTH: usize = 132;
 const MAP_TYPES: [&str; 6] = ["to", "from", "tofrom", "alloc", "release", "delete"];
-/// What a continuation line starts with: a sentinel, a mark and a space.
-const CONTINUATION_LENGTH: usize = "!$omp& ".len();
 
 /// What stands before a clause's colon. An item keeps the modifiers that it has.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,8 +58,8 @@ impl Directive {
         {
             return Some("the preprocessor chooses among its lines");
         }
-        self.has_sequence_field
-            .then_some("its lines are numbered after column 72")
+        (self.margin == Margin::Doubtful)
+            .then_some("its text after column 72 may be code or a comment")
     }
 
     /// `None` for a word that may be a macro.
@@ -204,43 +201,6 @@ impl Directive {
         let is_kept = |at: &usize| self.code.as_bytes()[*at].is_ascii_whitespace();
         range.filter(is_kept).map(|at| self.text[at]).collect()
     }
-
-    /// Breaks the Fortran lines that have grown too long.
-    fn wrapped(&self, mut text: Vec<u8>) -> Vec<u8> {
-        let width = match self.form {
-            Form::C => return text,
-            Form::Free => FREE_WIDTH,
-            Form::Fixed => FIXED_WIDTH,
-        };
-        if overflow(&self.text, self.form, width).is_some() {
-            return text;
-        }
-        while let Some(at) = overflow(&text, self.form, width) {
-            let line_start = memchr::memrchr(b'\n', &text[..at]).map_or(0, |it| it + 1);
-            let line_break = self.line_break(at - line_start);
-            let space = usize::from(text[at] == b' ');
-            text.splice(at..at + space, line_break.bytes());
-        }
-        text
-    }
-
-    fn line_break(&self, column: usize) -> String {
-        let newline = if self.text.contains(&b'\r') {
-            "\r\n"
-        } else {
-            "\n"
-        };
-        let indent = self.text.len() - self.text.trim_ascii_start().len();
-        let sentinel = String::from_utf8_lossy(&self.text[..indent + "!$omp".len()]);
-        let may_be_free = sentinel.starts_with('!') && scan::lines(&self.text).count() == 1;
-        let mark = match self.form {
-            // Fixed form ignores this column, so both forms accept the result.
-            Form::Fixed if may_be_free => format!("{:>1$}", '&', FIXED_WIDTH + 1 - column),
-            Form::Fixed => String::new(),
-            _ => " &".into(),
-        };
-        format!("{mark}{newline}{sentinel}& ")
-    }
 }
 
 fn new_header(changes: &[Change], item: ItemIndex) -> Option<Header> {
@@ -248,25 +208,4 @@ fn new_header(changes: &[Change], item: ItemIndex) -> Option<Header> {
         Change::Remap(changed, header) if *changed == item => Some(*header),
         _ => None,
     })
-}
-
-/// Where to break the first line whose code, with a continuation mark, exceeds `width`.
-fn overflow(text: &[u8], form: Form, width: usize) -> Option<usize> {
-    let mark = if form == Form::Free { " &".len() } else { 0 };
-    let code = scan::scan(text, form == Form::Fixed)?.code;
-    let mut start = 0;
-    for line in scan::lines(text) {
-        let own = code.get(start..start + line.len())?.trim_ascii_end();
-        if own.len() + mark > width {
-            let first = CONTINUATION_LENGTH.max(own.len() - own.trim_ascii_start().len()) + 1;
-            let last_that = |is_fit: fn(&[u8]) -> bool| {
-                (first..=width - mark).rfind(|at| is_fit(&own[at - 1..]))
-            };
-            let column = last_that(|it| it.starts_with(b") ") || it.starts_with(b", "))
-                .or(last_that(|it| b" ,(:".contains(&it[0])))?;
-            return Some(start + column);
-        }
-        start += line.len();
-    }
-    None
 }

@@ -1,8 +1,17 @@
 //! Finds where a directive ends, and tells its code from comments and continuation marks.
 
 pub const FIXED_WIDTH: usize = 72;
-const CARD_WIDTH: usize = 80;
-const SENTINEL_LENGTH: usize = "!$omp".len();
+/// Those that can follow `target` without parentheses.
+const BARE_WORDS: [&str; 7] = [
+    "teams",
+    "distribute",
+    "parallel",
+    "do",
+    "simd",
+    "loop",
+    "nowait",
+];
+pub const SENTINEL_LENGTH: usize = "!$omp".len();
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Form {
@@ -11,12 +20,21 @@ pub enum Form {
     Fixed,
 }
 
+/// What a fixed-form directive has after column 72. A compiler's option decides whether that counts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Margin {
+    /// Nothing, or what the directive cannot do without.
+    Code,
+    /// Labels, such as the numbers of cards.
+    Ignored,
+    Doubtful,
+}
+
 pub struct Scan {
     pub form: Form,
     /// The directive's bytes, with a space for each that is not part of its name or clauses.
     pub code: Vec<u8>,
-    /// A fixed-form line has a number after its last column.
-    pub has_sequence_field: bool,
+    pub margin: Margin,
 }
 
 /// The directive that `text` starts with. `None` if there is none, or its end is missing.
@@ -32,7 +50,7 @@ pub fn scan(text: &[u8], may_be_fixed: bool) -> Option<Scan> {
     Some(Scan {
         form,
         code,
-        has_sequence_field: false,
+        margin: Margin::Code,
     })
 }
 
@@ -93,7 +111,8 @@ fn scan_free(text: &[u8]) -> Option<Vec<u8>> {
 
 fn scan_fixed(text: &[u8]) -> Scan {
     let mut code = Vec::new();
-    let mut has_sequence_field = false;
+    let mut within_columns = Vec::new();
+    let mut has_only_labels = true;
     let mut skipped = 0;
     for line in lines(text) {
         if !has_fixed_sentinel(line) && is_fixed_comment(line) {
@@ -104,18 +123,58 @@ fn scan_fixed(text: &[u8]) -> Scan {
             break;
         }
         code.resize(code.len() + std::mem::take(&mut skipped), b' ');
-        let mut own = code_from(line, SENTINEL_LENGTH + 1);
-        if ends_in_sequence_field(&own) {
-            own[FIXED_WIDTH..].fill(b' ');
-            has_sequence_field = true;
-        }
-        code.append(&mut own);
+        within_columns.resize(code.len(), b' ');
+        let own = code_from(line, SENTINEL_LENGTH + 1);
+        has_only_labels &= own.trim_ascii_end().len() <= FIXED_WIDTH || label(line).is_some();
+        within_columns.extend(own.iter().take(FIXED_WIDTH));
+        code.extend(own);
     }
+    within_columns.resize(code.len(), b' ');
+    let count = |wanted| within_columns.iter().filter(|it| **it == wanted).count();
+    let has_margin = code.trim_ascii_end() != within_columns.trim_ascii_end();
+    let margin = if !has_margin || count(b'(') != count(b')') {
+        Margin::Code
+    } else if has_only_labels {
+        code = within_columns;
+        Margin::Ignored
+    } else {
+        Margin::Doubtful
+    };
     Scan {
         form: Form::Fixed,
         code,
-        has_sequence_field,
+        margin,
     }
+}
+
+/// What a fixed-form line has after column 72, if that cannot be part of a directive.
+pub fn label(line: &[u8]) -> Option<&[u8]> {
+    let code = code_from(line, SENTINEL_LENGTH + 1);
+    let margin = code.trim_ascii_end().get(FIXED_WIDTH..)?;
+    let first_word = margin
+        .split(u8::is_ascii_whitespace)
+        .find(|it| !it.is_empty())?;
+    let is_in_word = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
+    let may_be_code = margin.iter().any(|byte| b"(),:".contains(byte))
+        || (is_in_word(code[FIXED_WIDTH - 1]) && is_in_word(code[FIXED_WIDTH]))
+        || BARE_WORDS
+            .iter()
+            .any(|it| first_word.eq_ignore_ascii_case(it.as_bytes()));
+    (!may_be_code).then(|| line[FIXED_WIDTH..].trim_ascii_end())
+}
+
+/// One line of a Fortran directive, up to the end of its code.
+pub fn line_code(line: &[u8], form: Form) -> Vec<u8> {
+    let start = match form {
+        Form::Fixed => has_fixed_sentinel(line).then_some(SENTINEL_LENGTH + 1),
+        _ => free_sentinel_end(line),
+    };
+    let mut code = code_from(line, start.unwrap_or(line.len()));
+    for mark in code.iter_mut().filter(|byte| **byte == b'&') {
+        *mark = b' ';
+    }
+    code.truncate(code.trim_ascii_end().len());
+    code
 }
 
 /// A Fortran line with spaces in place of its first bytes and its comment.
@@ -146,11 +205,13 @@ fn has_fixed_sentinel(line: &[u8]) -> bool {
         .is_some_and(|it| b"!cC*".contains(&it[0]) && it[1..].eq_ignore_ascii_case(b"$omp"))
 }
 
-/// Files named for fixed form are often compiled as free form, which a final `&` gives away.
+/// Files named for fixed form are often compiled as free form, which a final `&` gives away. In
+/// column 73, it serves both forms.
 fn is_fixed(text: &[u8]) -> bool {
     let first = lines(text).next().unwrap_or_default();
     let code = code_from(first, SENTINEL_LENGTH);
-    has_fixed_sentinel(first) && !code.trim_ascii_end().ends_with(b"&")
+    let is_free = code.trim_ascii_end().ends_with(b"&") && label(first) != Some(b"&");
+    has_fixed_sentinel(first) && !is_free
 }
 
 /// The preprocessor's lines count, so that what they hide is not taken for the directive's end.
@@ -161,13 +222,4 @@ fn is_fixed_comment(line: &[u8]) -> bool {
 fn is_fixed_continuation(line: &[u8]) -> bool {
     let mark = line.get(SENTINEL_LENGTH).copied().unwrap_or(b' ');
     has_fixed_sentinel(line) && !mark.is_ascii_whitespace() && mark != b'0'
-}
-
-/// Anything else out there shows that the compiler was told to take longer lines.
-fn ends_in_sequence_field(code: &[u8]) -> bool {
-    let code = code.trim_ascii_end();
-    let field = code.get(FIXED_WIDTH..).unwrap_or_default().trim_ascii();
-    code.len() <= CARD_WIDTH
-        && field.last().is_some_and(u8::is_ascii_digit)
-        && field.iter().all(u8::is_ascii_alphanumeric)
 }

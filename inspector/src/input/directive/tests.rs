@@ -104,6 +104,47 @@ fn fixed_form_is_continued_by_its_sixth_column_and_kept_within_72() {
 }
 
 #[test]
+fn a_label_after_column_72_stays_there() {
+    let card = |code: &str, label: &str| format!("{code:72}{label}\r\n");
+    let names = "FIRSTARRAY, SECONDARRAY, THIRDARRAY, FOURTHARRAY";
+    for label in ["HEAT0010", "HEAT", " REV 2 ! old"] {
+        let text = card(&format!("C$OMP TARGET MAP({names},"), label) + &card("C$OMP+ U)", "20");
+        assert_eq!(
+            remapped("a.f", &text, &[("secondarray", "to"), ("u", "to")]),
+            card(
+                "C$OMP TARGET MAP(FIRSTARRAY) MAP(TO: SECONDARRAY) MAP(THIRDARRAY,",
+                label
+            ) + "C$OMP& FOURTHARRAY)\r\n"
+                + &card("C$OMP+ MAP(TO: U)", "20")
+        );
+    }
+}
+
+#[test]
+fn code_after_column_72_is_told_from_a_label_or_left_alone() {
+    let obstacle = |code: &str, margin: &str| {
+        let text = format!("{code:72}{margin}");
+        parsed("a.f", text.as_bytes()).unwrap().obstacle()
+    };
+    assert_eq!(obstacle("c$omp target map(to: a,", "b)"), None);
+    for margin in ["map(to: b)", "nowait"] {
+        assert!(obstacle("c$omp target map(a)", margin).is_some());
+    }
+}
+
+#[test]
+fn a_mark_in_column_73_keeps_a_directive_right_in_both_forms() {
+    let marked = |code: &str| format!("{code:72}&\n");
+    let text = marked("!$omp target map(tofrom: firstarray, secondarray, thirdarray, fourth)");
+    assert_eq!(
+        remapped("a.f", &(text + "!$omp& nowait"), &[("firstarray", "to")]),
+        marked("!$omp target map(to: firstarray) map(tofrom: secondarray, thirdarray,")
+            + &marked("!$omp& fourth)")
+            + "!$omp& nowait"
+    );
+}
+
+#[test]
 fn bytes_in_comments_need_not_be_utf_8() {
     let directive = parsed("a.c", b"#pragma omp target map(a) /* \xe9 */\nint b;").unwrap();
     let change = Change::Remap(directive.find("a").unwrap(), header("to"));
