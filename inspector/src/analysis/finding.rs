@@ -137,8 +137,17 @@ impl Finding {
 
     /// Its help then describes the edit, unless a run forbids that.
     pub fn mended_by(mut self, remedy: impl Into<Option<Remedy>>) -> Self {
-        self.remedies.extend(remedy.into());
+        if let Some(remedy) = remedy.into() {
+            self.add_remedy(remedy);
+        }
         self
+    }
+
+    /// Each occurrence may need an edit of its own.
+    pub fn add_remedy(&mut self, remedy: Remedy) {
+        if !self.remedies.contains(&remedy) {
+            self.remedies.push(remedy);
+        }
     }
 
     pub fn with_odds(mut self, likelihood: Likelihood, bytes_at_stake: u64) -> Self {
@@ -177,14 +186,19 @@ impl Finding {
 
     /// Whether it points at the same line, itself or by a related place.
     pub fn mentions(&self, place: &Place) -> bool {
-        let line = place.to_string();
-        self.place.to_string() == line || self.related.iter().any(|it| it.place.to_string() == line)
+        let line = place.key();
+        self.places().any(|own| own.key() == line)
+    }
+
+    pub fn places(&self) -> impl Iterator<Item = &Place> {
+        let related = self.related.iter().map(|it| &it.place);
+        [&self.place].into_iter().chain(related)
     }
 
     pub fn identity(&self) -> Identity {
         Identity {
             rule: self.rule,
-            place: self.place.to_string(),
+            place: self.place.key(),
             subject: self.subject.clone(),
         }
     }
@@ -213,9 +227,7 @@ impl Finding {
         self.odds = self.odds.max(other.odds);
         if self.earlier_build == other.earlier_build {
             for remedy in other.remedies {
-                if !self.remedies.contains(&remedy) {
-                    self.remedies.push(remedy);
-                }
+                self.add_remedy(remedy);
             }
         }
         self.devices.extend(other.devices);

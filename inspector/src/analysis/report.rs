@@ -1,9 +1,9 @@
 //! The findings of all processes together. This is also the JSON report.
 
 use super::finding::{self, Finding, Severity};
-use super::fix::{self, hazards, hazards::Hazards};
+use super::fix::{self, hazards::Hazards};
 use super::limits::Limits;
-use super::replay::{Analysed, Analysis, Event, Process, Summary, Traces};
+use super::replay::{Analysed, Analysis, Event, Gap, Process, Summary, Traces};
 use super::rules::{self, Checks, Needs};
 use super::silence::Silence;
 use super::transfers::{self, Transfer, Transfers};
@@ -18,6 +18,8 @@ use std::collections::BTreeSet;
 pub struct Report {
     pub summary: Totals,
     pub findings: Vec<Finding>,
+    /// Where a fault could have happened and left no sign.
+    pub gaps: Vec<Gap>,
     pub transfers: Vec<Transfer>,
     /// What limits the report: damage, missing binaries, missing debug information.
     pub notices: BTreeSet<String>,
@@ -36,7 +38,7 @@ pub struct Totals {
     pub checked_kernels: u64,
     pub constructs: u64,
     pub complete: bool,
-    /// False if a process offloaded and none of that could be judged.
+    /// There is no gap, or only accepted ones.
     pub checked: bool,
     /// Some process was judged without a device.
     pub dry_run: bool,
@@ -65,7 +67,16 @@ impl Report {
         let mut hazards = Hazards::default();
         let analysed = traces.analyse(|| Survey::new(extra()))?;
         let names_runs = needs_run_names(&analysed);
-        for Analysed { summary, output } in analysed {
+        for Analysed {
+            mut summary,
+            output,
+        } in analysed
+        {
+            for gap in &mut summary.gaps {
+                gap.accepted = silence.accepts(gap);
+            }
+            let open_gap = summary.gaps.iter().find(|gap| !gap.accepted);
+            summary.unchecked = open_gap.map(|gap| gap.cause.clone());
             for mut finding in output.findings {
                 if let Some(rank) = summary.rank {
                     finding.ranks.insert(rank);
@@ -105,6 +116,7 @@ impl Report {
             needs_device,
             summary,
             findings,
+            gaps: distinct_gaps(&processes),
             transfers: transfers::merged(transfers),
             notices,
             processes,
@@ -124,6 +136,13 @@ impl Report {
             .filter(|finding| finding.severity == severity)
             .count()
     }
+}
+
+fn distinct_gaps(processes: &[Summary]) -> Vec<Gap> {
+    let mut known = BTreeSet::new();
+    let gaps = processes.iter().flat_map(|process| &process.gaps);
+    let distinct = gaps.filter(|gap| known.insert((&gap.cause, gap.place.key())));
+    distinct.cloned().collect()
 }
 
 /// Whether findings must say which run had them, as for the tests of a suite. The ranks of one job
@@ -186,7 +205,7 @@ struct Survey<A> {
     untyped: Untyped,
     limits: Limits,
     transfers: Transfers,
-    hazards: hazards::Collector,
+    hazards: fix::Collector,
     extra: A,
 }
 
@@ -205,7 +224,7 @@ impl<A> Survey<A> {
             untyped: Untyped::default(),
             limits: Limits::default(),
             transfers: Transfers::default(),
-            hazards: hazards::Collector::default(),
+            hazards: fix::Collector::default(),
             extra,
         }
     }

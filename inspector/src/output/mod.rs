@@ -8,6 +8,7 @@ mod digest;
 pub mod export;
 pub mod history;
 pub mod html;
+pub mod in_place;
 pub mod layout;
 pub mod machine;
 pub mod manual;

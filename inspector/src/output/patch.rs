@@ -1,4 +1,4 @@
-//! A patch for `git apply`, and an account of what it does and leaves.
+//! A patch for `git apply` and `patch -p1`, and an account of what it does and leaves.
 
 use super::wording::{RESTS_ON_RUNS, notices};
 use crate::analysis::finding::Finding;
@@ -13,14 +13,33 @@ pub fn unified(patch: &Patch) -> Vec<u8> {
         text.extend(format!("# omplens: {RESTS_ON_RUNS}\n").bytes());
     }
     for file in &patch.files {
-        let path = file.path.display();
-        let diff = diffy::DiffOptions::new()
-            .set_original_filename(format!("a/{path}"))
-            .set_modified_filename(format!("b/{path}"))
-            .create_patch_bytes(&file.old, &file.new);
-        text.extend(diff.to_bytes());
+        let path = file.path.as_os_str().as_encoded_bytes();
+        text.extend(file_line("--- ", &[b"a/", path].concat()));
+        text.extend(file_line("+++ ", &[b"b/", path].concat()));
+        // The library's own two lines leave a name with spaces bare, which `patch` cuts short.
+        let diff = diffy::create_patch_bytes(&file.old, &file.new).to_bytes();
+        text.extend(
+            diff.split_inclusive(|byte| *byte == b'\n')
+                .skip(2)
+                .flatten(),
+        );
     }
     text
+}
+
+/// An unusual name is quoted as git does it.
+fn file_line(lead: &str, name: &[u8]) -> Vec<u8> {
+    let is_plain = |byte: &u8| byte.is_ascii_graphic() && !b"\"\\".contains(byte);
+    let mut spelled = String::new();
+    for byte in name {
+        if is_plain(byte) || *byte == b' ' {
+            spelled.push(char::from(*byte));
+        } else {
+            spelled += &format!("\\{byte:03o}");
+        }
+    }
+    let quote = if name.iter().all(is_plain) { "" } else { "\"" };
+    format!("{lead}{quote}{spelled}{quote}\n").into_bytes()
 }
 
 pub fn account(patch: &Patch, report: &Report, is_written: bool) -> Vec<String> {
@@ -38,6 +57,10 @@ pub fn account(patch: &Patch, report: &Report, is_written: bool) -> Vec<String> 
     lines.extend(notices(report));
     if patch.rests_on_runs() {
         lines.push(RESTS_ON_RUNS.into());
+    }
+    if patch.unasked > 0 {
+        let copies = counted(patch.unasked, "needless copy");
+        lines.push(format!("--waste would remove {copies}"));
     }
     let verb = if is_written {
         "mended"

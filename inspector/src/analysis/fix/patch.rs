@@ -2,11 +2,13 @@
 
 use super::Edit;
 use crate::analysis::finding::{Finding, Severity};
+use crate::input::debuginfo::LARGEST_SOURCE;
 use crate::input::directive::{self, Change, Directive};
-use crate::input::files::on_disk;
+use crate::input::files::{on_disk, read_whole};
 use crate::input::place::Place;
 use std::collections::BTreeMap;
-use std::fs;
+use std::collections::btree_map::Entry;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -14,8 +16,10 @@ use xxhash_rust::xxh3::xxh3_64;
 pub struct Patch<'a> {
     pub files: Vec<ChangedFile>,
     pub mended: Vec<&'a Finding>,
-    /// Each error and warning without an edit, and each note whose edit was held back.
+    /// Each error and warning without an edit, and any waste whose edit was held back.
     pub left: Vec<Left<'a>>,
+    /// The notes that would get an edit if waste were asked for.
+    pub unasked: usize,
 }
 
 pub struct ChangedFile {
@@ -31,27 +35,38 @@ pub struct Left<'a> {
 }
 
 struct File<'a> {
+    path: PathBuf,
     text: Vec<u8>,
     hash: u64,
     /// By line.
     directives: BTreeMap<u32, Vec<&'a Edit>>,
 }
 
-/// The files that edits refer to, by their paths in the working folder.
+/// The same for all links to a file.
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+struct FileId {
+    device: u64,
+    inode: u64,
+}
+
+/// The files that edits refer to.
 struct Files<'a> {
     root: &'a Path,
-    opened: BTreeMap<PathBuf, File<'a>>,
+    opened: BTreeMap<FileId, File<'a>>,
 }
 
 impl<'a> Patch<'a> {
     /// `root` is the working folder, without symbolic links.
-    pub fn new(findings: &'a [Finding], root: &'a Path) -> Self {
+    pub fn new(findings: &'a [Finding], root: &'a Path, removes_waste: bool) -> Self {
+        let (findings, unasked): (Vec<_>, Vec<_>) = findings
+            .iter()
+            .partition(|it| removes_waste || !it.is_waste());
         let mut files = Files {
             root,
             opened: BTreeMap::new(),
         };
         let mut by_directive: BTreeMap<_, Vec<&Change>> = BTreeMap::new();
-        for edit in findings.iter().flat_map(Finding::edits) {
+        for edit in findings.iter().flat_map(|it| it.edits()) {
             let all = by_directive.entry(directive_key(edit)).or_default();
             all.extend(&edit.changes);
         }
@@ -60,7 +75,10 @@ impl<'a> Patch<'a> {
             others.any(|other| edit.changes.iter().any(|own| own.collides_with(other)))
         };
 
-        let mut patch = Self::default();
+        let mut patch = Self {
+            unasked: unasked.iter().filter(|it| it.fix.is_some()).count(),
+            ..Self::default()
+        };
         for finding in findings {
             let outcome = match (&finding.fix, &finding.no_fix) {
                 (Some(fix), _) if fix.edits.iter().any(collides) => {
@@ -76,13 +94,14 @@ impl<'a> Patch<'a> {
                 Err(reason) => patch.left.push(Left { finding, reason }),
             }
         }
-        for (path, file) in files.opened {
+        for file in files.opened.into_values() {
             if !file.directives.is_empty() {
                 let new = file.rewritten();
-                let old = file.text;
+                let (path, old) = (file.path, file.text);
                 patch.files.push(ChangedFile { path, old, new });
             }
         }
+        patch.files.sort_by(|a, b| a.path.cmp(&b.path));
         patch
     }
 
@@ -100,37 +119,46 @@ fn directive_key(edit: &Edit) -> (Option<u64>, Option<u32>) {
 impl<'a> Files<'a> {
     /// Takes all of the edits or none.
     fn accept(&mut self, edits: &'a [Edit]) -> Result<(), String> {
-        let mut paths = Vec::new();
+        let mut ids = Vec::new();
         for edit in edits {
-            paths.push(self.open(&edit.place)?);
+            ids.push(self.open(&edit.place)?);
         }
-        for (edit, path) in edits.iter().zip(paths) {
-            if let (Some(file), Some(line)) = (self.opened.get_mut(&path), edit.place.line) {
+        for (edit, id) in edits.iter().zip(ids) {
+            if let (Some(file), Some(line)) = (self.opened.get_mut(&id), edit.place.line) {
                 file.directives.entry(line).or_default().push(edit);
             }
         }
         Ok(())
     }
 
-    fn open(&mut self, place: &Place) -> Result<PathBuf, String> {
+    fn open(&mut self, place: &Place) -> Result<FileId, String> {
         let path = self.locate(place)?;
+        let whole = self.root.join(&path);
         let name = path.display();
-        if !self.opened.contains_key(&path) {
-            let text = fs::read(self.root.join(&path))
-                .map_err(|error| format!("cannot read {name}: {error}"))?;
-            let file = File {
-                hash: xxh3_64(&text),
-                text,
-                directives: BTreeMap::new(),
-            };
-            self.opened.insert(path.clone(), file);
-        }
-        if place.file_hash != Some(self.opened[&path].hash) {
+        let cannot_read = |error| format!("cannot read {name}: {error}");
+        let metadata = whole.metadata().map_err(cannot_read)?;
+        let id = FileId {
+            device: metadata.dev(),
+            inode: metadata.ino(),
+        };
+        let file = match self.opened.entry(id) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => {
+                let text = read_whole(&whole, LARGEST_SOURCE).map_err(cannot_read)?;
+                unknown.insert(File {
+                    path: path.clone(),
+                    hash: xxh3_64(&text),
+                    text,
+                    directives: BTreeMap::new(),
+                })
+            }
+        };
+        if place.file_hash != Some(file.hash) {
             return Err(format!(
                 "{name} may have changed since the program was built; build and run it again"
             ));
         }
-        Ok(path)
+        Ok(id)
     }
 
     fn locate(&self, place: &Place) -> Result<PathBuf, String> {
@@ -159,7 +187,12 @@ impl File<'_> {
                 && start >= done
                 && let Some(directive) = Directive::parse(&self.text[start..], &edits[0].place)
             {
-                let changes = Vec::from_iter(edits.iter().flat_map(|it| it.changes.clone()));
+                let mut changes = Vec::new();
+                for change in edits.iter().flat_map(|it| &it.changes) {
+                    if !changes.contains(change) {
+                        changes.push(change.clone());
+                    }
+                }
                 new.extend(&self.text[done..start]);
                 new.extend(directive.rewritten(&changes));
                 done = start + directive.text().len();

@@ -12,6 +12,8 @@ pub struct Remedy {
     pub place: Place,
     /// The item whose runs decide.
     label: String,
+    /// The `declare target` variable whose runs decide too.
+    variable: Option<String>,
     aim: Aim,
     /// What to try if a run forbids this.
     otherwise: Option<Box<Self>>,
@@ -26,6 +28,8 @@ enum Aim {
     Tighten(Item),
     /// `None` if the source does not list the items.
     Realign(Option<Vec<Change>>),
+    /// This occurrence has no edit, for that reason, so the others' edits would leave the bug.
+    Nothing(&'static str),
 }
 
 /// A list item, or a variable that a directive could list.
@@ -53,21 +57,62 @@ pub struct Copies {
 }
 
 /// What the runs allow.
-pub enum Verdict {
-    Change(Plan),
-    /// A run would break.
-    Forbidden(Hazard),
-    Needless,
-}
-
+#[derive(PartialEq)]
 pub struct Plan {
     /// `None` where the rule's own help says it.
     pub help: Option<String>,
-    pub changes: Result<Vec<Change>, &'static str>,
-    pub removes_copies: bool,
+    /// `None` if the source does not list the item.
+    pub changes: Option<Vec<Change>>,
 }
 
-const UNLISTED: &str = "the directive does not list it in plain words";
+/// What forbids each aim. The first that holds is given as the reason.
+mod forbidding {
+    use super::Hazard::{self, *};
+
+    pub const ALWAYS_TO: &[Hazard] = &[
+        NotSanitized,
+        NotObserved,
+        KernelsWriteIt,
+        HoldsPointer,
+        HostFreesIt,
+        HostChangesItAgain,
+        IsFetchedUnchanged,
+        SharesObject,
+        IsDeferred,
+    ];
+    pub const ALWAYS_FROM: &[Hazard] = &[
+        NotSanitized,
+        NotObserved,
+        HostIsNewer,
+        HasUnsetBytes,
+        KernelsOnlyReadIt,
+        IsNotTheLastFetch,
+        HoldsPointer,
+        HostFreesIt,
+        SharesObject,
+        IsDeferred,
+    ];
+    pub const COPY_IN: &[Hazard] = &[
+        NotCompared,
+        NotObserved,
+        IsDeferred,
+        HostMaySetItLater,
+        ResultsAreLost,
+    ];
+    pub const COPY_OUT: &[Hazard] = &[
+        NotSanitized,
+        NotObserved,
+        HostIsNewer,
+        HostFreesIt,
+        HasUnsetBytes,
+        IsScratch,
+        KernelsOnlyReadIt,
+        HasOtherReferences,
+        IsDeferred,
+    ];
+    pub const TIGHTEN: &[Hazard] = &[NotSanitized, NotObserved];
+    pub const REALIGN: &[Hazard] = &[SharesObject];
+}
 
 impl Copies {
     pub const TO: Self = Self {
@@ -146,14 +191,13 @@ impl Item {
         let always = if adds_always { "always, " } else { "" };
         let clause = format!("`map({always}{}: {})`", header.map_type, self.text);
         let (verb, changes) = match self.listing {
-            Listing::At(index) => ("writing", Ok(vec![Change::Remap(index, header)])),
-            Listing::Absent => ("adding", Ok(vec![Change::Add(header, self.text.clone())])),
-            Listing::Hidden => ("writing", Err(UNLISTED)),
+            Listing::At(index) => ("writing", Some(vec![Change::Remap(index, header)])),
+            Listing::Absent => ("adding", Some(vec![Change::Add(header, self.text.clone())])),
+            Listing::Hidden => ("writing", None),
         };
         Plan {
             help: Some(format!("{lead} by {verb} {clause}")),
             changes,
-            removes_copies: false,
         }
     }
 }
@@ -174,6 +218,7 @@ impl Remedy {
         Self {
             place: place.clone(),
             label: label.into(),
+            variable: None,
             aim,
             otherwise: None,
         }
@@ -206,11 +251,21 @@ impl Remedy {
 
     /// An `always` map on a kernel does what an update beside it would, and shares the kernel's
     /// `device`, `if` and `depend` clauses.
-    pub fn update_at(kernel: &Place, name: &str, copies: Copies) -> Self {
+    pub fn update_at(kernel: &Place, variable: &Clause, name: &str, copies: Copies) -> Self {
         let directive = Directive::at(kernel);
         let listing = match &directive {
             Some(it) if !it.mentions(name) => Listing::Absent,
-            Some(it) => it.find(name).map_or(Listing::Hidden, Listing::At),
+            Some(it) => {
+                // Its other copy, or its bounds, are not the variable's.
+                let is_same = |index: &ItemIndex| {
+                    it.map_type(*index) == Some(if copies.to { "to" } else { "from" })
+                        && it.item(*index).eq_ignore_ascii_case(name)
+                };
+                let Some(index) = it.find(name).filter(is_same) else {
+                    return Self::none("the kernel's directive lists it in another way");
+                };
+                Listing::At(index)
+            }
             None => Listing::Hidden,
         };
         let item = Item {
@@ -219,7 +274,14 @@ impl Remedy {
             copies,
             is_in_exit_data: false,
         };
-        Self::new(kernel, name, Aim::Always(item))
+        Self {
+            variable: Some(variable.label().into()),
+            ..Self::new(kernel, name, Aim::Always(item))
+        }
+    }
+
+    pub fn none(reason: &'static str) -> Self {
+        Self::new(&Place::default(), "", Aim::Nothing(reason))
     }
 
     pub fn realign(place: &Place, label: &str, changes: Option<Vec<Change>>) -> Self {
@@ -231,100 +293,73 @@ impl Remedy {
         self
     }
 
-    /// Also gives the remedy that was judged last.
-    pub fn judge(&self, hazards: &Hazards) -> (&Self, Verdict) {
-        let verdict = self.own_verdict(&|hazard| hazards.has(&self.place, &self.label, hazard));
-        match (&verdict, &self.otherwise) {
-            (Verdict::Forbidden(_), Some(otherwise)) => otherwise.judge(hazards),
-            _ => (self, verdict),
-        }
-    }
-
-    fn own_verdict(&self, has: &dyn Fn(Hazard) -> bool) -> Verdict {
-        use Hazard::*;
-        let mut forbidding = Vec::new();
-        let mut needed = None;
-        let mut plan = match &self.aim {
-            Aim::Always(item) => {
-                if item.copies.to {
-                    forbidding.push(DeviceIsNewer);
-                    needed = Some(NotCompared);
-                }
-                if item.copies.from && !item.copies.to {
-                    forbidding.extend([HostIsNewer, HasUnsetBytes]);
-                    needed = Some(NotChecked);
-                }
-                forbidding.push(SharesObject);
-                item.plan("make it copy", true, item.copies)
-            }
-            Aim::CopyIn(item) => {
-                let copies = item.copies | Copies::TO;
-                item.plan("if it is an input, send it", false, copies)
-            }
-            Aim::CopyOut(item) => {
-                forbidding.extend([HostIsNewer, HasUnsetBytes, IsScratch, HasOtherReferences]);
-                needed = Some(NotChecked);
-                let copies = item.copies | Copies::FROM;
-                item.plan("unless it is scratch space, copy it back", false, copies)
-            }
-            Aim::Tighten(item) => return tightened(item, has),
-            Aim::Realign(changes) => {
-                forbidding.push(SharesObject);
-                Plan {
-                    help: None,
-                    changes: changes.clone().ok_or(UNLISTED),
-                    removes_copies: false,
-                }
-            }
+    /// The directive to change and how, or why that could be wrong.
+    pub fn judge(&self, hazards: &Hazards) -> Result<(Place, Plan), &'static str> {
+        let has = |hazard| {
+            let of_variable = |name: &str| hazards.has_for_variable(name, hazard);
+            hazards.has(&self.place, &self.label, hazard)
+                || self.variable.as_deref().is_some_and(of_variable)
         };
-        if let Some(hazard) = forbidding.into_iter().find(|hazard| has(*hazard)) {
-            return Verdict::Forbidden(hazard);
+        match (self.aim.plan(&has), &self.otherwise) {
+            (Ok(plan), _) => Ok((self.place.clone(), plan)),
+            (Err(_), Some(otherwise)) => otherwise.judge(hazards),
+            (Err(objection), None) => Err(objection),
         }
-        if let Some(missing) = needed.filter(|hazard| has(*hazard)) {
-            plan.changes = Err(missing.explanation());
-        }
-        Verdict::Change(plan)
     }
 }
 
-fn tightened(item: &Item, has: &dyn Fn(Hazard) -> bool) -> Verdict {
-    let is_partly_present = item.listing == Listing::Absent && has(Hazard::SharesObject);
-    if has(Hazard::NotChecked) || is_partly_present {
-        return Verdict::Needless;
-    }
-    let from = item.copies.from && has(Hazard::NeedsCopyOut);
-    let to = item.copies.to && (has(Hazard::NeedsCopyIn) || from && has(Hazard::ReturnsInput));
-    let copies = Copies { to, from };
-    if copies == item.copies {
-        let hazard = if to {
-            Hazard::NeedsCopyIn
-        } else {
-            Hazard::NeedsCopyOut
+impl Aim {
+    fn plan(&self, has: &dyn Fn(Hazard) -> bool) -> Result<Plan, &'static str> {
+        let rule_out = |hazards: &[Hazard]| match hazards.iter().find(|it| has(**it)) {
+            Some(hazard) => Err(hazard.explanation()),
+            None => Ok(()),
         };
-        return Verdict::Forbidden(hazard);
-    }
-    Verdict::Change(Plan {
-        removes_copies: true,
-        ..item.plan("if every run is like these, save the copy", false, copies)
-    })
-}
-
-impl Hazard {
-    pub fn explanation(self) -> &'static str {
         match self {
-            Self::NotCompared => "only a run with --deep shows whether it is safe",
-            Self::NotChecked => "only a run with --sanitize shows whether it is safe",
-            Self::NeedsCopyIn | Self::NeedsCopyOut | Self::ReturnsInput => {
-                "some runs of the directive need the copy"
+            Self::Always(item) => {
+                match item.copies {
+                    Copies::TO => rule_out(forbidding::ALWAYS_TO)?,
+                    Copies::FROM => rule_out(forbidding::ALWAYS_FROM)?,
+                    _ => return Err("`always` would copy it in both directions"),
+                }
+                Ok(item.plan("make it copy", true, item.copies))
             }
-            Self::DeviceIsNewer => "a copy of all of it could overwrite what kernels have written",
-            Self::HostIsNewer => "a copy of all of it could overwrite what the host has written",
-            Self::HasUnsetBytes => {
-                "a copy of all of it would bring back bytes that nothing has set"
+            Self::CopyIn(item) => {
+                rule_out(forbidding::COPY_IN)?;
+                let copies = item.copies | Copies::TO;
+                Ok(item.plan("if it is an input, send it", false, copies))
             }
-            Self::IsScratch => "some runs of the directive use it as scratch space",
-            Self::HasOtherReferences => "the `delete` also ends other references to it",
-            Self::SharesObject => "another mapping holds part of the same object",
+            Self::CopyOut(item) => {
+                rule_out(forbidding::COPY_OUT)?;
+                let copies = item.copies | Copies::FROM;
+                Ok(item.plan("unless it is scratch space, copy it back", false, copies))
+            }
+            Self::Tighten(item) => {
+                rule_out(forbidding::TIGHTEN)?;
+                // An implicit map may find a part of its variable, and an explicit one may not.
+                if item.listing == Listing::Absent {
+                    rule_out(&[Hazard::SharesObject])?;
+                }
+                let copies = needed_copies(item.copies, has);
+                if copies == item.copies {
+                    return Err(Hazard::NeedsCopyIn.explanation());
+                }
+                Ok(item.plan("if every run is like these, save the copy", false, copies))
+            }
+            Self::Realign(changes) => {
+                rule_out(forbidding::REALIGN)?;
+                Ok(Plan {
+                    help: None,
+                    changes: changes.clone(),
+                })
+            }
+            Self::Nothing(reason) => Err(reason),
         }
     }
+}
+
+/// Never more than `made`.
+fn needed_copies(made: Copies, has: &dyn Fn(Hazard) -> bool) -> Copies {
+    let from = made.from && has(Hazard::NeedsCopyOut);
+    let to = made.to && (has(Hazard::NeedsCopyIn) || from && has(Hazard::ReturnsInput));
+    Copies { to, from }
 }
