@@ -11,7 +11,7 @@ const BLOCK: u64 = 0x2000_0000_0000;
 
 fn checked() -> Script {
     let mut script = Script::new();
-    script.add(Checked { device: 0 });
+    script.sanitize();
     script
 }
 

@@ -275,12 +275,21 @@ impl Script {
         });
         self.add(Begin {
             may_be_host: false,
+            defaults_to_host: false,
             thread: THREAD,
             at: self.records.len() as u64 * 1000,
             site: line,
             device: self.device,
             list: line,
         })
+    }
+
+    /// Makes it a run with `--sanitize`.
+    pub fn sanitize(&mut self) -> &mut Self {
+        if let Some(Record::Header(header)) = self.records.first_mut() {
+            header.sanitize = true;
+        }
+        self.add(Checked { device: 0 })
     }
 
     pub fn done(&mut self) -> &mut Self {
@@ -313,6 +322,7 @@ impl Script {
             bytes: span.len(),
             runs: vec![span],
             site: None,
+            hash: None,
         })
     }
 

@@ -78,6 +78,19 @@ pub fn named(name: &str) -> Result<&'static Rule> {
     )
 }
 
+impl Rule {
+    /// Whether it rests on what did not happen between two constructs.
+    fn is_about_repeats(&self) -> bool {
+        let about_repeats = [
+            &duplicate_transfer::RULE,
+            &round_trip::RULE,
+            &unused_allocation::RULE,
+            &unused_transfer::RULE,
+        ];
+        about_repeats.iter().any(|rule| rule.name == self.name)
+    }
+}
+
 /// Every rule, applied to one process.
 pub struct Checks(Vec<Applied>);
 
@@ -112,7 +125,8 @@ impl Analysis for Checks {
     fn observe(&mut self, process: &Process, event: &Event) {
         let is_dry = process.is_dry();
         for applied in &mut self.0 {
-            if is_dry && applied.rule.needs_device {
+            let rule = applied.rule;
+            if (is_dry && rule.needs_device) || (process.is_thinned && rule.is_about_repeats()) {
                 continue;
             }
             applied.findings.is_in_doubt = applied.rule.needs_history && !process.history_is_whole;

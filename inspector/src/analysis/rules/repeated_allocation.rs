@@ -39,8 +39,8 @@ impl Check for RepeatedAllocation {
 fn describe(clause: &Clause) -> Finding {
     let items = clause.listed_parts();
     let mut help = format!(
-        "while the host keeps that memory, keep it allocated with an enclosing `{} target data \
-         map(alloc: {items})`",
+        "while the host keeps that memory and nothing else maps it, keep it allocated with an \
+         enclosing `{} target data map(alloc: {items})`",
         clause.site().sentinel()
     );
     if clause.copies() != Copies::NONE {

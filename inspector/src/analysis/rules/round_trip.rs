@@ -4,7 +4,7 @@ use super::findings::{Findings, Reported};
 use super::rule::{Check, Needs, Rule};
 use super::waste::{Cost, Ranges, keep_on_device};
 use crate::analysis::finding::Finding;
-use crate::analysis::fix::{Copies, Remedy};
+use crate::analysis::fix::Remedy;
 use crate::analysis::replay::{Change, Clause, Event, Process, Step};
 use omplens_core::model::Action;
 use omplens_core::trace::Construct;
@@ -69,19 +69,7 @@ impl RoundTrip {
 }
 
 fn came_back(clause: &Clause) -> Finding {
-    let help = match clause.site().kind {
-        Construct::Update => "fetch it only after a kernel has changed it".into(),
-        _ => {
-            let copies = Copies {
-                from: false,
-                ..clause.copies()
-            };
-            format!(
-                "if kernels only ever read it, write `{}`",
-                clause.remapped(copies)
-            )
-        }
-    };
+    let help = "fetch it only after a kernel has changed it";
     let message = format!("`{}` comes back from the device unchanged", clause.label());
     Finding::new(message, help).mended_by(Remedy::tighten(clause))
 }

@@ -4,7 +4,7 @@ use super::content::Leaf;
 use super::findings::Findings;
 use super::kernel;
 use super::rule::{Check, Needs, Rule};
-use super::wording::share;
+use super::wording::{fetch_help, share};
 use crate::analysis::finding::{Finding, Likelihood, Severity};
 use crate::analysis::fix::{Copies, Remedy};
 use crate::analysis::replay::{Change, Clause, Event, KernelSource, Mapping, Process, Step};
@@ -20,6 +20,8 @@ pub static RULE: Rule = Rule {
     needs_device: true,
     new: || Box::<StaleOnHost>::default(),
 };
+
+const LISTS_A_PART: &str = "the item does not cover all that kernels wrote";
 
 #[derive(Default)]
 struct StaleOnHost {
@@ -115,18 +117,11 @@ impl State {
         };
         let reported = findings.report(severity, blamed.on(loss.mapping.device), || {
             let finding = match skipped {
-                Some(clause) => copied_nothing(clause),
+                Some(clause) => copied_nothing(clause).mended_by(loss.remedy_for_skipped(clause)),
                 None if loss.mapping.is_permanent() => never_fetched(&blamed),
-                None => never_copied(&blamed, loss),
+                None => never_copied(&blamed, loss).mended_by(loss.remedy_at_end(&blamed)),
             };
-            let is_lost = severity == Severity::Warning || loss.usage.is_some_and(is_unread);
-            let remedy = match skipped {
-                Some(clause) => Some(Remedy::always(clause)),
-                None => loss.remover.and_then(|_| Remedy::copy_out(&blamed)),
-            };
-            let finding = finding
-                .mended_by(remedy.filter(|_| is_lost))
-                .with_odds(loss.likelihood(skipped), loss.difference.bytes);
+            let finding = finding.with_odds(loss.likelihood(skipped), loss.difference.bytes);
             let changed = share(loss.difference.bytes, loss.difference.span);
             let finding = finding.note(format!(
                 "the device changed {changed}, starting in `{datum}`"
@@ -200,6 +195,30 @@ impl Loss<'_> {
         self.difference.runs.iter().any(|run| span.overlaps(*run))
     }
 
+    /// A copy fetches only the clause's own section, which may be shorter than the mapping.
+    fn lies_within(&self, clause: &Clause) -> bool {
+        let span = clause.entry().span();
+        let runs = &self.difference.runs;
+        let are_all_listed = runs.iter().map(|run| run.len()).sum::<u64>() == self.difference.bytes;
+        span.covers(self.mapping.span) || (are_all_listed && runs.iter().all(|it| span.covers(*it)))
+    }
+
+    fn remedy_for_skipped(&self, clause: &Clause) -> Remedy {
+        if self.lies_within(clause) {
+            Remedy::always(clause)
+        } else {
+            Remedy::none(LISTS_A_PART)
+        }
+    }
+
+    fn remedy_at_end(&self, clause: &Clause) -> Option<Remedy> {
+        self.remover?;
+        if !self.lies_within(clause) {
+            return Some(Remedy::none(LISTS_A_PART));
+        }
+        Remedy::copy_out(clause)
+    }
+
     /// The changed part of the clause that had the last word.
     fn ending_part(&self) -> Clause {
         let ending = self.remover.unwrap_or(&self.mapping.origin);
@@ -221,9 +240,9 @@ fn add_writer(finding: &mut Finding, process: &Process, mapping: &Mapping, write
     // No directive maps a `declare target` variable.
     if mapping.is_permanent() {
         finding.point_at(&source);
-        if finding.severity == Severity::Warning && finding.remedies.is_empty() {
-            let remedy = kernel::update_of(mapping, launch, &source, Copies::FROM);
-            finding.remedies.extend(remedy);
+        if finding.count == 1 && finding.remedies.is_empty() {
+            let remedy = kernel::update_of(process, mapping, launch, &source, Copies::FROM);
+            finding.add_remedy(remedy);
         }
     } else {
         finding.relate(&source.place, "a kernel writes it here");
@@ -239,42 +258,31 @@ fn never_fetched(variable: &Clause) -> Finding {
             "the device changed `{}`, and the change never reached the host",
             variable.label()
         ),
-        format!(
-            "add `target update from({})` after the kernel",
-            variable.own_name()
-        ),
+        fetch_help(variable.site(), variable.own_name()),
     )
     .note("it is a `declare target` variable, which a plain map does not copy")
 }
 
 fn copied_nothing(clause: &Clause) -> Finding {
-    let name = clause.written();
-    let omp = clause.site().sentinel();
+    let how = fetch_help(clause.site(), &clause.written());
     Finding::new(
         format!(
             "this `from` copied nothing, because `{}` stayed mapped, and its new values never \
              reached the host",
             clause.label()
         ),
-        format!(
-            "if the host needs them, fetch them with `{omp} target update from({name})` or a part of that"
-        ),
+        format!("if the host needs them, {how}"),
     )
 }
 
 fn never_copied(clause: &Clause, loss: &Loss) -> Finding {
-    let omp = clause.site().sentinel();
-    let mut help = format!(
-        "unless it is scratch space, fetch what kernels wrote with `{omp} target update from({})`",
+    let items = if loss.lies_within(clause) {
         clause.written()
-    );
-    // With `--sanitize`, a remedy knows whether a copy of all of it is safe.
-    if loss.remover.is_some() && loss.usage.is_none() {
-        help += &format!(
-            ", or write `{}`",
-            clause.remapped(clause.copies() | Copies::FROM)
-        );
-    }
+    } else {
+        loss.mapping.origin.listed_parts()
+    };
+    let how = fetch_help(clause.site(), &items);
+    let help = format!("unless it is scratch space, {how}");
     let message = format!(
         "the device changed `{}`, and the change never reached the host",
         clause.label()

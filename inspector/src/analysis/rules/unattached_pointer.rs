@@ -8,7 +8,7 @@ use super::wording::with_origin;
 use crate::analysis::finding::{Finding, Likelihood, Severity};
 use crate::analysis::replay::{Clause, Event, HostPointer, Process, Step};
 use omplens_core::map::Flags;
-use omplens_core::trace::Pointer;
+use omplens_core::trace::{Fault, Pointer};
 use std::rc::Rc;
 
 pub static RULE: Rule = Rule {
@@ -102,7 +102,8 @@ impl Use {
 fn is_settled(step: &Step, pointer: &Pointer, used: Use) -> bool {
     let may_have_been_null =
         matches!(used, Use::Crashed) && pointer.held_at.is_none() && step.touches.is_empty();
-    pointer.watched && !may_have_been_null
+    let is_reported = step.touches_with(Fault::HostMemory).next().is_some();
+    pointer.watched && (step.is_checked || is_reported) && !may_have_been_null
 }
 
 /// A pointer that was written through is recorded again after the kernel.

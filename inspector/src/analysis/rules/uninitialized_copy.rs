@@ -185,7 +185,7 @@ fn describe_sum(copy: &Change) -> Finding {
 
 fn describe(copy: &Change, message: String) -> Finding {
     let help = format!(
-        "have the kernel set all of `{}`, or fetch only what it sets",
+        "have the kernel set all of `{}`, fetch only what it sets, or send the host's values first",
         copy.clause.written()
     );
     let part = copy.mapping.origin.part_at(copy.span.begin);

@@ -36,7 +36,7 @@ impl Check for UninitializedRead {
             if let Some(mapping) = &touch.mapping {
                 subject.site = mapping.origin.site();
             }
-            findings.report_touch(Severity::Warning, subject, step, touch, || {
+            let reported = findings.report_touch(Severity::Warning, subject, step, touch, || {
                 let help = match (&touch.mapping, &member) {
                     (Some(mapping), Some(member)) => add_member(mapping, member),
                     (Some(mapping), None) => send(step, mapping),
@@ -47,8 +47,10 @@ impl Check for UninitializedRead {
                     kernel::action(touch)
                 );
                 kernel::with_maker(Finding::new(message, help), process, touch)
-                    .mended_by(remedy(step, touch))
             });
+            if let Some(remedy) = remedy(step, touch) {
+                findings[reported].add_remedy(remedy);
+            }
         }
     }
 }
@@ -79,7 +81,8 @@ fn add_member(mapping: &Mapping, member: &str) -> String {
 
 fn send(step: &Step, mapping: &Mapping) -> String {
     format!(
-        "if it is an input, send it with `{} target update to({})`; otherwise set it in a kernel first",
+        "if it is an input, send it once the host has set it, with `{} target update to({})`; \
+         otherwise set it in a kernel first",
         step.site().sentinel(),
         mapping.origin.listed_parts()
     )

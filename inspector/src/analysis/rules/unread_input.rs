@@ -3,7 +3,7 @@
 use super::findings::Findings;
 use super::waste::Cost;
 use crate::analysis::finding::Finding;
-use crate::analysis::fix::{Copies, Remedy};
+use crate::analysis::fix::Remedy;
 use crate::analysis::replay::{Change, Clause, Event, Process, Step};
 use omplens_core::map::Flags;
 use omplens_core::model::{Action, PerMapping};
@@ -119,16 +119,9 @@ fn describe(item: &Item) -> Finding {
     } else {
         "touches it"
     };
-    let copies = Copies {
-        to: false,
-        from: item.was_written && item.clause.has(Flags::FROM),
-    };
     Finding::new(
         format!("`{name}` is copied to the device, but no kernel {fate}"),
-        format!(
-            "in this run, `{}` would have done",
-            item.clause.remapped(copies)
-        ),
+        "send it only where a kernel reads it",
     )
     .mended_by(Remedy::tighten(&item.clause))
 }

@@ -5,7 +5,7 @@ use super::rule::{Check, Needs, Rule};
 use super::unread_input::UnreadInput;
 use super::waste::{Cost, revealed};
 use crate::analysis::finding::Finding;
-use crate::analysis::fix::{Copies, Remedy};
+use crate::analysis::fix::Remedy;
 use crate::analysis::replay::{Change, Clause, Event, Process, Step};
 use omplens_core::map::Flags;
 use omplens_core::model::{Action, PerMapping};
@@ -112,17 +112,8 @@ fn describe(clause: &Clause, fate: &str) -> Finding {
         clause.label()
     );
     let help = match clause.site().kind {
-        Construct::Update => "update it only where a kernel follows".into(),
-        _ => {
-            let copies = Copies {
-                to: false,
-                ..clause.copies()
-            };
-            format!(
-                "where no kernel needs it, `{}` maps it without this copy",
-                clause.remapped(copies)
-            )
-        }
+        Construct::Update => "update it only where a kernel follows",
+        _ => "send it only where a kernel follows",
     };
     Finding::new(message, help).mended_by(Remedy::tighten(clause))
 }

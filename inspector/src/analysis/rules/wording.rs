@@ -2,7 +2,7 @@
 
 use super::indexing::Indexing;
 use crate::analysis::finding::Finding;
-use crate::analysis::replay::{Clause, Past, Process};
+use crate::analysis::replay::{Clause, Past, Process, Site};
 use crate::input::debuginfo::model::Shape;
 use crate::text::{bytes, counted};
 use omplens_core::model::Action;
@@ -127,4 +127,21 @@ pub fn share(part: u64, whole: Span) -> String {
     } else {
         format!("{} of {}", counted(part, "byte"), whole.len())
     }
+}
+
+/// Anywhere later, or with more bytes, the update could overwrite what kernels have written.
+pub fn send_help(site: &Site, items: &str) -> String {
+    format!(
+        "put `{} target update to({items})` right after the host's change; name only the changed \
+         part if kernels write to the rest",
+        site.sentinel()
+    )
+}
+
+pub fn fetch_help(site: &Site, items: &str) -> String {
+    format!(
+        "put `{} target update from({items})` after the kernel, before the host reads it; name only \
+         what kernels wrote if the host writes to the rest",
+        site.sentinel()
+    )
 }

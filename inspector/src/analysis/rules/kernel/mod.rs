@@ -41,7 +41,10 @@ impl Findings {
         touch: &Touch,
         describe: impl FnOnce() -> Finding,
     ) -> Reported {
+        // The access was seen, whatever else is missing from the trace.
+        let is_in_doubt = std::mem::take(&mut self.is_in_doubt);
         let reported = self.report(severity, subject, describe);
+        self.is_in_doubt = is_in_doubt;
         let finding = &mut self[reported];
         if finding.count == 1 {
             finding.point_at(&touch.source);
@@ -145,15 +148,14 @@ pub fn with_maker(finding: Finding, process: &Process, touch: &Touch) -> Finding
     }
 }
 
-/// For a `declare target` variable that a kernel accesses, if its directive can name it too.
+/// For a `declare target` variable that a kernel accesses.
 pub fn update_of(
+    process: &Process,
     variable: &Mapping,
     launch: &Site,
     access: &KernelSource,
     copies: Copies,
-) -> Option<Remedy> {
-    let is_in_same_file = access.place.path() == launch.place.path();
-    let is_declared_above = !launch.is_fortran && access.place.line < launch.place.line;
+) -> Remedy {
     let name = if launch.is_fortran {
         variable.origin.own_name()
     } else {
@@ -163,6 +165,25 @@ pub fn update_of(
     let is_plain = name
         .chars()
         .all(|c| c.is_alphanumeric() || "_:".contains(c));
-    let is_visible = is_in_same_file && (access.calls.is_empty() || is_declared_above);
-    (is_plain && is_visible).then(|| Remedy::update_at(&launch.place, name, copies))
+    if !is_plain || !is_in_scope(name, launch, access) {
+        return Remedy::none("the kernel's directive may not be able to name the variable");
+    }
+    if process.catalog.may_be_hidden(launch, name) {
+        return Remedy::none("its name may mean another variable at the kernel's directive");
+    }
+    Remedy::update_at(&launch.place, &variable.origin, name, copies)
+}
+
+/// Whether the access shows that the variable is declared where the directive stands.
+fn is_in_scope(name: &str, launch: &Site, access: &KernelSource) -> bool {
+    if access.place.whole_path() != launch.place.whole_path() {
+        return false;
+    }
+    if !launch.is_fortran {
+        return access.calls.is_empty() || access.place.line < launch.place.line;
+    }
+    // A `use` statement may have renamed it.
+    let statement = access.place.source.as_deref().unwrap_or_default();
+    let mut words = statement.split(|c: char| !c.is_alphanumeric() && c != '_');
+    access.calls.is_empty() && words.any(|word| word.eq_ignore_ascii_case(name))
 }

@@ -21,6 +21,8 @@ const MODIFIERS: [(Flags, &str); 3] = [
 pub struct Advice {
     pub help: String,
     pub fixes: Vec<Suggestion>,
+    /// What to mind when mapping more bytes than before.
+    pub caveat: Option<String>,
     /// The one of them that is sure to change nothing else.
     pub remedy: Option<Remedy>,
 }
@@ -54,7 +56,7 @@ fn own_block(victim: &Clause, creator: &Clause) -> Advice {
     } else {
         victim.written()
     };
-    let fix = replacement(creator, &item);
+    let fix = replacement(creator, creator.map_type(), &item);
     Advice {
         help: format!(
             "map it as a block of its own, `{}`, in place of `{}`",
@@ -62,6 +64,7 @@ fn own_block(victim: &Clause, creator: &Clause) -> Advice {
             creator.written()
         ),
         fixes: if is_pointer { Vec::new() } else { vec![fix] },
+        caveat: None,
         remedy: None,
     }
 }
@@ -73,10 +76,27 @@ fn realignment(creator: &Clause, changes: Option<Vec<Change>>) -> Remedy {
 /// Whether more bytes may share its copies. Those that it fetches must also be sent, and must not
 /// change on the host in between.
 fn may_grow(clause: &Clause) -> bool {
-    let is_waited_for = clause.site().kind == Construct::Launch
-        && clause.site().source().is_some_and(|it| !it.has("nowait"));
     let copies = clause.copies();
-    !copies.from || (copies.to && is_waited_for)
+    !copies.from || (copies.to && is_waited_for(clause))
+}
+
+fn is_waited_for(clause: &Clause) -> bool {
+    clause.site().kind == Construct::Launch
+        && clause.site().source().is_some_and(|it| !it.has("nowait"))
+}
+
+/// The added bytes would come back unset if they were only fetched.
+fn grown(clause: &Clause, item: &str) -> Suggestion {
+    match clause.map_type() {
+        "from" => replacement(clause, "tofrom", item),
+        map_type => replacement(clause, map_type, item),
+    }
+}
+
+fn caveat_for_growing(clause: &Clause, item: &str) -> Option<String> {
+    (clause.copies().from && !is_waited_for(clause)).then(|| {
+        format!("all of `{item}` would come back, so the host must not change any of it meanwhile")
+    })
 }
 
 /// Lists `whole` in place of the members, if they all have one map type.
@@ -96,7 +116,7 @@ fn joined(creator: &Clause, whole: &str) -> Option<Remedy> {
 }
 
 /// A clause for `item` that does what `creator` did, in its place.
-fn replacement(creator: &Clause, item: &str) -> Suggestion {
+fn replacement(creator: &Clause, map_type: &str, item: &str) -> Suggestion {
     let parts = creator.parts();
     let mut modifiers = String::new();
     for (flag, text) in MODIFIERS {
@@ -107,7 +127,7 @@ fn replacement(creator: &Clause, item: &str) -> Suggestion {
     let written = parts.iter().filter(|part| !part.has(Flags::IMPLICIT));
     Suggestion {
         remove: written.map(|part| part.text().to_owned()).collect(),
-        add: format!("map({modifiers}{}: {item})", creator.map_type()),
+        add: format!("map({modifiers}{map_type}: {item})"),
     }
 }
 
@@ -121,10 +141,11 @@ fn whole_struct(creator: &Clause, demand: Demand, behaviour: &Behaviour) -> Opti
     if !demand.is_met_by(address) {
         return None;
     }
-    let whole = replacement(creator, &container.whole);
+    let whole = grown(creator, &container.whole);
     let mut advice = Advice {
         help: format!("map the whole struct, `{}`", whole.add),
         fixes: vec![whole],
+        caveat: caveat_for_growing(creator, &container.whole),
         remedy: joined(creator, &container.whole),
     };
     if let Some(member) = earlier_member(creator, container, address, demand, behaviour) {
@@ -207,6 +228,7 @@ fn earlier_section(creator: &Clause, demand: Demand) -> Option<Advice> {
                 demand.alignment
             ),
             fixes: Vec::new(),
+            caveat: None,
             remedy: None,
         });
     };
@@ -224,7 +246,8 @@ fn earlier_section(creator: &Clause, demand: Demand) -> Option<Advice> {
     } else {
         format!("{array}[{lower}:({length}) + {gained}]")
     };
-    let fix = replacement(&section, &item);
+    let fix = grown(&section, &item);
+    let caveat = caveat_for_growing(&section, &item);
     let changes = section.listed().map(|it| vec![Change::Respell(it, item)]);
     let is_safe = may_grow(&section) && (lower == "0" || !section.site().is_in_template());
     Some(Advice {
@@ -233,6 +256,7 @@ fn earlier_section(creator: &Clause, demand: Demand) -> Option<Advice> {
             demand.alignment, fix.add
         ),
         fixes: vec![fix],
+        caveat,
         remedy: is_safe.then(|| realignment(creator, changes)),
     })
 }

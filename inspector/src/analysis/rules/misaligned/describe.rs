@@ -51,6 +51,7 @@ pub fn misplaced(
         .mended_by(advice.remedy)
         .note(cause(creator, behaviour))
         .note(consequence(offset))
+        .maybe_note(advice.caveat)
         .maybe_note(upgrade(|newer| {
             demand.is_met_by(newer.block_for(creator.map()).origin)
         }))

@@ -7,7 +7,7 @@ mod variables;
 use super::content::{Datum, Leaf, first_datum};
 use super::findings::{Findings, Reported};
 use super::rule::{Check, Needs, Rule};
-use super::wording::{count_history, share, with_origin};
+use super::wording::{count_history, send_help, share, with_origin};
 use crate::analysis::finding::{Finding, Likelihood, Severity};
 use crate::analysis::fix::Remedy;
 use crate::analysis::replay::{Change, Clause, Event, Mapping, Process, Step, Touch};
@@ -92,7 +92,8 @@ impl Check for StaleOnDevice {
             match change.action {
                 Action::CopiedIn => state.skipped = None,
                 // What a checked kernel does not read is no fault.
-                Action::Found if step.is_launch() && is_checked => {}
+                Action::Found if step.is_launch() && step.shows_accesses_to(&change.mapping) => {}
+                Action::Found if step.is_launch() && has_stale_read(step, &change.mapping) => {}
                 Action::Found if step.is_launch() && is_only_written(&change.clause) => {}
                 Action::Found if step.is_launch() => {
                     state.check_kernel(process, step, change, findings);
@@ -117,7 +118,9 @@ impl Check for StaleOnDevice {
 
 impl State {
     fn note_skipped_copy(&mut self, process: &Process, step: &Step, change: &Change) {
+        // In a thinned trace, the update that mends it may be missing.
         if asks_for_a_copy(&change.clause)
+            && !process.is_thinned
             && let Some(stale) = Stale::of(process, step, change)
         {
             self.skipped = Some(Box::new(SkippedCopy {
@@ -137,7 +140,7 @@ impl State {
         findings: &mut Findings,
     ) {
         if mapping.tenure == Tenure::Global {
-            variables::report_read(step, touch, mapping, findings);
+            variables::report_read(process, step, touch, mapping, findings);
             return;
         }
         let mut found = step
@@ -207,6 +210,11 @@ impl State {
             never_sent::report(mapping, difference, user, findings);
         }
     }
+}
+
+fn has_stale_read(step: &Step, mapping: &Mapping) -> bool {
+    let mut reads = step.touches_with(Fault::Stale);
+    reads.any(|it| it.mapping.as_ref().is_some_and(|it| it.id == mapping.id))
 }
 
 /// A plain `from` says that the kernel does not read it.
@@ -311,10 +319,8 @@ fn update_help(change: &Change) -> String {
     } else {
         origin.listed_parts()
     };
-    format!(
-        "if the kernel needs the change, send what the host has changed before it, with `{} target update to({items})` or a part of that",
-        change.clause.site().sentinel()
-    )
+    let how = send_help(change.clause.site(), &items);
+    format!("if the kernel needs the change, {how}")
 }
 
 fn copied_nothing(process: &Process, change: &Change, stale: &Stale) -> Finding {

@@ -6,7 +6,7 @@ use crate::analysis::fix::Copies;
 use crate::analysis::replay::{Clause, Mapping};
 use omplens_core::POINTER_SIZE;
 use omplens_core::map::Flags;
-use omplens_core::trace::Difference;
+use omplens_core::trace::{Construct, Difference};
 
 /// `user` is the latest kernel that received the mapping.
 pub fn report(mapping: &Mapping, difference: &Difference, user: &Clause, findings: &mut Findings) {
@@ -53,16 +53,24 @@ fn aligns_the_others(member: &Clause, members: &[Clause]) -> bool {
 }
 
 fn describe(clause: &Clause) -> Finding {
+    let site = clause.site();
+    let help = if site.kind == Construct::Launch {
+        let remapped = clause.remapped(clause.copies() | Copies::TO);
+        format!("if it is an input, map it with `{remapped}`")
+    } else {
+        format!(
+            "if it is an input, send it once the host has set it, with `{} target update to({})`",
+            site.sentinel(),
+            clause.listed_parts()
+        )
+    };
     Finding::new(
         format!(
             "`{}` was never copied to the device nor written there, so a kernel can only have \
              read garbage",
             clause.label()
         ),
-        format!(
-            "if it is an input, map it with `{}`",
-            clause.remapped(clause.copies() | Copies::TO)
-        ),
+        help,
     )
     .with_odds(Likelihood::High, clause.entry().span().len())
 }

@@ -4,7 +4,7 @@
 
 use super::super::findings::Findings;
 use super::super::kernel;
-use super::super::wording::share;
+use super::super::wording::{send_help, share};
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::fix::Copies;
 use crate::analysis::replay::{Mapping, Process, Step, Touch, Unsent};
@@ -17,20 +17,25 @@ const BYTES_A_NUMBER: u64 = 8;
 const WHY: &str = "it is a `declare target` variable, which a plain map does not copy";
 
 /// `--sanitize` has seen the read.
-pub fn report_read(step: &Step, touch: &Touch, variable: &Mapping, findings: &mut Findings) {
+pub fn report_read(
+    process: &Process,
+    step: &Step,
+    touch: &Touch,
+    variable: &Mapping,
+    findings: &mut Findings,
+) {
     let origin = &variable.origin;
     let subject = origin.on(step.device);
-    findings.report_touch(Severity::Warning, subject, step, touch, || {
+    let reported = findings.report_touch(Severity::Warning, subject, step, touch, || {
         let message = format!(
             "{} `{}`, which the host has changed and never sent",
             kernel::action(touch),
             origin.label()
         );
-        let remedy = kernel::update_of(variable, step.site(), &touch.source, Copies::TO);
-        Finding::new(message, update_help(step, variable))
-            .note(WHY)
-            .mended_by(remedy)
+        Finding::new(message, update_help(step, variable)).note(WHY)
     });
+    let remedy = kernel::update_of(process, variable, step.site(), &touch.source, Copies::TO);
+    findings[reported].add_remedy(remedy);
 }
 
 pub fn check_unsent(process: &Process, step: &Step, unsent: &Unsent, findings: &mut Findings) {
@@ -73,11 +78,7 @@ pub fn check_unsent(process: &Process, step: &Step, unsent: &Unsent, findings: &
 }
 
 fn update_help(step: &Step, variable: &Mapping) -> String {
-    format!(
-        "add `{} target update to({})` after the host's change",
-        step.site().sentinel(),
-        variable.origin.own_name()
-    )
+    send_help(step.site(), variable.origin.own_name())
 }
 
 fn attach_help(step: &Step, variable: &Mapping) -> String {
