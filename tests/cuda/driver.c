@@ -1,20 +1,18 @@
-// A stand-in libcuda.so.1: the public interface only, on the host's heap, with kernels that do
-// nothing. It follows NVIDIA's headers and has not been compared with a GPU. Link it -Bsymbolic.
+// A stand-in libcuda.so.1: the public interface only, on the host's heap. It follows NVIDIA's headers
+// and has not been compared with a GPU. Link it -Bsymbolic, with kernels.c.
 //   STANDIN_CC=80,90         one device for each compute capability (default 90)
 //   STANDIN_ATTR=88=1,91=0   device attributes
 //   STANDIN_WC_ELSEWHERE=1   write-combined memory has another device address
-//   STANDIN_LOG=1            print which library called cuInit
+//   STANDIN_LOG=1            print which library called cuInit, and each launch's context
 #define _GNU_SOURCE
+#define STANDIN_ITSELF
 #include "driver.h"
 #include <dlfcn.h>
-#include <elf.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { OK, INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALIZED, NO_DEVICE = 100, INVALID_DEVICE,
-       INVALID_CONTEXT = 201, NOT_FOUND = 500, ALREADY_REGISTERED = 712, NOT_REGISTERED, UNSUPPORTED = 801 };
 enum Kind { DEVICE = 1, PINNED = 2, MANAGED = 4, REGISTERED = 8, POOLED = 16, VIRTUAL = 32 };
 enum { MOST_DEVICES = 8, MOST_BLOCKS = 1 << 16 };
 
@@ -56,7 +54,6 @@ int cuDeviceGetName(char *name, int size, int ordinal) { return snprintf(name, s
 int cuDeviceGetUuid(char *uuid, int ordinal) { return memset(uuid, 0xa0 + ordinal, 16), OK; }
 int cuDeviceTotalMem_v2(size_t *size, int ordinal) { return *size = 1ul << 32, OK; }
 int cuDeviceCanAccessPeer(int *can, int from, int to) { return *can = from != to, OK; }
-int cuGetErrorString(int status, const char **text) { return *text = "stand-in driver error", OK; }
 
 int cuDeviceGetAttribute(int *value, int attribute, int ordinal) {
   CHECK_DEVICE(ordinal);
@@ -222,49 +219,7 @@ int cuPointerGetAttributes(unsigned count, int *attributes, void **out, char *ad
 }
 
 #define COPY(symbol) int symbol(void *to, void *from, size_t size) { return memmove(to, from, size), OK; }
-COPY(cuMemcpyHtoD_v2) COPY(cuMemcpyDtoH_v2) COPY(cuMemcpyHtoDAsync_v2) COPY(cuMemcpyDtoHAsync_v2) COPY(cuMemcpyDtoDAsync_v2)
-int cuMemcpyPeerAsync(void *to, void *to_context, void *from, void *from_context, size_t size) { return memmove(to, from, size), OK; }
-int cuMemsetD8Async(void *to, unsigned char value, size_t size) { return memset(to, value, size), OK; }
-
-// Modules. A module is the caller's ELF image, and a global gets storage with its first value.
-
-typedef struct Global { struct Global *next; Elf64_Sym *symbol; void *storage; } Global;
-typedef struct { char *image; Global *globals; } Module;
-
-int cuModuleLoadDataEx(Module **module, char *image) {
-  *module = calloc(1, sizeof **module);
-  return (*module)->image = image, OK;
-}
-
-static Elf64_Sym *find_symbol(char *image, const char *name) {
-  Elf64_Ehdr *header = (void *)image;
-  Elf64_Shdr *sections = (void *)(image + header->e_shoff);
-  for (Elf64_Shdr *section = sections; section < sections + header->e_shnum; section++) {
-    Elf64_Sym *symbols = (void *)(image + section->sh_offset);
-    for (size_t index = 0; section->sh_type == SHT_SYMTAB && index < section->sh_size / sizeof *symbols; index++)
-      if (!strcmp(name, image + sections[section->sh_link].sh_offset + symbols[index].st_name)) return &symbols[index];
-  }
-  return NULL;
-}
-
-int cuModuleGetGlobal_v2(void **out, size_t *size, Module *module, const char *name) {
-  Elf64_Sym *symbol = find_symbol(module->image, name);
-  if (!symbol) return NOT_FOUND;
-  Global *global = module->globals;
-  while (global && global->symbol != symbol) global = global->next;
-  if (!global) {
-    global = malloc(sizeof *global);
-    *global = (Global){module->globals, symbol, calloc(1, symbol->st_size + 1)};
-    module->globals = global;
-    Elf64_Ehdr *header = (Elf64_Ehdr *)module->image;
-    Elf64_Shdr *home = (Elf64_Shdr *)(module->image + header->e_shoff) + symbol->st_shndx;
-    if (symbol->st_shndx < header->e_shnum && home->sh_type == SHT_PROGBITS)
-      memcpy(global->storage, module->image + home->sh_offset + symbol->st_value - home->sh_addr, symbol->st_size);
-  }
-  if (out) *out = global->storage;
-  if (size) *size = symbol->st_size;
-  return OK;
-}
+COPY(cuMemcpyHtoD_v2) COPY(cuMemcpyDtoH_v2)
 
 // Here the library handle is the 64 bytes of its one variable.
 int cuLibraryGetGlobal(void **out, size_t *size, void *library, const char *name) { return *out = library, *size = 64, OK; }
@@ -273,18 +228,12 @@ int cuLibraryUnload(void *library) { return OK; }
 
 // What libomptarget needs to find, or it shows no device.
 
-int cuModuleGetFunction(void **function, void *module, const char *name) { return *function = module, OK; }
 int cuFuncGetAttribute(int *value, int attribute) { return *value = attribute == 0 ? 1024 : 0, OK; }
-int cuLaunchHostFunc(void *stream, void (*function)(void *), void *data) { return function(data), OK; }
-int cuStreamAddCallback(void *stream, void (*function)(void *, int, void *), void *data) { return function(stream, 0, data), OK; }
-int cuStreamCreate(void **stream) { return *stream = (void *)0x1000, OK; }
-int cuEventCreate(void **event) { return *event = (void *)0x1000, OK; }
 int cuFuncGetParamInfo(void) { return INVALID_VALUE; }
 
 #define SUCCEED(symbol) int symbol(void) { return OK; }
-SUCCEED(cuLaunchKernel) SUCCEED(cuModuleUnload) SUCCEED(cuFuncSetAttribute) SUCCEED(cuCtxSetLimit)
-SUCCEED(cuDevicePrimaryCtxSetFlags_v2) SUCCEED(cuStreamSynchronize) SUCCEED(cuStreamQuery) SUCCEED(cuStreamWaitEvent)
-SUCCEED(cuStreamDestroy_v2) SUCCEED(cuEventRecord) SUCCEED(cuEventQuery) SUCCEED(cuEventSynchronize) SUCCEED(cuEventDestroy)
+SUCCEED(cuModuleUnload) SUCCEED(cuFuncSetAttribute) SUCCEED(cuCtxSetLimit) SUCCEED(cuDevicePrimaryCtxSetFlags_v2)
+SUCCEED(cuStreamDestroy_v2) SUCCEED(cuEventDestroy)
 
 #define REFUSE(symbol) int symbol(void) { return UNSUPPORTED; }
 REFUSE(cuOccupancyMaxPotentialBlockSize) REFUSE(cuMemsetD16Async) REFUSE(cuMemsetD32Async) REFUSE(cuMemsetD2D8Async)

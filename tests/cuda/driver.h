@@ -9,6 +9,11 @@ typedef struct { Location location; int rights; } Access;
 typedef struct { int type, handle_types; Location location; char rest[72]; } PoolProperties;
 typedef struct { char bytes[64]; } IpcHandle;
 
+#ifdef STANDIN_ITSELF
+enum { OK, INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALIZED, NO_DEVICE = 100, INVALID_DEVICE, INVALID_IMAGE = 200,
+       INVALID_CONTEXT, NOT_FOUND = 500, NOT_READY = 600, ALREADY_REGISTERED = 712, NOT_REGISTERED,
+       MISALIGNED_ADDRESS = 716, UNSUPPORTED = 801 };
+#endif
 enum { LOCATION_DEVICE = 1, LOCATION_HOST = 2 };
 enum { PORTABLE = 1, MAPPED = 2, WRITE_COMBINED = 4, IO_MEMORY = 4, READ_ONLY = 8 };
 enum { ATTACH_GLOBAL = 1, ATTACH_HOST = 2, ATTACH_SINGLE = 4 };

@@ -226,7 +226,11 @@ pub fn driver() -> PathBuf {
     let driver = gcc(
         "libcuda.so.1",
         &fixture("cuda/driver.c"),
-        &["-shared", "-Wl,-Bsymbolic,-soname,libcuda.so.1"],
+        &[
+            &text(fixture("cuda/kernels.c")),
+            "-shared",
+            "-Wl,-Bsymbolic,-soname,libcuda.so.1",
+        ],
     );
     let _ = std::os::unix::fs::symlink("libcuda.so.1", driver.with_file_name("libcuda.so"));
     driver
