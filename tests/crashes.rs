@@ -68,7 +68,24 @@ fn a_crash_that_another_finding_explains_is_not_reported_again() {
         }";
     let run = snippet(22, "unset.c", code).run(&["--sanitize"]);
     assert_eq!(run.faults(), ["warning uninitialized-read s.middle"]);
-    assert_contains(&run.done.stderr, "the program crashed in this kernel");
+    assert_contains(&run.done.stderr, "died of SIGSEGV inside this kernel");
+}
+
+#[test]
+fn a_copy_into_a_read_only_table_names_the_table() {
+    let code = "static const float weights[] = {1, 2, 3, 4};
+        int main(int argc, char **) {
+          float chosen;
+          #pragma omp target map(from: chosen) CLAUSE
+          chosen = weights[argc];
+        }";
+    for mode in [&[][..], &["--sanitize"]] {
+        let run = snippet(22, "table.cpp", &code.replace("CLAUSE", "")).run(mode);
+        assert_eq!(run.faults(), ["error kernel-crash weights"]);
+        assert_contains(&run.done.stderr, "map(to: weights)");
+        let mended = snippet(22, "table.cpp", &code.replace("CLAUSE", "map(to: weights)"));
+        assert_eq!(mended.run(mode).succeeded().faults(), [""; 0]);
+    }
 }
 
 #[test]

@@ -11,9 +11,7 @@ fn run_passes_on_stdin_status_and_the_users_preloads() {
     let shell = Program::new("sh")
         .args(["-c", "read line; echo $line $LD_PRELOAD; exit 5"])
         .preload("libm.so.6");
-    let mut command = shell
-        .behind(OMPLENS, ["run", "--error-exitcode", "9", "--"])
-        .command();
+    let mut command = shell.behind(OMPLENS, ["run", "--"]).command();
     let mut child = command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())

@@ -67,7 +67,7 @@ fn nothing_is_written_to_an_untested_runtimes_device() {
     let untested = renamed(&program, "libomptarget.so.19git", &folder).env("LIBOMPTARGET_INFO", 32);
     let run = untested.run(&["--sanitize"]);
     assert_eq!(copies_in(&run.done), own);
-    assert_contains(&run.done.stderr, "--sanitize did only what --deep does");
+    assert_contains(&run.done.stderr, "unchecked: --sanitize could not check");
 }
 
 #[test]
@@ -165,7 +165,8 @@ fn with_libgomp() -> Program {
 #[test]
 fn offloading_through_libgomp_is_unchecked_in_every_form() {
     let options = ["--error-exitcode", "9"];
-    let idle = with_libgomp().run(&options).succeeded();
+    let idle = with_libgomp().run(&options);
+    assert_eq!(idle.done.status, 9);
     assert_contains(&idle.done.stderr, "never offloaded");
 
     let program = with_libgomp().args(["offload"]);

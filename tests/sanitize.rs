@@ -264,28 +264,18 @@ fn code_that_cannot_be_checked_is_named() {
         .succeeded()
         .done
         .stderr;
+    assert_contains(&said, "unchecked: `spin` ran without checks");
     assert_contains(
         &said,
-        "1 of the kernels' functions could not be checked: `spin`",
-    );
-    assert_contains(
-        &said,
-        "what `qsort` does with device memory for a kernel is not checked",
-    );
-    let throwing = offload(22, &fixture("kernels/clean_exceptions.cpp"), &["-g", "-O0"]);
-    assert_contains(
-        &throwing.run(&["--sanitize"]).done.stderr,
-        "the function that caught it was not checked",
+        "a kernel called `qsort`, which omplens does not know",
     );
 }
 
 #[track_caller]
 fn falls_back(program: Program, reason: &str) {
     let run = program.run(&["--sanitize"]);
-    assert_contains(
-        &run.done.stderr,
-        &format!("--sanitize did only what --deep does, because {reason}"),
-    );
+    assert_contains(&run.done.stderr, "unchecked: --sanitize c");
+    assert_contains(&run.done.stderr, reason);
     assert_eq!(run.report()["summary"]["checked_kernels"], 0);
     assert_eq!(run.faults(), ["warning stale-on-device coef"]);
 }
@@ -293,7 +283,7 @@ fn falls_back(program: Program, reason: &str) {
 #[test]
 fn where_it_cannot_work_it_says_so_and_does_what_deep_does() {
     let program = || offload(22, &fixture("cases/stale_dev_refcount.c"), &["-g", "-O0"]);
-    falls_back(program().on_cuda(), "device 0 is not the host plugin's");
+    falls_back(program().on_cuda(), "only on the host plugin");
     falls_back(
         program().behind("prlimit", ["--as=16000000000"]),
         "there is not enough address space",

@@ -33,7 +33,7 @@ fn the_last_bytes_of_a_gibibyte_are_compared() {
 fn a_halo_exchange_far_into_an_array_is_clean_and_fully_judged() {
     let report = report("halo_exchange");
     assert!(
-        !report.contains("stale-on-") && !report.contains("did not judge"),
+        !report.contains("stale-on-") && !report.contains("not compared"),
         "{report}"
     );
 }
@@ -51,7 +51,7 @@ fn each_limit_that_is_hit_is_named() {
     for (name, limit) in [
         (
             "both_sides_change_a_page",
-            "the host and the device had both changed",
+            "`field` (sizes.c:64) were not compared in the pages that both sides had changed",
         ),
         ("many_pointers", "only the first 4096 bytes of `rows`"),
     ] {
