@@ -1,9 +1,10 @@
 //! `omplens fix`: what it writes is compiled and run. A case with `fix: yes` must get an edit.
 
 use crate::cases::Case;
+use crate::held_edits::assert_left_alone;
 use crate::support::*;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::process::Command;
 
 const SUM: &str = "int main(void) {
@@ -27,13 +28,22 @@ enum Outcome {
 fn mend(project: &Project) -> Result<Outcome, String> {
     let old = project.code();
     let before = project.check();
-    let fixed = project.fix(&before);
+    if before.report()["summary"]["checked"] == false {
+        let refused = project.omplens(&["fix", "--write", "--waste"], &before);
+        assert_eq!((refused.status, project.code()), (2, old));
+        return Ok(Outcome::LeftAlone);
+    }
+    let mut fixed = project.fix(&before);
+    let has_mended = project.code() != old;
+    if !has_mended {
+        fixed = project.fix_waste(&before);
+    }
     if project.code() == old {
         return Ok(Outcome::LeftAlone);
     }
     let after = project.check();
     let is_right = after.done.status == 0 && after.faults().is_empty();
-    if is_right && !fixed.stderr.contains("rests on the runs") {
+    if is_right && has_mended {
         return Ok(Outcome::Mended);
     }
     let is_same = after.done.stdout == before.done.stdout && before.done.status == 0;
@@ -107,7 +117,7 @@ fn sources_are_edited_as_people_write_them() {
         let (code, expected) = content.split_once("=====\n").unwrap();
         let project = Project::new(22, &name, code);
         let before = project.check().succeeded();
-        let account = project.fix(&before).stderr;
+        let account = project.fix_waste(&before).stderr;
         let edited = project.code();
         let is_new = |line: &&str| !code.lines().any(|old| old == *line);
         assert_eq!(
@@ -126,32 +136,53 @@ fn sources_are_edited_as_people_write_them() {
 }
 
 #[test]
-fn the_patch_applies_with_git_and_keeps_every_other_byte() {
+fn the_patch_applies_with_git_and_with_patch_and_keeps_every_other_byte() {
     let mut code = b"\xef\xbb\xbf/* caf\xe9 */\r\n".to_vec();
     code.extend(SUM.trim_end().replace('\n', " \r\n").bytes());
-    let project = Project::new(22, "my sum.c", &code);
-    let patch = project.folder.path().join("patch");
-    let run = project.check();
-    let mut printing = omplens();
-    printing
-        .arg("fix")
-        .arg(run.folder.path())
-        .current_dir(&project.folder);
-    printing
-        .stdout(fs::File::create(&patch).unwrap())
-        .finish()
-        .succeeded();
-    assert_eq!(fs::read(&project.file).unwrap(), code);
-    for arguments in [&["init", "-q"], &["apply", "patch"]] {
-        let mut git = Command::new("git");
-        git.args(arguments)
-            .current_dir(&project.folder)
-            .finish()
-            .succeeded();
-    }
+    let mut mended = code.clone();
     let at = code.windows(5).position(|it| it == b"from:").unwrap();
-    code.splice(at..at, *b"to");
-    assert_eq!(fs::read(&project.file).unwrap(), code);
+    mended.splice(at..at, *b"to");
+    for name in ["sum.c", "my sum.c", "größe \"2\".c"] {
+        let project = Project::new(22, name, &code);
+        let run = project.check();
+        for tool in ["git init -q && git apply", "patch -p1"] {
+            fs::write(&project.file, &code).unwrap();
+            let script = format!("\"$0\" fix \"$1\" | {{ {tool}; }}");
+            let mut shell = Command::new("sh");
+            shell.args(["-c", &script, OMPLENS, &text(&run.folder)]);
+            shell.current_dir(&project.folder).finish().succeeded();
+            assert_eq!(
+                fs::read(&project.file).unwrap(),
+                mended,
+                "{name} with {tool}"
+            );
+        }
+    }
+}
+
+#[test]
+fn each_kernel_that_misses_a_variables_change_gets_its_clause() {
+    let code = "#pragma omp declare target
+        int n = 1;
+        #pragma omp end declare target
+        static int twice(int n) { return 2 * n; }
+        int main(void) {
+          int first, second;
+          n = 2;
+          #pragma omp target map(from: first)
+          first = n;
+          n = twice(n);
+          #pragma omp target map(from: second)
+          second = n;
+          return first != 2 || second != 4;
+        }";
+    let project = Project::new(22, "two.c", code);
+    let help = &project.check().findings("stale-on-device")[0]["help"];
+    assert_contains(
+        string(help),
+        "`map(always, to: n)` at two.c:8, and at two.c:11",
+    );
+    assert_eq!(mend(&project), Ok(Outcome::Mended));
 }
 
 #[test]
@@ -179,14 +210,6 @@ fn every_format_has_the_edit() {
         &report("text").stdout,
         "`omplens fix` edits the directive at sum.c:4",
     );
-}
-
-#[track_caller]
-fn assert_left_alone(project: &Project, run: &Run, reason: &str) {
-    let old = project.code();
-    let done = project.fix(run);
-    assert_eq!((done.status, project.code()), (1, old), "{}", done.stderr);
-    assert_contains(&done.stderr, reason);
 }
 
 #[test]
@@ -231,16 +254,28 @@ fn a_file_that_has_changed_is_left_alone() {
     fs::write(&project.file, SUM.replace("+=", "=")).unwrap();
     assert_left_alone(&project, &run, "sum.c may have changed");
 
-    let later = std::time::SystemTime::now() + std::time::Duration::from_secs(5);
-    fs::File::open(&project.file)
-        .unwrap()
-        .set_modified(later)
-        .unwrap();
-    assert_left_alone(
-        &project,
-        &program.run(&["--sanitize"]),
-        "sum.c may have changed",
-    );
+    let touch = |path| {
+        Command::new("touch")
+            .args(["-d", "+1 hour"])
+            .arg(path)
+            .finish()
+    };
+    touch(&program.path);
+    let run = program.run(&["--sanitize"]);
+    assert_left_alone(&project, &run, "sum.c may have changed");
+    assert_contains(&run.done.stderr, "sum.c has changed since it was compiled");
+}
+
+#[test]
+fn a_file_is_known_by_its_checksum_and_without_one_by_its_time() {
+    for (dwarf, is_known) in [("-gdwarf-5", true), ("-gdwarf-4", false)] {
+        let project = Project::new(22, "sum.c", SUM);
+        let program = offload(22, &project.file, &[dwarf]);
+        let mut touch = Command::new("touch");
+        touch.args(["-d", "+1 hour"]).arg(&project.file).finish();
+        project.fix(&program.run(&["--sanitize"]));
+        assert_eq!(project.code() != SUM, is_known, "{dwarf}");
+    }
 }
 
 #[test]
@@ -279,6 +314,41 @@ fn a_write_keeps_the_mode_and_respects_a_read_only_file() {
 }
 
 #[test]
+fn a_write_keeps_the_file_itself() {
+    let project = Project::new(22, "sum.c", SUM);
+    let twin = project.file.with_file_name("twin.c");
+    fs::hard_link(&project.file, &twin).unwrap();
+    let before = project.file.metadata().unwrap();
+    project.fix(&project.check()).succeeded();
+    // The owner and the extended attributes belong to the inode.
+    assert_eq!(project.file.metadata().unwrap().ino(), before.ino());
+    assert_contains(&fs::read_to_string(twin).unwrap(), "map(tofrom: total)");
+}
+
+#[test]
+fn a_write_that_finds_no_room_loses_nothing() {
+    let project = Project::new(22, "sum.c", SUM);
+    let run = project.check();
+    let script = format!(
+        "trap '' XFSZ; exec prlimit --fsize={} \"$@\"",
+        SUM.len() + 1
+    );
+    let mut limited = Command::new("sh");
+    limited.args([
+        "-c",
+        &script,
+        "sh",
+        OMPLENS,
+        "fix",
+        "--write",
+        &text(&run.folder),
+    ]);
+    let refused = limited.current_dir(&project.folder).finish();
+    assert_eq!((refused.status, project.code()), (2, SUM.into()));
+    assert_contains(&refused.stderr, "cannot write sum.c");
+}
+
+#[test]
 fn a_copy_stays_if_any_of_the_traces_needs_it() {
     let code = "#include <stdio.h>
         int main(int argc, char **argv) {
@@ -290,7 +360,10 @@ fn a_copy_stays_if_any_of_the_traces_needs_it() {
     let project = Project::new(22, "ranks.c", code);
     let program = project.build();
     let reads = program.run(&["--sanitize"]);
-    let alone = project.omplens(&["fix"], &reads).succeeded();
+    let plain = project.omplens(&["fix"], &reads).succeeded();
+    assert_eq!(plain.stdout, "");
+    assert_contains(&plain.stderr, "--waste would remove 1 needless copy");
+    let alone = project.omplens(&["fix", "--waste"], &reads).succeeded();
     assert_contains(
         &alone.stdout,
         "# omplens: removing a copy rests on the runs that were seen",
@@ -300,58 +373,9 @@ fn a_copy_stays_if_any_of_the_traces_needs_it() {
         program.clone().args([1]).run(&["--sanitize"]),
         program.run(&[]),
     ] {
-        let both = project.omplens(&["fix", &text(&other.folder)], &reads);
+        let both = project.omplens(&["fix", "--waste", &text(&other.folder)], &reads);
         assert_eq!(both.succeeded().stdout, "");
     }
-}
-
-#[test]
-fn always_is_not_added_where_it_would_overwrite_a_kernels_results() {
-    let code = "int main(void) {
-          int u[16] = {0}, edge;
-          #pragma omp target data map(tofrom: u)
-          {
-            #pragma omp target
-            u[8] = 1;
-            u[0] = 5;
-            #pragma omp target map(to: u) map(from: edge)
-            edge = u[0];
-          }
-        }";
-    let project = Project::new(22, "edge.c", code);
-    let run = project.check();
-    assert_left_alone(&project, &run, "overwrite what kernels have written");
-    assert!(!string(&run.findings("stale-on-device")[0]["help"]).contains("always"));
-}
-
-#[test]
-fn a_result_is_not_copied_over_what_the_host_has_written() {
-    let code = "int main(void) {
-          int u[16] = {0};
-          #pragma omp target enter data map(to: u)
-          #pragma omp target
-          u[8] = 1;
-          u[0] = 5;
-          #pragma omp target exit data map(release: u)
-        }";
-    let project = Project::new(22, "halves.c", code);
-    assert_left_alone(
-        &project,
-        &project.check(),
-        "overwrite what the host has written",
-    );
-}
-
-#[test]
-fn a_section_does_not_grow_into_its_neighbour() {
-    let code = "int main(void) {
-          static _Alignas(64) double u[64];
-          #pragma omp target data map(to: u[0:3])
-          #pragma omp target map(to: u[3:40])
-          { volatile double x = u[8]; }
-        }";
-    let project = Project::new(22, "parts.c", code);
-    assert_left_alone(&project, &project.check(), "part of the same object");
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! Random programs under `omplens fix`. What they print without offloading is the right answer.
+//! Random directives under `omplens fix`, in the ways that people list their items. What a program
+//! prints without offloading is the right answer.
 
 use crate::support::*;
 use fastrand::Rng;
@@ -27,7 +28,7 @@ impl Function {
         code += if is_on_heap {
             "  int n = 40 + late, *a = malloc(4 * n), *b = malloc(4 * n), *c = malloc(4 * n);\n"
         } else {
-            "  int n = 40, a[40], b[40], c[40];\n"
+            "  int n = 40;\n  static int a[40], b[40], c[40];\n"
         };
         code += "  for (int i = 0; i < n; i++) a[i] = i, b[i] = 100 + i, c[i] = 200 + i;\n";
         Self { code, is_on_heap }
@@ -153,18 +154,13 @@ static void show(int *x, int n) {
     )
 }
 
-fn right_answer(project: &Project) -> String {
-    let on_host = project.build().env("OMP_TARGET_OFFLOAD", "disabled");
-    on_host.bare().succeeded().stdout
-}
-
 #[test]
 fn a_correct_program_keeps_its_output_and_moves_fewer_bytes() {
     for seed in 0..sample_size(3) {
         let project = program(seed, wasteful);
-        let answer = right_answer(&project);
+        let answer = project.right_answer();
         let before = project.check();
-        project.fix(&before).succeeded();
+        project.fix_waste(&before).succeeded();
         let after = project.check();
         assert_eq!(
             after.done.stdout,
@@ -181,7 +177,7 @@ fn a_correct_program_keeps_its_output_and_moves_fewer_bytes() {
 fn a_faulty_program_becomes_right() {
     for seed in 0..sample_size(3) {
         let project = program(seed, faulty);
-        let answer = right_answer(&project);
+        let answer = project.right_answer();
         let before = project.check();
         assert_ne!(before.done.stdout, answer);
         project.fix(&before).succeeded();

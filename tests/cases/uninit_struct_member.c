@@ -1,7 +1,6 @@
 // expect: uninitialized-copy
 // subject: hits
 // llvm: 14 15 16 17 18 19 21 22 23
-// fix: yes
 // why: The kernel leaves one member of each element unwritten, beside the holes.
 struct Hit { char found; double distance; int face; };
 

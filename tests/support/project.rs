@@ -41,8 +41,25 @@ impl Project {
         command.current_dir(&self.folder).finish()
     }
 
+    /// What it prints with one memory.
+    pub fn right_answer(&self) -> String {
+        self.build()
+            .with_offloading_disabled()
+            .bare()
+            .succeeded()
+            .stdout
+    }
+
     pub fn fix(&self, run: &Run) -> Done {
-        let done = self.omplens(&["fix", "--write"], run);
+        self.edit(&["fix", "--write"], run)
+    }
+
+    pub fn fix_waste(&self, run: &Run) -> Done {
+        self.edit(&["fix", "--write", "--waste"], run)
+    }
+
+    fn edit(&self, arguments: &[&str], run: &Run) -> Done {
+        let done = self.omplens(arguments, run);
         assert!(done.status < 2, "{}", done.stderr);
         done
     }
