@@ -12,7 +12,7 @@ use std::{env, io};
 /// Print the findings in traces
 ///
 /// Exits with 0 if there is none at the --fail-on level or above, 1 if there is, and 2 if it
-/// could not do its job, or a process offloaded and none of that could be judged.
+/// could not do its job, or a part of the run went unchecked.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   omplens report traces
