@@ -132,8 +132,95 @@ fn a_clause_whose_name_would_mean_another_variable() {
         format!("void use() {{ int gain = 2; [&] {{ {kernel} }}(); }}"),
     ] {
         let code = format!("{declared}{user} MAIN gain = 5; use();");
-        is_held_back(&code, "may mean another variable", "map(always");
+        is_held_back(&code, "may mean something else", "map(always");
     }
+    let secret = "class Filter {
+          #pragma omp declare target
+          static int gain;
+          #pragma omp end declare target
+          public: static int &setting() { return gain; }
+        };
+        #pragma omp declare target
+        int Filter::gain = 1;
+        #pragma omp end declare target
+        MAIN
+        int out;
+        Filter::setting() = 5;
+        #pragma omp target map(from: out)
+        out = Filter::setting();";
+    is_held_back(secret, "may mean something else", "map(always");
+}
+
+#[test]
+fn a_new_clause_in_a_template() {
+    let code = "struct Box { int v[32]; int &operator[](int i) { return v[i]; } };
+        template <class T> int first(T in) {
+          int out;
+          #pragma omp target map(from: out)
+          out = in[0];
+          return out;
+        }
+        int main() { return first(Box{}); }";
+    let project = Project::new(22, "generic.cpp", code);
+    let done = project.fix_waste(&project.check()).succeeded();
+    assert_contains(&done.stderr, "another instance of the template");
+    assert_eq!(project.code(), code);
+}
+
+#[test]
+fn a_new_clause_for_a_variable_that_use_has_renamed() {
+    let code = "module fields
+          real(8) :: u(64), v(64)
+        end module
+        program swapped
+          use fields, only: u => v, v => u
+          u = 2
+          !$omp target
+          v(3) = u(3)
+          !$omp end target
+          print *, v(3)
+        end";
+    let project = Project::new(22, "renamed.f90", code);
+    let done = project.fix_waste(&project.check()).succeeded();
+    assert_contains(&done.stderr, "may have renamed it");
+    assert_eq!(project.code(), code);
+}
+
+#[test]
+fn a_fetch_that_would_leave_out_swapped_pointers() {
+    let code = "struct { int *old, *now, steps; } grid = {new int[8](), new int[8](), 0};
+        #pragma omp target data map(to: grid)
+        #pragma omp target data map(to: grid.old[0:8], grid.now[0:8])
+        #pragma omp target
+        { int *was = grid.old; grid.old = grid.now; grid.now = was; grid.steps = 1; }";
+    let project = Project::new(22, "swap.cpp", format!("int main() {{\n{code}\n}}"));
+    let old = project.code();
+    project.fix(&project.check());
+    assert_eq!(project.code(), old);
+}
+
+#[test]
+fn a_copy_that_an_unknown_function_reaches_through_other_data() {
+    let library = "struct Field { char name[512]; int **rows; };
+        void fill(struct Field *field) { field->rows[0][1] = 7; }";
+    let library = text(gcc("libfill.so", &source("fill.c", library), &["-shared"]));
+    let code = "struct Field { char name[512]; int **rows; };
+        #pragma omp declare target
+        void fill(struct Field *);
+        #pragma omp end declare target
+        int main(void) {
+          int cells[64] = {0}, *row = cells;
+          #pragma omp target map(cells)
+          {
+            int *rows[1] = {cells};
+            struct Field field = {\"\", rows};
+            fill(&field);
+          }
+          return cells[1] != 7;
+        }";
+    let flags = ["-g", &library, "-Xoffload-linker", &library];
+    let run = offload(22, &source("deep.c", code), &flags).run(&["--sanitize"]);
+    assert_eq!(run.succeeded().report()["findings"], serde_json::json!([]));
 }
 
 #[test]

@@ -30,6 +30,7 @@ error[misaligned]: `c.flux` needs 32-byte alignment but lands 16 bytes into its 
                     padding
    = note: a GPU would misalign it too, and traps if it is read or written more than 16 bytes at a \
                     time
+   = note: all of `c` would come back, so the host must not change any of it meanwhile
    = note: cell.c:11: used by this kernel
    = note: seen 8 times on device 0
    = help: map the whole struct, `map(tofrom: c)`, or add `map(alloc: c.origin)`

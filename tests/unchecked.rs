@@ -88,7 +88,78 @@ fn a_program_whose_parent_takes_the_variables_away() {
     let libraries = format!("LD_LIBRARY_PATH={}", text(runtime(22)));
     is_found(&overrun(22, &[]).behind("env", ["-i", &libraries]));
     is_found(&overrun(22, &[]).behind("env", ["LD_PRELOAD=libm.so.6"]));
+    is_found(&overrun(22, &[]).behind("env", ["-u", "OMPLENS_SANITIZE"]));
     is_found(&overrun(22, &[]).behind("sh", ["-c", "unset LD_PRELOAD; \"$0\""]));
+}
+
+#[test]
+fn a_library_that_binds_to_the_runtime_itself() {
+    let library = overrun(22, &["-shared", "-fPIC", "-Dmain=work"]);
+    let code = "#define _GNU_SOURCE
+        #include <dlfcn.h>
+        int main(int argc, char **argv) {
+          int (*work)(int, char **) = dlsym(dlopen(argv[1], RTLD_NOW | RTLD_DEEPBIND), \"work\");
+          #pragma omp target
+          ;
+          return work(1, argv);
+        }";
+    let program = snippet(22, "opener.c", code).args([text(&library.path)]);
+    is_unchecked(
+        &program,
+        "liblate.so calls the runtime directly",
+        "RTLD_DEEPBIND",
+    );
+}
+
+#[test]
+fn one_trace_among_others_that_is_empty_or_cannot_be_unpacked() {
+    let run = storm(3000).run(&["--sanitize"]);
+    let packed = zstd::encode_all(run.trace().as_bytes(), 1).unwrap();
+    for (name, bytes) in [
+        ("other.jsonl", &[][..]),
+        ("other.jsonl", &run.trace().as_bytes()[..50]),
+        ("other.jsonl.zst", &packed[..packed.len() - 9]),
+    ] {
+        let path = run.folder.path().join(name);
+        std::fs::write(&path, bytes).unwrap();
+        let report = run.omplens(&["report"]);
+        assert_eq!(report.status, 2, "{name}: {}", report.stdout);
+        assert_contains(&report.stdout, "unchecked: records are missing");
+        std::fs::remove_file(path).unwrap();
+    }
+}
+
+#[test]
+fn a_variable_that_ends_its_image() {
+    let code = "#pragma omp declare target
+        long cells[100];
+        #pragma omp end declare target
+        int main(int argc, char **argv) {
+          #pragma omp target
+          cells[99 + argc] = 1;
+        }";
+    is_found(&snippet(22, "last.c", code));
+}
+
+#[test]
+fn a_static_variable_that_the_runtime_does_not_know_is_named() {
+    let code = "#pragma omp declare target
+        static int gain;
+        #pragma omp end declare target
+        int main(void) {
+          int out;
+          gain = 3;
+          #pragma omp target map(from: out)
+          out = gain;
+        }";
+    let said = snippet(22, "unknown.c", code)
+        .run(&["--sanitize"])
+        .done
+        .stderr;
+    assert_contains(
+        &said,
+        "the `static` variable `gain`, which the compiler does not register",
+    );
 }
 
 #[test]

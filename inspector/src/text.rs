@@ -22,6 +22,12 @@ fn harmless(character: char) -> char {
     }
 }
 
+/// The names and numbers in source text.
+pub fn words(code: &str) -> impl DoubleEndedIterator<Item = &str> {
+    let parts = code.split(|c: char| !c.is_alphanumeric() && c != '_');
+    parts.filter(|word| !word.is_empty())
+}
+
 /// "1 byte", "2 bytes", "3 processes".
 pub fn counted<N: Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
     if count == N::from(1) {

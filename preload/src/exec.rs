@@ -72,7 +72,7 @@ impl Completed {
     /// # Safety
     /// `given` must be the environment of a call that has not returned.
     unsafe fn of(given: Strings) -> Option<Self> {
-        inherited().find(|it| it.starts_with(RUN))?;
+        let own_run = inherited().find(|it| it.starts_with(RUN))?;
         // SAFETY: the caller vouches for it.
         let given = unsafe { each(given) };
         let library = linker::our_path()?;
@@ -81,7 +81,18 @@ impl Completed {
         let has_library = preloads
             .windows(b"libomplens".len())
             .any(|it| it == b"libomplens");
-        let has_variables = given.clone().any(|it| it.starts_with(RUN));
+        let is_given = |variable: &Text| {
+            let bytes = variable.bytes().unwrap_or_default();
+            let name = bytes.split_inclusive(|byte| *byte == b'=').next();
+            given
+                .clone()
+                .any(|it| it.starts_with(name.unwrap_or_default()))
+        };
+        // Another run's variables are its own choice.
+        let run = given.clone().find(|it| it.starts_with(RUN));
+        let is_another_run = run.is_some_and(|it| it.bytes() != own_run.bytes());
+        let missing = || inherited().filter(|it| !is_another_run && !is_given(it));
+        let has_variables = missing().next().is_none();
         if (has_library && has_variables) || given.clone().any(|it| it.is(TRACING_OFF)) {
             return None;
         }
@@ -101,8 +112,8 @@ impl Completed {
         let size = list_size + text.clone().count() + 1;
         let pages = memory::map_zeros(size)?;
 
-        let missing = inherited().filter(|_| !has_variables);
-        let variables = given.filter(|it| !it.starts_with(PRELOAD)).chain(missing);
+        let kept = given.clone().filter(|it| !it.starts_with(PRELOAD));
+        let variables = kept.chain(missing());
         // SAFETY: the pages are ours, with room for the list and then for the text, and are zero.
         unsafe {
             let preloads = pages.add(list_size);

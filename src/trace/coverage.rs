@@ -43,7 +43,7 @@ format_types! {
         /// A host address in the mapping.
         pub address: Option<u64>,
         pub cause: Blindness,
-        /// The library function that a kernel called.
+        /// The library function that a kernel called, or the variable that it used.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub function: Option<String>,
     }
@@ -53,6 +53,8 @@ format_types! {
     pub enum Blindness {
         /// A kernel called a library function that is not modelled.
         UnknownCall,
+        /// A kernel used a variable of its image that the runtime does not know.
+        UnregisteredVariable,
         /// The program has the device address.
         AddressTaken,
         /// Another construct used the same memory at the same time.

@@ -3,7 +3,6 @@
 // llvm: 14 15 16 17 18 19 21 22 23
 // severity: warning
 // says: never sent
-// fix: yes
 // why: Only a function that the kernel calls uses the variable, so no clause names it. Optimised, that function has no symbol.
 #include <stdlib.h>
 

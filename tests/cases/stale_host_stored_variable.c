@@ -1,7 +1,6 @@
 // expect: stale-on-host
 // subject: failed
 // llvm: 14 15 16 17 18 19 21 22 23
-// fix: yes
 // why: A device routine raises a flag, and the host tests its own copy.
 #include <stdlib.h>
 

@@ -3,9 +3,8 @@
 // llvm: 14 15 16 17 18 19 21 22 23
 // severity: warning
 // says: has changed and never sent
-// help: map(always, to: limits)
-// edit: map(from: found) => map(from: found) map(always, to: limits)
-// fix: yes
+// help: target update to(limits)
+// edit: limits[2] = 9; => limits[2] = 9;\n#pragma omp target update to(limits)
 // why: No clause names the variable.
 #pragma omp declare target
 int limits[4] = {1, 2, 3, 4};

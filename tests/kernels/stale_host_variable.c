@@ -9,11 +9,10 @@
 // why: Nothing fetches the counter.
 #pragma omp declare target
 int steps;
-static void step(void) { steps++; } // ACCESS
 #pragma omp end declare target
 
 int main(void) {
 #pragma omp target // HERE
-  for (int i = 0; i < 3; i++) step();
+  for (int i = 0; i < 3; i++) steps = i + 1; // ACCESS
   return steps != 3;
 }

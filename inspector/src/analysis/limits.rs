@@ -25,8 +25,8 @@ enum Limit {
 struct Reach {
     names: BTreeSet<String>,
     places: BTreeSet<String>,
-    /// The unknown ones that kernels called.
-    functions: BTreeSet<String>,
+    /// The functions or variables of a device image.
+    symbols: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -99,7 +99,7 @@ impl Limits {
         if let Some(function) = &spot.function {
             let reach = self.hit.entry(limit).or_default();
             reach
-                .functions
+                .symbols
                 .insert(without_arguments(&demangled(function)));
         }
         match (&spot.clause, step) {
@@ -154,16 +154,24 @@ impl Limit {
         let what = reach.describe();
         match self {
             Self::Recorded(Blindness::UnknownCall) => {
-                let functions = Vec::from_iter(reach.functions.iter().map(String::as_str));
+                let functions = Vec::from_iter(reach.symbols.iter().map(String::as_str));
                 let mut functions = quoted_list(&functions, NAMES_SHOWN);
                 if functions.is_empty() {
                     functions = "a function".into();
                 }
                 format!(
                     "a kernel called {functions}, which omplens does not know, so what that did \
-                     with {what} was not checked"
+                     with {what} was not checked, and no copy of that time is called needless"
                 )
             }
+            Self::Recorded(Blindness::UnregisteredVariable) => format!(
+                "a kernel uses the `static` variable {}, which the compiler does not register: no \
+                 update reaches it, and it was not compared with the host's",
+                quoted_list(
+                    &Vec::from_iter(reach.symbols.iter().map(String::as_str)),
+                    NAMES_SHOWN
+                )
+            ),
             Self::Recorded(cause) => describe_blindness(*cause, &what),
             Self::PartlySearched => format!(
                 "--deep looked for unattached pointers in only the first {} of {what}; --sanitize \
@@ -194,7 +202,9 @@ fn describe_blindness(cause: Blindness, what: &str) -> String {
             "in the pages that both sides had changed, because far into a large mapping --deep \
              keeps only a hash of each 4 KiB",
         ),
-        Blindness::UnknownCall | Blindness::Other => not_compared("throughout the run"),
+        Blindness::UnknownCall | Blindness::UnregisteredVariable | Blindness::Other => {
+            not_compared("throughout the run")
+        }
         Blindness::EndOfLaunch => format!(
             "on a GPU, --deep cannot see whether a kernel changed {what} before the end of its \
              launch unmapped it; the host plugin has no such limit"

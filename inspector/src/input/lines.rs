@@ -17,7 +17,12 @@ const BATCHES_AHEAD: usize = 2;
 
 pub enum Line {
     Record(Record),
-    Damaged { number: u64, fault: String },
+    Damaged {
+        number: u64,
+        fault: String,
+    },
+    /// The file cannot be read or unpacked from here on.
+    RestIsLost,
 }
 
 /// A file that may well have been a trace, but ends before its first record does.
@@ -66,6 +71,7 @@ fn parse(mut input: impl BufRead, batches: &SyncSender<Vec<Line>>) -> Result<()>
             Err(error) if error.kind() == ErrorKind::FileTooLarge => return Err(error.into()),
             Err(error) if reader.has_header => {
                 reader.pass_damage(error.to_string());
+                reader.batch.push(Line::RestIsLost);
                 break;
             }
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => bail!(NoRecords::Cut),

@@ -88,6 +88,12 @@ impl Place {
         self.file.as_deref().is_some_and(is_fortran_file)
     }
 
+    pub fn is_in_template(&self) -> bool {
+        let function = self.function.as_deref().unwrap_or_default();
+        let before_parameters = function.split('(').next().unwrap_or_default();
+        before_parameters.contains('<') || function.contains("operator()<")
+    }
+
     /// Whether its file is one that others include, and not one that is compiled.
     pub fn is_included(&self) -> bool {
         let is_compiled = |file: &str| is_fortran_file(file) || has_extension(file, &C_EXTENSIONS);

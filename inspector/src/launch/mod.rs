@@ -18,6 +18,7 @@ use crate::output::terminal::{Notes, Terminal};
 use crate::output::wording;
 use anyhow::{Context, Result};
 use job::Job;
+use nix::sys::signal::Signal;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -126,7 +127,7 @@ impl<'a> Run<'a> {
         files.sort();
         files.retain(|file| file.to_string_lossy().ends_with(&ending));
         if files.is_empty() {
-            return Ok(self.explain_no_trace());
+            return Ok(self.explain_no_trace(status));
         }
 
         if let Err(error) = death::record(&files, i32::from(status) - child::SIGNALLED) {
@@ -161,10 +162,12 @@ impl<'a> Run<'a> {
     }
 
     /// Says whether the run has failed.
-    fn explain_no_trace(&self) -> bool {
+    fn explain_no_trace(&self, status: u8) -> bool {
         let name = self.request.program.display();
         let obstacle = obstacles::to_a_trace(self.request.program, &self.folder);
-        let explanation = obstacle.unwrap_or_else(|| {
+        let signal = Signal::try_from(i32::from(status) - child::SIGNALLED).ok();
+        let death = signal.map(|signal| format!("{name} died of {signal} before it offloaded"));
+        let explanation = obstacle.or(death).unwrap_or_else(|| {
             format!(
                 "{name} never offloaded, allocated through CUDA or asked \
                  omp_target_is_accessible; offloading needs -fopenmp with -fopenmp-targets or \

@@ -26,6 +26,7 @@ extern "C" fn route(handle: *mut c_void, name: Text) -> Dlsym {
     if handle != libc::RTLD_NEXT && handle != libc::RTLD_DEFAULT {
         // This is how a program enters a library that it has just opened.
         own(probes::clear_in_newcomers);
+        own(crate::openmp::note_libraries_that_bypass_us);
     }
     let Some(name) = hooked_name(&name) else {
         return real();

@@ -151,6 +151,14 @@ impl<'a> Object<'a> {
         self.bias
     }
 
+    /// Whether the loader has bound its import of one of our exports to another library.
+    pub fn bypasses_us(&self, name: &[u8]) -> bool {
+        let is_elsewhere =
+            |target| target != 0 && !is_our_code(target) && !self.span().contains(target);
+        let mut imports = self.tables().imports();
+        imports.any(|it| it.name() == name && is_elsewhere(it.target()))
+    }
+
     pub fn is_executable(&self) -> bool {
         self.name.is_empty()
     }

@@ -24,6 +24,7 @@ pub use devices::{Device, device, device_copy_at};
 pub use foreign::ForeignRuntime;
 pub use runtime::Runtime;
 
+use crate::linker::Newcomers;
 use crate::lock::{Lock, Map, new_map};
 use crate::trace;
 use omplens_core::requires::Requirements;
@@ -72,6 +73,23 @@ pub struct State {
 fn note_untraced(reason: impl Into<String>) {
     let reason = reason.into();
     trace::write_once(Untraced { reason });
+}
+
+/// A library that was opened with `RTLD_DEEPBIND` has registered its kernels with the runtime itself.
+pub fn note_libraries_that_bypass_us() {
+    static NEWCOMERS: Newcomers = Newcomers::new();
+    let mut bypassing = Vec::new();
+    NEWCOMERS.visit(|object| {
+        if object.bypasses_us(b"__tgt_register_lib") {
+            bypassing.push(object.path());
+        }
+    });
+    for path in bypassing {
+        let path = path.display();
+        note_untraced(format!(
+            "{path} calls the runtime directly, as after `RTLD_DEEPBIND`"
+        ));
+    }
 }
 
 pub fn kernel_symbol(region: u64) -> Option<String> {

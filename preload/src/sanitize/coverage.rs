@@ -50,7 +50,18 @@ impl State {
     }
 }
 
-/// An unknown function may read and write any block that it can find from its arguments.
+pub fn note_unregistered(launch: &Launch, variable: &str) {
+    trace::write(Unobserved {
+        thread: launch.thread,
+        device: launch.plan.device.into(),
+        address: None,
+        cause: Blindness::UnregisteredVariable,
+        function: Some(variable.into()),
+    });
+}
+
+/// An unknown function may read and write any block. It probably does so with those that its
+/// arguments lead to, which are named.
 pub fn note_unknown_call(launch: &Launch, function: Option<&'static str>, call: &Call) {
     let unobserved = |address| Unobserved {
         thread: launch.thread,
@@ -65,6 +76,8 @@ pub fn note_unknown_call(launch: &Launch, function: Option<&'static str>, call: 
     let account = state.accounts.entry(launch.number).or_default();
     if !account.unknown_calls.contains(&function) {
         account.unknown_calls.push(function);
+        // No search finds all that it can reach, so what any block was used for is unknown.
+        state.unchecked_runs += 1;
         trace::write(unobserved(None));
     }
     for pointer in pointers {

@@ -14,6 +14,7 @@ use omplens_core::library;
 use omplens_core::offload_entry::KERNEL_PREFIX;
 use omplens_core::span::Span;
 use omplens_rewriter::{Function, Image, Import};
+use std::sync::atomic::AtomicBool;
 
 type File<'a> = ElfFile64<'a, NativeEndian>;
 
@@ -21,8 +22,16 @@ pub struct Parsed {
     pub image: Image,
     /// Those that the symbol table names, in the order of their addresses.
     pub variables: Vec<Span>,
+    /// Those that the program has declared `static` outside any function.
+    pub statics: Vec<Static>,
     /// The slot of each import that is bound already, by the address that it leads to.
     bound: Map<u64, u64>,
+}
+
+pub struct Static {
+    pub span: Span,
+    pub name: String,
+    pub is_told: AtomicBool,
 }
 
 impl Parsed {
@@ -65,8 +74,18 @@ pub fn parse(loaded: &Loaded) -> Option<Parsed> {
         .any(|it| it.name == "__cxa_end_catch");
 
     let mut variables = Vec::new();
+    let mut statics = Vec::new();
     for symbol in file.symbols().filter(|it| it.kind() == SymbolKind::Data) {
-        variables.push(Span::sized(loaded.bias + symbol.address(), symbol.size()));
+        let span = Span::sized(loaded.bias + symbol.address(), symbol.size());
+        variables.push(span);
+        let name = symbol.name().unwrap_or_default();
+        if symbol.is_local() && image.variables.covers(span) && is_the_programs_static(name) {
+            statics.push(Static {
+                span,
+                name: name.into(),
+                is_told: AtomicBool::new(false),
+            });
+        }
     }
     variables.sort();
     let mut bound = Map::default();
@@ -77,8 +96,15 @@ pub fn parse(loaded: &Loaded) -> Option<Parsed> {
     Some(Parsed {
         image,
         variables,
+        statics,
         bound,
     })
+}
+
+/// The others are a function's own, the compiler's or the Fortran runtime's.
+fn is_the_programs_static(symbol: &str) -> bool {
+    let is_of_cpp = symbol.starts_with("_ZL") || symbol.starts_with("_ZN");
+    (is_of_cpp || !symbol.starts_with('_')) && !symbol.contains('.') && !symbol.contains("Fortran")
 }
 
 fn nameless(offset: u64) -> String {

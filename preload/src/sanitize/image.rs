@@ -63,6 +63,14 @@ pub struct Load {
 pub static FATES: Lock<Map<Load, Fate>> = Lock::new(new_map());
 
 impl CheckedImage {
+    /// With the rest of its last page, which holds nothing.
+    pub fn pages(&self) -> Span {
+        let span = self.loaded.span;
+        Span::between(
+            span.begin,
+            span.end.next_multiple_of(crate::sys::page_size()),
+        )
+    }
     pub fn code(&self, site: &Site) -> Code {
         // A frame is named by a return address, which lies past the instruction's start.
         self.loaded.code(site.address() + 1)

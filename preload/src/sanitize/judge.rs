@@ -13,6 +13,7 @@ use omplens_core::span::Span;
 use omplens_core::trace::{DeviceBlock, Fault, Obstacle, Operation};
 use omplens_rewriter::{Allowance, Event, Loaded, Site, Trap, WIDEST_ACCESS};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub struct Judge<'a> {
     pub image: &'static CheckedImage,
@@ -105,7 +106,7 @@ impl<'a> Judge<'a> {
         let address = access.span.begin;
         if arena::holds(address) {
             self.on_device(access);
-        } else if self.image.loaded.span.contains(address) {
+        } else if self.image.pages().contains(address) {
             self.in_image(access);
         } else {
             self.elsewhere(access);
@@ -196,10 +197,16 @@ impl<'a> Judge<'a> {
         let constants = Span::between(self.image.loaded.span.begin, parsed.image.variables.begin);
         let mut known = [&constants].into_iter().chain(&parsed.variables);
         if let Some(range) = known.find(|it| it.contains(address)) {
+            if let Some(variable) = parsed.statics.iter().find(|it| it.span.contains(address))
+                && !variable.is_told.swap(true, Relaxed)
+            {
+                coverage::note_unregistered(&self.launch, &variable.name);
+            }
             self.trap
                 .allow(self.image.controls, *range, Allowance::Everywhere);
         } else if let Some(variable) = nearest
-            && Span::sized(variable.span.end, WIDEST_ACCESS).contains(address)
+            && (Span::sized(variable.span.end, WIDEST_ACCESS).contains(address)
+                || address >= self.image.loaded.span.end)
             && !self.site.has_fixed_address()
         {
             self.report(Fault::OutOfBounds, access, Some(variable));

@@ -96,6 +96,13 @@ impl Collector {
         if site.place.file.is_none() {
             self.hazards.add(&site.place, None, Hazard::NotObserved);
         }
+        // A header's name can be an array for one includer, and a pointer or a scalar for another.
+        for clause in step.clauses.iter().filter(|it| it.has(Flags::IMPLICIT)) {
+            if !clause.entry().is_mapped() || clause.entry().span().is_empty() {
+                let label = Some(clause.label());
+                self.hazards.add(&site.place, label, Hazard::SharesObject);
+            }
+        }
         if site.nowait {
             self.hazards.add(&site.place, None, Hazard::IsDeferred);
         }
@@ -105,8 +112,9 @@ impl Collector {
     fn note_blind_spot(&mut self, spot: &BlindSpot, changes: &[Change]) {
         match &spot.mapping {
             Some(mapping) => self.add(mapping, Hazard::NotObserved),
-            // The call was given no mapping.
+            // What such a call may have reached is in each mapping's usage.
             None if spot.cause == Blindness::UnknownCall => {}
+            None if spot.cause == Blindness::UnregisteredVariable => {}
             None => {
                 for change in changes {
                     self.add(&change.mapping, Hazard::NotObserved);

@@ -64,7 +64,9 @@ impl Hazard {
             Self::IsScratch => "some runs of the directive use it as scratch space",
             Self::HasOtherReferences => "the `delete` also ends other references to it",
             Self::SharesObject => "another mapping holds part of the same object",
-            Self::HoldsPointer => "a copy of all of it could overwrite an attached pointer",
+            Self::HoldsPointer => {
+                "it holds an attached pointer, which a copy would overwrite or leave out"
+            }
             Self::IsDeferred => "a `nowait` construct uses it, so the cause may be a missing wait",
         }
     }

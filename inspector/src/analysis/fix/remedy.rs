@@ -108,6 +108,7 @@ mod forbidding {
         IsScratch,
         KernelsOnlyReadIt,
         HasOtherReferences,
+        HoldsPointer,
         IsDeferred,
     ];
     pub const TIGHTEN: &[Hazard] = &[NotSanitized, NotObserved];
@@ -225,7 +226,17 @@ impl Remedy {
     }
 
     fn of(clause: &Clause, aim: fn(Item) -> Aim) -> Self {
-        Self::new(&clause.site().place, clause.label(), aim(Item::of(clause)))
+        let site = clause.site();
+        // No clause lists it, so the name is all that a new one would go by.
+        if clause.has(Flags::IMPLICIT) && site.is_in_template {
+            return Self::none(
+                "in another instance of the template it may be a pointer or a scalar",
+            );
+        }
+        if clause.has(Flags::IMPLICIT) && site.may_rename(clause.own_name()) {
+            return Self::none("a `use` statement may have renamed it");
+        }
+        Self::new(&site.place, clause.label(), aim(Item::of(clause)))
     }
 
     pub fn always(clause: &Clause) -> Self {

@@ -69,9 +69,11 @@ impl<'a> Catalog<'a> {
     pub fn add_site(&mut self, site: &trace::Site) {
         let stated = site.location.as_deref().and_then(names::directive_place);
         let of_kernel = site.kernel.as_deref().and_then(names::kernel_place);
+        let is_in_template = of_kernel.as_ref().is_some_and(Place::is_in_template);
         let place = stated.unwrap_or_default().or(of_kernel.unwrap_or_default());
         let mut new = self.new_site(site.kind, site.code, place);
         new.is_fortran |= names::is_from_flang(site.location.as_deref(), site.kernel.as_deref());
+        new.is_in_template |= is_in_template;
         new.kernel = site.kernel.clone();
         new.nowait = site.nowait;
         self.sites.insert(site.id, new.into());
@@ -131,10 +133,10 @@ impl<'a> Catalog<'a> {
         Some(objects.first()?.r#type.clone())
     }
 
-    /// Whether a global variable's name may mean something else in a directive.
-    pub fn may_be_hidden(&self, site: &Site, name: &str) -> bool {
+    /// Whether a directive could list a global variable that its kernel's statement names.
+    pub fn can_name(&self, site: &Site, name: &str) -> bool {
         let at = site.address.as_ref();
-        at.is_none_or(|at| self.debug_info.may_be_hidden(at, name))
+        at.is_some_and(|at| self.debug_info.can_name(at, name))
     }
 
     pub fn module(&self, id: u32) -> Option<&Module> {
@@ -212,18 +214,27 @@ impl<'a> Catalog<'a> {
 
     fn new_site(&self, kind: Construct, code: Option<Code>, mut place: Place) -> Site {
         let address = code.and_then(|code| self.address(code));
+        // The compiler's own text for a place names a function template without its arguments.
+        let mut is_in_template = place.is_in_template();
         if let Some(at) = &address {
             let innermost = self.debug_info.frames(at).swap_remove(0);
+            is_in_template |= innermost.is_in_template();
             place = self.debug_info.with_source(at, place.or(innermost));
         }
         let id = self.site_count.get();
         self.site_count.set(id + 1);
+        let renamed = match &address {
+            Some(at) if place.is_fortran() => self.debug_info.renamed(at, &place),
+            _ => Some(Arc::default()),
+        };
         Site {
             id,
+            renamed,
             kind,
             kernel: None,
             nowait: false,
             is_fortran: place.is_fortran(),
+            is_in_template,
             place,
             address,
             contradicted: Cell::new(false),

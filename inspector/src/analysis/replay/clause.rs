@@ -7,6 +7,7 @@ use crate::input::place::Place;
 use omplens_core::map::{Entry, Flags, Map};
 use omplens_core::trace::Construct;
 use std::cell::{Cell, OnceCell};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -20,6 +21,10 @@ pub struct Site {
     /// The symbol of a launch's kernel.
     pub kernel: Option<String>,
     pub is_fortran: bool,
+    /// Its text serves other types too, in instances that may not have run.
+    pub is_in_template: bool,
+    /// The names on either side of a `=>` in its Fortran file. `None` if that was not read.
+    pub(super) renamed: Option<Arc<BTreeSet<String>>>,
     pub nowait: bool,
     /// An observed device address contradicted the model here, so its placements prove nothing.
     pub contradicted: Cell<bool>,
@@ -33,11 +38,10 @@ impl Site {
             .as_ref()
     }
 
-    pub fn is_in_template(&self) -> bool {
-        self.place
-            .function
-            .as_ref()
-            .is_some_and(|it| it.contains('<'))
+    /// Whether a `use` statement may have given a module's variable another name here.
+    pub fn may_rename(&self, name: &str) -> bool {
+        let renamed = self.renamed.as_ref();
+        renamed.is_none_or(|names| names.contains(&name.to_lowercase()))
     }
 
     /// How a directive begins in its language.

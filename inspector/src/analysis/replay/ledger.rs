@@ -40,6 +40,10 @@ impl Gap {
         }
     }
 
+    pub(super) fn of_damage() -> Self {
+        Self::new("records are missing from the trace", RUN_AGAIN)
+    }
+
     fn at(self, site: &Site) -> Self {
         let place = site.place.clone();
         Self { place, ..self }
@@ -69,7 +73,7 @@ impl Ledger {
     }
 
     pub fn note_damage(&mut self) {
-        self.add(Gap::new("records are missing from the trace", RUN_AGAIN));
+        self.add(Gap::of_damage());
     }
 
     pub fn note_record(&mut self, record: &Record) {
@@ -179,7 +183,7 @@ fn of_kernel(unchecked: &Unchecked) -> Gap {
         ),
         Obstacle::AddressSpace => Gap::new(
             "--sanitize could not check the kernels, because there is not enough address space",
-            "lift the limit with `ulimit -v unlimited`; each device reserves 4 TiB",
+            "lift the limits with `ulimit -v unlimited -d unlimited`; each device reserves 4 TiB",
         ),
         Obstacle::LargeBlock => Gap::new(
             "a device block of more than a third of this machine's memory could not be checked",

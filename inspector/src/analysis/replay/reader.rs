@@ -61,6 +61,10 @@ impl<'a, A: Analysis> Reader<'a, A> {
         }
     }
 
+    pub fn lose_the_rest(&mut self) {
+        self.ledger.note_damage();
+    }
+
     pub fn record(&mut self, record: Record) {
         // Only now, because a cut last line hides nothing that came before it.
         if self.damaged_lines > 0 {

@@ -3,6 +3,7 @@
 use super::analysis::{Analysed, Analysis};
 use super::builds;
 use super::catalog::Catalog;
+use super::ledger::Gap;
 use super::process::Process;
 use super::reader::Reader;
 use super::summary::Summary;
@@ -112,6 +113,7 @@ impl Traces {
             Err(error) if error.is::<NoRecords>() => {
                 let mut summary = Summary {
                     is_blank: true,
+                    gaps: vec![Gap::of_damage()],
                     ..Summary::default()
                 };
                 summary.notices.insert(format!("{error:#}"));
@@ -149,6 +151,7 @@ impl Traces {
                 (Line::Damaged { number, fault }, Some(reader)) => {
                     reader.damaged(path, number, &fault)
                 }
+                (Line::RestIsLost, Some(reader)) => reader.lose_the_rest(),
                 (_, None) => {}
             }
         })?;

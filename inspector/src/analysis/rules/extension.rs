@@ -8,6 +8,7 @@ use crate::analysis::replay::{Change, Clause, Event, Process, Step};
 use crate::text::counted;
 use omplens_core::llvm::{Behaviour, Llvm};
 use omplens_core::model::Action;
+use omplens_core::trace::Construct;
 use std::rc::Rc;
 
 pub static RULE: Rule = Rule {
@@ -47,11 +48,19 @@ impl Check for Extension {
 fn consequence(step: &Step, clause: &Clause) -> Option<Consequence> {
     if step.aborted_at().is_some_and(|it| it.index == clause.index) {
         Some(Consequence::Abort)
-    } else if !step.site().kind.enters() && !clause.entry().is_inline_member() {
+    } else if !step.site().kind.enters()
+        && !clause.entry().is_inline_member()
+        && !is_only_a_bracket(step, clause)
+    {
         Some(Consequence::Nothing)
     } else {
         None
     }
+}
+
+/// An update copies a struct's members one by one, whatever becomes of the entry that spans them.
+fn is_only_a_bracket(step: &Step, clause: &Clause) -> bool {
+    step.site().kind == Construct::Update && clause.map().combined
 }
 
 fn describe(process: &Process, change: &Change, consequence: Consequence) -> Finding {

@@ -134,10 +134,10 @@ impl Binary {
         unit.map_or(Vec::new(), |unit| unit.checksums(name))
     }
 
-    /// Whether a global variable's name may mean something else at `address`.
-    pub fn may_be_hidden(&mut self, address: u64, name: &str) -> bool {
+    /// Whether the code at `address` has a global variable's definition, and nothing that hides it.
+    pub fn can_name(&mut self, address: u64, name: &str) -> bool {
         let unit = self.unit_at(address);
-        unit.is_none_or(|unit| self.index(unit).may_hide(unit, address, name))
+        unit.is_some_and(|unit| self.index(unit).has_global_in_view(unit, address, name))
     }
 
     /// The unit that describes the code at `address`.

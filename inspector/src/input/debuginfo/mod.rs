@@ -185,17 +185,28 @@ impl DebugInfo {
         state.answers.variables[&key].get(&at.address).cloned()
     }
 
-    /// Whether a global variable's name may mean something else in the directive at `at`.
-    pub fn may_be_hidden(&self, at: &Address, name: &str) -> bool {
+    /// Whether the directive at `at` could list a global variable that its kernel's statement names.
+    pub fn can_name(&self, at: &Address, name: &str) -> bool {
         let key = format!("{} {name}", at.key());
         let mut state = self.state();
-        if let Some(known) = state.answers.hidden.get(&key) {
+        if let Some(known) = state.answers.nameable.get(&key) {
             return *known;
         }
         let binary = state.binary(at, &self.search);
-        let answer = binary.is_none_or(|it| it.may_be_hidden(at.call(), name));
-        state.answers.hidden.insert(key, answer);
+        let answer = binary.is_some_and(|it| it.can_name(at.call(), name));
+        state.answers.nameable.insert(key, answer);
         answer
+    }
+
+    /// The names on either side of a `=>` in a place's Fortran file, in lower case.
+    pub fn renamed(&self, at: &Address, place: &Place) -> Option<Arc<BTreeSet<String>>> {
+        let key = format!("{} {}", at.module_key(), place.file.as_ref()?);
+        let mut state = self.state();
+        if !state.answers.renamed.contains_key(&key) {
+            let names = state.sources.renamed(place, &self.search)?;
+            state.answers.renamed.insert(key.clone(), names.into());
+        }
+        state.answers.renamed.get(&key).cloned()
     }
 
     /// Adds the statement's text to the place of the call at `at`.

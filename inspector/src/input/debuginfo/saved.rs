@@ -33,9 +33,12 @@ pub struct Answers {
     /// The source files whose checksum is not the one in their binary.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub changed_files: BTreeSet<String>,
-    /// Whether a global variable's name may mean something else at a directive.
+    /// The names on either side of a `=>` in each Fortran file.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub hidden: BTreeMap<String, bool>,
+    pub renamed: BTreeMap<String, Arc<BTreeSet<String>>>,
+    /// Whether a directive could list a global variable.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub nameable: BTreeMap<String, bool>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub parameters: BTreeMap<String, Vec<Parameter>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -55,7 +58,8 @@ impl Answers {
         self.contexts.extend(saved.contexts);
         self.files.extend(saved.files);
         self.changed_files.extend(saved.changed_files);
-        self.hidden.extend(saved.hidden);
+        self.renamed.extend(saved.renamed);
+        self.nameable.extend(saved.nameable);
         self.parameters.extend(saved.parameters);
         self.variables.extend(saved.variables);
         Ok(())
@@ -67,7 +71,7 @@ impl Answers {
             .retain(|_, frames| frames.iter().any(|frame| frame.line.is_some()));
         self.objects.retain(|_, objects| !objects.is_empty());
         self.statements.retain(|_, text| text.is_some());
-        self.hidden.retain(|_, may_be_hidden| !*may_be_hidden);
+        self.nameable.retain(|_, can_name| *can_name);
         self.parameters.retain(|_, all| !all.is_empty());
         self.variables.retain(|_, all| !all.is_empty());
     }

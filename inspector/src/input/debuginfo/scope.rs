@@ -213,14 +213,11 @@ impl Index {
         groups
     }
 
-    /// Whether a global variable's name may mean a local, a member or another global at `address`.
-    pub fn may_hide(&self, unit: &'static Unit, address: u64, name: &str) -> bool {
-        // With `-gline-tables-only`, nothing is known.
-        if self.variables.is_empty() {
-            return true;
-        }
+    /// Whether the unit defines one global of this name, and no local or member can hide it at
+    /// `address`. One that is only declared may have an incomplete type.
+    pub fn has_global_in_view(&self, unit: &'static Unit, address: u64, name: &str) -> bool {
         if self.members.contains_key(name) && self.variables.contains_key("this") {
-            return true;
+            return false;
         }
         let mut scopes = self.scopes_around(unit, address);
         let function = scopes
@@ -237,10 +234,10 @@ impl Index {
             };
             let owner = owner.origin();
             if function.as_ref().is_none_or(|it| it.id() == owner.id()) {
-                return true;
+                return false;
             }
         }
-        globals.len() > 1
+        globals.len() == 1
     }
 
     /// From the inside out.

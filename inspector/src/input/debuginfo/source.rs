@@ -3,8 +3,9 @@
 use crate::input::directive::{self, Directive};
 use crate::input::files::{on_disk, read_whole};
 use crate::input::place::{Excerpt, Place, file_name};
+use crate::text::words;
 use md5::{Digest, Md5};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use xxhash_rust::xxh3::xxh3_64;
@@ -53,25 +54,43 @@ impl Statement {
 impl Sources {
     /// The text at a place in each file that may be the one.
     pub fn candidates(&mut self, place: &Place, search: &[PathBuf]) -> Vec<Statement> {
-        let (Some(file), Some(line @ 1..)) = (&place.file, place.line) else {
+        let Some(line @ 1..) = place.line else {
             return Vec::new();
         };
-        let mut paths = Vec::from_iter(place.path().map(|path| on_disk(&path)));
-        for folder in search {
-            paths.push(folder.join(file));
-            paths.push(folder.join(file_name(file)));
+        let statement = |source: &Source| Statement {
+            text: source.statement_at(line, place),
+            context: source.around(line),
+            file: source.version,
+        };
+        self.files_of(place, search).map(statement).collect()
+    }
+
+    /// The names on either side of a `=>`, in lower case. `None` if the file is missing.
+    pub fn renamed(&mut self, place: &Place, search: &[PathBuf]) -> Option<BTreeSet<String>> {
+        let source = self.files_of(place, search).next()?;
+        let text = String::from_utf8_lossy(&source.text).to_lowercase();
+        let mut names = BTreeSet::new();
+        for (at, arrow) in text.match_indices("=>") {
+            names.extend(words(&text[..at]).next_back().map(String::from));
+            names.extend(words(&text[at + arrow.len()..]).next().map(String::from));
         }
-        let mut statements = Vec::new();
-        for path in paths {
-            if let Some(source) = self.0.entry(path).or_insert_with_key(|it| Source::read(it)) {
-                statements.push(Statement {
-                    text: source.statement_at(line, place),
-                    context: source.around(line),
-                    file: source.version,
-                });
+        Some(names)
+    }
+
+    fn files_of(&mut self, place: &Place, search: &[PathBuf]) -> impl Iterator<Item = &Source> {
+        let mut paths = Vec::from_iter(place.path().map(|path| on_disk(&path)));
+        if let Some(file) = &place.file {
+            for folder in search {
+                paths.push(folder.join(file));
+                paths.push(folder.join(file_name(file)));
             }
         }
-        statements
+        for path in &paths {
+            self.0
+                .entry(path.clone())
+                .or_insert_with(|| Source::read(path));
+        }
+        paths.into_iter().filter_map(|path| self.0[&path].as_ref())
     }
 }
 

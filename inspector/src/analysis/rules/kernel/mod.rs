@@ -10,6 +10,7 @@ use super::findings::{Findings, Reported, Subject};
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::fix::{Copies, Remedy};
 use crate::analysis::replay::{Clause, KernelSource, Mapping, Process, Site, Step, Touch};
+use crate::text::words;
 use omplens_core::map::Flags;
 use omplens_core::model::Tenure;
 use omplens_core::trace::{Fault, Operation};
@@ -156,34 +157,29 @@ pub fn update_of(
     access: &KernelSource,
     copies: Copies,
 ) -> Remedy {
-    let name = if launch.is_fortran {
-        variable.origin.own_name()
+    let origin = &variable.origin;
+    let name = origin.own_name();
+    // Only the kernel's own statement shows that the name is in scope, and is no one's secret.
+    let statement = access.place.source.as_deref().unwrap_or_default();
+    let is_spelled = access.calls.is_empty()
+        && access.place.function == launch.place.function
+        && words(statement).any(|word| word.eq_ignore_ascii_case(name));
+    let is_in_view = if launch.is_fortran {
+        !launch.may_rename(name)
     } else {
-        variable.origin.label()
+        process.catalog.can_name(launch, name)
     };
     // A function's own static variable has that function in its name.
-    let is_plain = name
+    let listed = if launch.is_fortran {
+        name
+    } else {
+        origin.label()
+    };
+    let is_plain = listed
         .chars()
         .all(|c| c.is_alphanumeric() || "_:".contains(c));
-    if !is_plain || !is_in_scope(name, launch, access) {
-        return Remedy::none("the kernel's directive may not be able to name the variable");
+    if !(is_spelled && is_in_view && is_plain) {
+        return Remedy::none("its name may mean something else at the kernel's directive");
     }
-    if process.catalog.may_be_hidden(launch, name) {
-        return Remedy::none("its name may mean another variable at the kernel's directive");
-    }
-    Remedy::update_at(&launch.place, &variable.origin, name, copies)
-}
-
-/// Whether the access shows that the variable is declared where the directive stands.
-fn is_in_scope(name: &str, launch: &Site, access: &KernelSource) -> bool {
-    if access.place.whole_path() != launch.place.whole_path() {
-        return false;
-    }
-    if !launch.is_fortran {
-        return access.calls.is_empty() || access.place.line < launch.place.line;
-    }
-    // A `use` statement may have renamed it.
-    let statement = access.place.source.as_deref().unwrap_or_default();
-    let mut words = statement.split(|c: char| !c.is_alphanumeric() && c != '_');
-    access.calls.is_empty() && words.any(|word| word.eq_ignore_ascii_case(name))
+    Remedy::update_at(&launch.place, origin, listed, copies)
 }

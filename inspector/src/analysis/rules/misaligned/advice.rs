@@ -180,9 +180,13 @@ fn earlier_member(
     if !creator.parts().iter().all(|it| is_plain(it, container)) {
         return None;
     }
-    // Only the first member starts an aligned block in every instance of a template.
+    // In another instance of a template, any struct but its own may have other members.
+    if creator.site().is_in_template && container.prefix != "this->" {
+        return None;
+    }
+    // Only the first member starts an aligned block in every instance.
     let mut members = container.r#type.members();
-    if container.r#type.name.contains('<') || creator.site().is_in_template() {
+    if container.r#type.name.contains('<') {
         members = members.get(..1)?;
     }
     for member in members.iter().rev() {
@@ -249,7 +253,7 @@ fn earlier_section(creator: &Clause, demand: Demand) -> Option<Advice> {
     let fix = grown(&section, &item);
     let caveat = caveat_for_growing(&section, &item);
     let changes = section.listed().map(|it| vec![Change::Respell(it, item)]);
-    let is_safe = may_grow(&section) && (lower == "0" || !section.site().is_in_template());
+    let is_safe = may_grow(&section) && (lower == "0" || !section.site().is_in_template);
     Some(Advice {
         help: format!(
             "start the section on a {}-byte boundary: `{}`",
