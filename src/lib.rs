@@ -6,13 +6,14 @@
 pub mod access;
 pub mod container;
 pub mod descriptor;
+pub mod device;
 pub mod effect;
 pub mod launcher;
 pub mod library;
 pub mod lineage;
 pub mod llvm;
 pub mod map;
-pub mod marks;
+
 pub mod model;
 pub mod offload_entry;
 pub mod padding;

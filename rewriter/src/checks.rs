@@ -13,7 +13,7 @@ use crate::width::Width;
 use crate::{ARENA_BITS, MARK_SKEW};
 use iced_x86::Register::{self, AL, FS, RAX, RSP};
 use iced_x86::{Code, ConditionCode, Instruction, MemoryOperand};
-use omplens_core::marks::READ_SHIFT;
+use omplens_core::device::marks::READ_SHIFT;
 use omplens_core::trace::Operation;
 
 pub const ADDRESS_SIZE: u32 = 8;

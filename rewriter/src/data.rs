@@ -3,7 +3,7 @@
 use crate::assembler::Target;
 use crate::site::Site;
 use crate::{ARENA_BITS, trap};
-use omplens_core::marks;
+use omplens_core::device::marks;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const WORD: usize = size_of::<u64>();

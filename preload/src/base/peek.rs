@@ -1,0 +1,42 @@
+//! Reads the program's memory in a way that cannot fault.
+
+use super::{memory, sys};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use omplens_core::span::Span;
+use std::io;
+
+/// A copy of the program's memory. `None` if reading it would fault, or memory is short.
+pub fn bytes(span: Span) -> Option<Vec<u8>> {
+    let mut copy = memory::buffer(span.len())?;
+    into(span.begin, &mut copy).then_some(copy)
+}
+
+/// One word of the program's memory, or `None` if reading it would fault.
+pub fn word(address: u64) -> Option<u64> {
+    let mut copy = [0; size_of::<u64>()];
+    into(address, &mut copy).then(|| u64::from_ne_bytes(copy))
+}
+
+/// Whether a range's first and last byte can be read. Cheaper than [`sys::is_readable`].
+pub fn has_readable_ends(span: Span) -> bool {
+    span.is_empty() || (into(span.begin, &mut [0]) && into(span.end - 1, &mut [0]))
+}
+
+/// False if reading would fault.
+pub fn into(begin: u64, bytes: &mut [u8]) -> bool {
+    let length = bytes.len();
+    if length == 0 {
+        return true;
+    }
+    if sys::live_stack().covers(Span::sized(begin, length as u64)) {
+        // SAFETY: the range lies in the frames of this thread's callers.
+        unsafe { bytes.as_mut_ptr().copy_from(begin as *const u8, length) };
+        return true;
+    }
+    let remote = [RemoteIoVec {
+        base: begin as usize,
+        len: length,
+    }];
+    let local = &mut [io::IoSliceMut::new(bytes)];
+    process_vm_readv(nix::unistd::getpid(), local, &remote) == Ok(length)
+}

@@ -1,0 +1,51 @@
+//! What the threads of all kernels share.
+
+use super::coverage::Account;
+use super::image::OpenSite;
+use super::launch::{self, Launch};
+use super::report::Reported;
+use crate::base::lock::{Lock, Map, new_map};
+use omplens_core::regions::RegionMap;
+use omplens_core::trace::Obstacle;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+pub static STATE: Lock<State> = Lock::new(State {
+    running: Vec::new(),
+    opened: Vec::new(),
+    first_writes: Vec::new(),
+    reported: Reported::new(),
+    kernel_heap: RegionMap::new(),
+    indirect_functions: BTreeSet::new(),
+    accounts: new_map(),
+    image_obstacle: Obstacle::NotEntered,
+});
+
+pub struct State {
+    pub(super) running: Vec<Arc<Launch>>,
+    /// The sites that have trapped since the latest launch began.
+    pub(super) opened: Vec<OpenSite>,
+    /// The blocks that the running kernels were the first to write to.
+    pub(super) first_writes: Vec<u64>,
+    pub(super) reported: Reported,
+    /// The large blocks that kernels have allocated. Some may have been freed since.
+    pub(super) kernel_heap: RegionMap<()>,
+    /// The host addresses of the functions that a GPU would translate for a call.
+    pub(super) indirect_functions: BTreeSet<u64>,
+    /// By the number of a running launch.
+    pub(super) accounts: Map<u64, Account>,
+    /// Why a kernel's checked copy may not start.
+    pub(super) image_obstacle: Obstacle,
+}
+
+pub fn allow_calls_of(address: u64) {
+    STATE.lock().indirect_functions.insert(address);
+}
+
+pub fn forked() {
+    let mut state = STATE.lock();
+    state.running.clear();
+    state.accounts.clear();
+    state.reported = Reported::new();
+    launch::forked();
+}

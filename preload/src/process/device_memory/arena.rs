@@ -1,0 +1,104 @@
+//! The address space in which one device's blocks lie, with their marks in its upper half.
+//!
+//! All of it can be written, so a stray store harms nothing.
+
+use crate::base::memory;
+use omplens_core::device::marks::{Marks, VALID};
+use omplens_core::shadow::{PAGE, PATTERN};
+use omplens_core::span::Span;
+use omplens_rewriter::{ARENA_BITS, TO_MARK};
+use std::ffi::c_void;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+const SIZE: u64 = 1 << ARENA_BITS;
+const WORD: u64 = size_of::<u64>() as u64;
+/// Counted in twice an arena's size: above the sanitizers' shadows, and below the executable.
+const PLACES: Range<u64> = 8..21;
+/// The last bytes of the lower half have no room for their marks.
+const UNUSED_END: u64 = PAGE;
+
+/// The pages of a smaller block are kept when it is freed.
+const SMALLEST_RETURNED: u64 = 64 << 10;
+
+/// A bit for each place that has an arena.
+static TAKEN: AtomicU64 = AtomicU64::new(0);
+
+/// Takes no lock.
+pub fn holds(address: u64) -> bool {
+    let place = address / (2 * SIZE);
+    PLACES.contains(&place)
+        && TAKEN.load(Relaxed) >> place & 1 != 0
+        && address % (2 * SIZE) < SIZE - UNUSED_END
+}
+
+/// Whether a range lies in one arena.
+pub fn covers(span: Span) -> bool {
+    holds(span.begin) && span.len() < SIZE && holds(span.end)
+}
+
+pub fn marks(span: Span) -> Marks<'static> {
+    let skipped = (span.begin % WORD) as usize;
+    Marks::new(words(span, TO_MARK), skipped..skipped + span.len() as usize)
+}
+
+/// Gives a new block the pattern, and marks that say only that it exists.
+pub fn fill(block: Span) {
+    for word in contents(block) {
+        word.store(u64::from_le_bytes(PATTERN), Relaxed);
+    }
+    marks(block).update(|_| VALID);
+}
+
+/// The words that hold a range's bytes.
+pub fn contents(span: Span) -> &'static [AtomicU64] {
+    words(span, 0)
+}
+
+fn words(span: Span, shift: u64) -> &'static [AtomicU64] {
+    assert!(covers(span));
+    let first = span.begin / WORD;
+    let count = span.end.div_ceil(WORD) - first;
+    // SAFETY: an arena is never unmapped, and any thread may change its words.
+    unsafe { std::slice::from_raw_parts((first * WORD + shift) as *const _, count as usize) }
+}
+
+/// The addresses of a new arena's blocks.
+pub fn reserve() -> Option<Span> {
+    let size = 2 * SIZE as usize;
+    let place = PLACES
+        .clone()
+        .find(|place| memory::map_zeros_at(place * 2 * SIZE, size))?;
+    let begin = place * 2 * SIZE;
+    for advice in [libc::MADV_DONTDUMP, libc::MADV_NOHUGEPAGE] {
+        // SAFETY: the range is ours, and this advice changes no content.
+        unsafe { libc::madvise(begin as *mut c_void, size, advice) };
+    }
+    TAKEN.fetch_or(1 << place, Relaxed);
+    Some(Span::sized(begin, SIZE))
+}
+
+/// Takes a freed block's marks away.
+pub fn clear(block: Span) {
+    if block.len() < SMALLEST_RETURNED {
+        marks(block).update(|_| 0);
+    } else {
+        zero(block);
+        zero(Span::sized(block.begin + TO_MARK, block.len()));
+    }
+}
+
+/// Gives back the pages of a large block or of its marks.
+fn zero(span: Span) {
+    let pages = Span::between(span.begin.next_multiple_of(PAGE), span.end / PAGE * PAGE);
+    // SAFETY: the range is that of a freed block, and zeros are as good as anything there.
+    unsafe {
+        libc::madvise(
+            pages.begin as *mut c_void,
+            pages.len() as usize,
+            libc::MADV_DONTNEED,
+        );
+        (span.begin as *mut u8).write_bytes(0, (pages.begin - span.begin) as usize);
+        (pages.end as *mut u8).write_bytes(0, (span.end - pages.end) as usize);
+    }
+}

@@ -1,0 +1,65 @@
+//! Follows the program's heap blocks.
+//!
+//! Deep mode redirects each loaded object's imports of the allocator, whichever that is.
+//! Some calls still go unseen, so a block is checked before it may accuse a section.
+
+mod blocks;
+mod glibc;
+#[allow(unsafe_code)]
+mod table;
+
+pub use blocks::{LARGE_BLOCKS, add, block_at, doubt_existing, evict, forked, gap_around, take};
+
+use super::{settings, trace, unobserved};
+use crate::base::linker::{self};
+use blocks::Block;
+use omplens_core::map::{Entry, Striding};
+use omplens_core::span::Span;
+use omplens_core::trace::{self as records, Blindness};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// The program holds the address of the real `free` or `realloc`.
+static LOOKED_UP: AtomicBool = AtomicBool::new(false);
+
+pub fn function_looked_up() {
+    LOOKED_UP.store(true, Relaxed);
+}
+
+/// In deep mode, tells the trace about the first block that each entry touches.
+pub fn announce_all(device: i64, list: &[Entry], striding: Striding) {
+    if settings::get().deep {
+        for entry in list
+            .iter()
+            .filter(|entry| entry.is_mapped() && !entry.mapper)
+        {
+            announce(device, entry.extent(striding));
+        }
+    }
+}
+
+fn announce(device: i64, range: Span) {
+    while let Some(block) = blocks::first_in(range) {
+        if block.span.covers(range) || can_accuse(&block, range) {
+            if !block.is_told {
+                blocks::mark_told(&block);
+                trace::write(records::Block { span: block.span });
+            }
+            return;
+        }
+        blocks::forget(&block);
+        unobserved::write(device, Some(range.begin), Blindness::HeapBlockInDoubt);
+    }
+}
+
+/// Whether a range that leaves a block, as we last saw it, is certain to leave it as it is now.
+fn can_accuse(block: &Block, range: Span) -> bool {
+    let is_in_doubt = block.is_in_doubt || LOOKED_UP.load(Relaxed);
+    if linker::with_object_at(libc::malloc as *const () as u64, |it| it.is_libc()) != Some(true) {
+        return !is_in_doubt;
+    }
+    let Some(chunk) = glibc::Chunk::holding(block.span) else {
+        return false;
+    };
+    // Growing into the spare bytes at its end would have left no sign.
+    !chunk.usable.covers(range) || (chunk.is_as_allocated && !is_in_doubt)
+}

@@ -1,0 +1,15 @@
+//! What is known of the process, and the trace in which it is written down.
+
+pub mod accessibility;
+#[allow(unsafe_code)]
+pub mod cuda_driver;
+pub mod device_memory;
+pub mod heap;
+pub mod images;
+pub mod regions;
+pub mod runtime;
+pub mod settings;
+#[allow(unsafe_code)]
+pub mod threads;
+pub mod trace;
+pub mod unobserved;

@@ -1,0 +1,121 @@
+//! The `OMPLENS_*` variables, read once.
+
+use crate::base::fault::warn_once;
+use once_cell::race::OnceBox;
+use std::path::PathBuf;
+
+const DEFAULT_FOLDER: &str = "omplens-trace";
+const DEFAULT_SIZE_CAP: u64 = 1 << 30;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Observe {
+    Off,
+    Sampled,
+    All,
+}
+
+pub struct Settings {
+    /// Absolute, because the program may change directory. `None` writes no trace.
+    pub folder: Option<PathBuf>,
+    /// Set by `omplens run` to tell its own processes' files from others.
+    pub run: Option<String>,
+    /// Never without a trace.
+    pub deep: bool,
+    /// Never without `deep`.
+    pub sanitize: bool,
+    /// The trace may hold the program's command line.
+    pub arguments: bool,
+    pub observe: Observe,
+    pub size_cap: u64,
+    pub may_map: bool,
+}
+
+/// Unlike a `OnceLock`, this cannot be left locked by a fork.
+static SETTINGS: OnceBox<Settings> = OnceBox::new();
+
+/// For use outside the guard. It is false until the settings have been read.
+pub fn is_deep() -> bool {
+    SETTINGS.get().is_some_and(|settings| settings.deep)
+}
+
+pub fn get() -> &'static Settings {
+    SETTINGS.get_or_init(|| Box::new(read()))
+}
+
+fn read() -> Settings {
+    let folder = folder();
+    let run = setting("OMPLENS_RUN", "a name without `/`", run_name);
+    let deep = setting("OMPLENS_DEEP", "0 or 1", switch);
+    let sanitize = setting("OMPLENS_SANITIZE", "0 or 1", switch).unwrap_or(false);
+    let arguments = setting("OMPLENS_ARGUMENTS", "0 or 1", switch);
+    let observe = setting("OMPLENS_OBSERVE", "off, sampled or all", observe);
+    let size_cap = setting("OMPLENS_MAX_SIZE", "a size such as 500M or 4G", size);
+    let may_map = setting("OMPLENS_MMAP", "0 or 1", switch);
+    Settings {
+        deep: (sanitize || deep.unwrap_or(false)) && folder.is_some(),
+        sanitize: sanitize && folder.is_some(),
+        folder,
+        run,
+        arguments: arguments.unwrap_or(false),
+        observe: observe.unwrap_or(Observe::Sampled),
+        size_cap: size_cap.unwrap_or(DEFAULT_SIZE_CAP),
+        may_map: may_map.unwrap_or(true),
+    }
+}
+
+fn folder() -> Option<PathBuf> {
+    let given = std::env::var_os("OMPLENS_TRACE").unwrap_or_default();
+    let folder = match given.to_str() {
+        Some("off") => return None,
+        Some("") => PathBuf::from(DEFAULT_FOLDER),
+        _ => PathBuf::from(given),
+    };
+    Some(std::path::absolute(&folder).unwrap_or(folder))
+}
+
+fn setting<T>(name: &str, expected: &str, parse: fn(&str) -> Option<T>) -> Option<T> {
+    let text = std::env::var(name).ok().filter(|text| !text.is_empty())?;
+    let value = parse(text.trim());
+    if value.is_none() {
+        warn_once(format_args!(
+            "{name}={text:?} is ignored: expected {expected}"
+        ));
+    }
+    value
+}
+
+fn run_name(text: &str) -> Option<String> {
+    (!text.contains('/')).then(|| text.to_owned())
+}
+
+fn observe(text: &str) -> Option<Observe> {
+    match text {
+        "all" => Some(Observe::All),
+        "sampled" => Some(Observe::Sampled),
+        _ if switch(text) == Some(false) => Some(Observe::Off),
+        _ => None,
+    }
+}
+
+fn switch(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "1" | "on" | "yes" | "true" => Some(true),
+        "0" | "off" | "no" | "false" => Some(false),
+        _ => None,
+    }
+}
+
+fn size(text: &str) -> Option<u64> {
+    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
+    let number: u64 = text.strip_suffix(unit)?.parse().ok()?;
+    let unit = unit.trim().to_ascii_uppercase();
+    let factor: u64 = match unit.trim_end_matches(['I', 'B']) {
+        "" => 1,
+        "K" => 1 << 10,
+        "M" => 1 << 20,
+        "G" => 1 << 30,
+        "T" => 1 << 40,
+        _ => return None,
+    };
+    number.checked_mul(factor)
+}

@@ -1,0 +1,11 @@
+//! A device's memory as `--sanitize` lays it out: where its blocks go, and what has happened to each
+//! of their bytes.
+
+mod blocks;
+pub mod marks;
+mod placement;
+#[cfg(test)]
+mod tests;
+
+pub use blocks::{Block, Blocks, Link};
+pub use placement::Placement;
