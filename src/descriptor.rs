@@ -1,10 +1,10 @@
 //! Fortran's array descriptors.
 
 use crate::POINTER_SIZE;
+use crate::bounds::{ArrayBounds, Axis};
 use crate::little_endian::u64_at;
 use crate::map::{Entry, Flags};
 use crate::span::Span;
-use crate::trace::{ArrayBounds, Axis};
 use std::ops::Range;
 
 /// `CFI_cdesc_t`, in words: the address, the element's size, the version with the rank above it,

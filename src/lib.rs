@@ -4,6 +4,7 @@
 #![doc(hidden)]
 
 pub mod access;
+pub mod bounds;
 pub mod container;
 pub mod descriptor;
 pub mod device;
@@ -23,6 +24,7 @@ pub mod shadow;
 pub mod span;
 pub mod thinning;
 pub mod trace;
+pub mod vendor;
 
 mod little_endian;
 

@@ -2,7 +2,7 @@
 //! and development builds use any name.
 
 use crate::llvm::{Behaviour, Llvm};
-use serde::{Deserialize, Serialize};
+use crate::vendor::Vendor;
 use std::ops::RangeInclusive;
 
 /// An export, and the version that added it.
@@ -27,29 +27,6 @@ const LANDMARKS: [Landmark; 9] = [
     landmark("omp_get_uid_from_device", 22),
     landmark("__tgt_register_rpc_callback", 23),
 ];
-
-#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(rename_all = "snake_case")]
-pub enum Vendor {
-    Amd,
-    Intel,
-    /// One that a later version of omplens knows.
-    #[serde(other)]
-    Other,
-}
-
-impl Vendor {
-    fn of(exports: &impl Fn(&str) -> bool) -> Option<Self> {
-        if exports("omp_is_coarse_grain_mem_region") || exports("ompx_get_team_procs") {
-            Some(Self::Amd)
-        } else if exports("omp_target_alloc_shared") {
-            Some(Self::Intel)
-        } else {
-            None
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct Lineage {

@@ -3,10 +3,10 @@
 //! Layouts that name their own version (`KernelArgs`, offload entries, image containers) are told
 //! apart where they are read.
 
-use crate::lineage::Vendor;
 use crate::map::{Entry, Flags, Map, Striding};
 use crate::padding::PaddingRule;
 use crate::span::Span;
+use crate::vendor::Vendor;
 use std::fmt;
 
 const AMD_ATTACH: Flags = Flags(0x8000);

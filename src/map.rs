@@ -1,7 +1,7 @@
 //! One item of a map list, as the compiler hands it to the runtime.
 
+use crate::bounds::ArrayBounds;
 use crate::span::Span;
-use crate::trace::ArrayBounds;
 use crate::{POINTER_SIZE, is_default};
 use serde::{Deserialize, Serialize};
 use std::ops::{BitAnd, BitOr};

@@ -1,6 +1,7 @@
 //! What kernels did. A record with a `thread` belongs to that thread's current construct.
 
 use super::Code;
+use crate::bounds::ArrayBounds;
 use crate::is_default;
 use crate::span::Span;
 use serde::{Deserialize, Serialize};
@@ -78,20 +79,6 @@ format_types! {
         Argument(u32),
         /// The host address of the word whose device copy holds it.
         HeldAt(u64),
-    }
-
-    #[derive(Eq, Hash)]
-    pub struct ArrayBounds {
-        /// The host address of its first element.
-        pub first: u64,
-        pub element_size: u64,
-        pub axes: Vec<Axis>,
-    }
-
-    #[derive(Copy, Eq, Hash)]
-    pub struct Axis {
-        pub lower: i64,
-        pub extent: u64,
     }
 
     /// What kernels did with a mapping, when it ends.
@@ -222,5 +209,14 @@ impl ArrayBounds {
         let extents = self.axes.iter().map(|axis| axis.extent);
         let size = extents.fold(self.element_size, u64::saturating_mul);
         Span::sized(self.first, size)
+    }
+}
+
+impl Usage {
+    /// Whether the copy in was needed. Bytes that go back as they came must be sent, unless one
+    /// clause makes both copies and can stop fetching them.
+    pub fn needs_input(&self, is_one_clause: bool) -> bool {
+        let passes_through = self.returned_input && (self.wrote || !is_one_clause);
+        self.read_input || passes_through
     }
 }

@@ -1,10 +1,11 @@
 //! The process and what it has loaded.
 
 use crate::is_default;
-use crate::lineage::{Lineage, Vendor};
+use crate::lineage::Lineage;
 use crate::llvm::Llvm;
 use crate::requires::Requirements;
 use crate::span::Span;
+use crate::vendor::Vendor;
 use serde::{Deserialize, Serialize};
 
 format_types! {

@@ -1,7 +1,7 @@
 //! Types and mapped objects, as the rest of the inspector sees them.
 
+use omplens_core::bounds::Axis;
 use omplens_core::map::Entry;
-use omplens_core::trace::Axis;
 use serde::{Deserialize, Serialize};
 use std::num::NonZeroU64;
 use std::sync::Arc;

@@ -4,7 +4,7 @@ use super::die::{Die, DieId};
 use super::model::{Member, Role, Shape, Type};
 use gimli::constants::*;
 use omplens_core::POINTER_SIZE;
-use omplens_core::trace::Axis;
+use omplens_core::bounds::Axis;
 use std::collections::HashMap;
 use std::num::NonZeroU64;
 use std::sync::Arc;

@@ -2,9 +2,9 @@
 
 use super::launch::Launch;
 use crate::base::peek;
+use omplens_core::bounds::ArrayBounds;
 use omplens_core::descriptor;
 use omplens_core::span::Span;
-use omplens_core::trace::ArrayBounds;
 
 /// The contiguous array that holds a host address.
 pub fn bounds_at(launch: &Launch, address: u64) -> Option<ArrayBounds> {
