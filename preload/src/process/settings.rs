@@ -106,16 +106,8 @@ fn switch(text: &str) -> Option<bool> {
 }
 
 fn size(text: &str) -> Option<u64> {
-    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
-    let number: u64 = text.strip_suffix(unit)?.parse().ok()?;
-    let unit = unit.trim().to_ascii_uppercase();
-    let factor: u64 = match unit.trim_end_matches(['I', 'B']) {
-        "" => 1,
-        "K" => 1 << 10,
-        "M" => 1 << 20,
-        "G" => 1 << 30,
-        "T" => 1 << 40,
-        _ => return None,
-    };
-    number.checked_mul(factor)
+    parse_size::Config::new()
+        .with_binary()
+        .parse_size(text)
+        .ok()
 }

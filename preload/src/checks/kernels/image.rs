@@ -13,7 +13,7 @@ use omplens_core::device::marks;
 use omplens_core::effect::Effect;
 use omplens_core::span::Span;
 use omplens_core::trace::{Code, Obstacle, Operation};
-use omplens_rewriter::{self as rewriter, Controls, Event, Fate, Handler, Site, Trap};
+use omplens_rewriter::{self as rewriter, Controls, Event, Handler, Moved, Site, Trap, Use};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub const EVERYTHING: Span = Span {
@@ -37,19 +37,17 @@ pub struct OpenSite {
 
 pub fn rewrite(loaded: &'static Loaded) -> Result<(), Obstacle> {
     let parsed = elf::parse(loaded).ok_or(Obstacle::NotEntered)?;
-    let rewritten = rewriter::rewrite(&parsed.image);
+    let rewritten = rewriter::with_kernel_checks(&parsed.image);
     let placed = install::place(&rewritten, parsed.image.code_span());
     let placed = placed.ok_or(Obstacle::AddressSpace)?;
     let image: &'static CheckedImage = Box::leak(Box::new(CheckedImage {
         loaded,
         parsed,
-        controls: placed.controls,
+        controls: Controls::new(placed.words),
         sites: rewritten.sites,
         arena: AtomicU64::new(0),
     }));
-    placed
-        .controls
-        .set_handler(Box::leak(Box::new(Trapped(image))));
+    Moved::set_handler(placed.words, Box::leak(Box::new(Trapped(image))));
     if !placed.activate() {
         return Err(Obstacle::Protection);
     }
@@ -63,7 +61,7 @@ pub struct Load {
 }
 
 /// What is known about the loads that have met bytes without a value.
-pub static USES: Lock<Map<Load, Fate>> = Lock::new(new_map());
+pub static USES: Lock<Map<Load, Use>> = Lock::new(new_map());
 
 impl CheckedImage {
     /// With the rest of its last page, which holds nothing.
@@ -79,12 +77,12 @@ impl CheckedImage {
         self.loaded.code(site.address() + 1)
     }
 
-    pub fn fate(&self, site: &Site, loaded: rewriter::Loaded) -> Fate {
+    pub fn use_of(&self, site: &Site, loaded: rewriter::Loaded) -> Use {
         let load = Load {
             site: std::ptr::from_ref(site).addr(),
             loaded,
         };
-        let follow = || self.parsed.image.fate(site, loaded);
+        let follow = || self.parsed.image.use_of(site, loaded);
         *USES.lock().entry(load).or_insert_with(follow)
     }
 
@@ -100,9 +98,10 @@ impl CheckedImage {
     }
 
     /// Nothing can be said of the site's accesses, so they pass from now on.
-    pub fn let_pass(&self, site: &Site, trap: &Trap) {
+    pub fn let_pass(&self, site: &Site) {
         self.controls.open(site, 0);
-        trap.allow(self.controls, EVERYTHING, rewriter::Allowance::Site);
+        self.controls
+            .allow(site, EVERYTHING, rewriter::Allowance::Site);
     }
 
     fn enter(&'static self, site: &Site) {
@@ -121,10 +120,10 @@ impl CheckedImage {
     }
 
     /// Does without a lock what the inline checks do, for the instructions that have none.
-    pub fn settle_quickly(&self, site: &Site, trap: &Trap, effects: &[Effect]) -> bool {
+    pub fn settle_quickly(&self, site: &Site, effects: &[Effect]) -> bool {
         let is_plain = |operation: Operation, span: Span| {
             if !arena::covers(span) {
-                return trap.allows(self.controls, span);
+                return self.controls.allows(site, span);
             }
             let distance = span.begin.wrapping_sub(self.arena.load(Relaxed));
             distance >> rewriter::ARENA_BITS == 0
@@ -158,10 +157,10 @@ impl Handler for Trapped {
         let site = &image.sites[trap.site()];
         let judged = own(|| match site.event(trap) {
             Event::KernelEntry => image.enter(site),
-            event => Judge::decide(image, site, trap, event),
+            event => Judge::decide(image, site, event),
         });
         if judged.is_none() {
-            image.let_pass(site, trap);
+            image.let_pass(site);
         }
     }
 }

@@ -4,7 +4,7 @@ use super::debugger;
 use crate::base::{memory, sys};
 use libc::{PROT_EXEC, PROT_READ, PROT_WRITE};
 use omplens_core::span::Span;
-use omplens_rewriter::{Controls, Patch, Rewritten};
+use omplens_rewriter::{Controls, Moved, Patch};
 use std::ffi::c_void;
 use std::sync::atomic::AtomicU64;
 
@@ -36,45 +36,45 @@ pub fn is_allowed() -> bool {
 
 /// A copy that nothing leads to yet. It is never unmapped.
 pub struct Placed {
-    pub controls: Controls,
+    pub words: &'static [AtomicU64],
     original: Span,
     patches: Vec<Patch>,
 }
 
 /// `original` is the code of the image that was rewritten.
-pub fn place(rewritten: &Rewritten, original: Span) -> Option<Placed> {
+pub fn place(rewritten: &Moved, original: Span) -> Option<Placed> {
     let page_size = sys::page_size() as usize;
     let code_size = rewritten.code_size().next_multiple_of(page_size);
-    let words_size = rewritten.control_words() * size_of::<u64>();
+    let word_count = Controls::word_count(rewritten);
+    let words_size = word_count * size_of::<u64>();
     let size = code_size + words_size + rewritten.distance_count() * size_of::<i32>();
     let address = map_near(original, size)?;
     let words_address = address as usize + code_size;
     // SAFETY: the three parts of a fresh mapping do not overlap, and are aligned for their types.
-    let controls = unsafe {
-        rewritten.link(
+    let (code, words, distances) = unsafe {
+        (
             std::slice::from_raw_parts_mut(address as *mut u8, code_size),
+            std::slice::from_raw_parts(words_address as *const AtomicU64, word_count),
             std::slice::from_raw_parts_mut(
                 (words_address + words_size) as *mut i32,
                 rewritten.distance_count(),
             ),
-            std::slice::from_raw_parts(
-                words_address as *const AtomicU64,
-                rewritten.control_words(),
-            ),
-        )?
+        )
     };
+    rewritten.link(code, distances, words)?;
     let code = Span::sized(address, code_size as u64);
     if !protect(code, PROT_READ | PROT_EXEC) {
         return None;
     }
 
-    let table = debugger::announce(code, &rewritten.unwind_table(address));
+    let table = rewritten.unwind_table(address).leak();
+    debugger::announce(code, table);
     // SAFETY: it is a whole `.eh_frame` section, which is never freed.
     unsafe { __register_frame(table.as_ptr()) };
     // The unwinder sorts a new table when it next runs, which a signal handler must not do.
     sys::backtrace();
     Some(Placed {
-        controls,
+        words,
         original,
         patches: rewritten.patches(address)?,
     })

@@ -14,7 +14,7 @@ use omplens_core::library::{self, Arguments, Call};
 
 use omplens_core::span::Span;
 use omplens_core::trace::{DeviceBlock, Fault, Obstacle, Operation};
-use omplens_rewriter::{Allowance, Event, Loaded, Site, Trap, WIDEST_ACCESS};
+use omplens_rewriter::{Allowance, Event, Loaded, Site, WIDEST_ACCESS};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -24,7 +24,6 @@ pub struct Judge<'a> {
     pub launch: Arc<Launch>,
     /// The library function that acts for the kernel.
     pub function: Option<&'static str>,
-    trap: &'a Trap<'a>,
     /// Its reads only move bytes, so their having no value is no fault.
     pub only_copies: bool,
 }
@@ -37,7 +36,7 @@ fn call_with(arguments: Arguments) -> Call<'static> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn decide(image: &'static CheckedImage, site: &'a Site, trap: &'a Trap, event: Event) {
+    pub fn decide(image: &'static CheckedImage, site: &'a Site, event: Event) {
         launch::note_trap();
         let imports = &image.parsed.image.imports;
         let function = match event {
@@ -56,7 +55,7 @@ impl<'a> Judge<'a> {
             }
             _ => None,
         };
-        let settles = |effects: &Vec<Effect>| image.settle_quickly(site, trap, effects);
+        let settles = |effects: &Vec<Effect>| image.settle_quickly(site, effects);
         if !throws && effects.as_ref().is_some_and(settles) {
             return;
         }
@@ -64,7 +63,7 @@ impl<'a> Judge<'a> {
         // Constructors and destructors run outside any launch.
         let Some(launch) = launch::behind(&STATE.lock(), image, site.address()) else {
             image.open(&mut STATE.lock(), site, 0);
-            image.let_pass(site, trap);
+            image.let_pass(site);
             return;
         };
         let judge = Self {
@@ -72,7 +71,6 @@ impl<'a> Judge<'a> {
             site,
             launch,
             function,
-            trap,
             only_copies: function.is_some() || site.is_string_instruction(),
         };
         if throws {
@@ -164,8 +162,8 @@ impl<'a> Judge<'a> {
         if self.only_copies || self.site.is_masked() {
             return false;
         }
-        let is_widened = is_straddling && !self.image.fate(self.site, Loaded::Part).may_matter;
-        is_widened || self.image.fate(self.site, Loaded::Whole).is_selected
+        let is_widened = is_straddling && !self.image.use_of(self.site, Loaded::Part).may_matter;
+        is_widened || self.image.use_of(self.site, Loaded::Whole).is_selected
     }
 
     fn in_image(&self, access: Access) {
@@ -188,7 +186,7 @@ impl<'a> Judge<'a> {
         {
             (self.launch.plan.variable_touched)(&link.mapping, span);
         }
-        self.trap.allow(self.image.controls, span, allowance);
+        self.allow(span, allowance);
         self.inside(access, span.begin);
     }
 
@@ -204,8 +202,7 @@ impl<'a> Judge<'a> {
             {
                 coverage::note_unregistered(&self.launch, &variable.name);
             }
-            self.trap
-                .allow(self.image.controls, *range, Allowance::Everywhere);
+            self.allow(*range, Allowance::Everywhere);
         } else if let Some(variable) = nearest
             && (Span::sized(variable.span.end, WIDEST_ACCESS).contains(address)
                 || address >= self.image.loaded.span.end)
@@ -213,15 +210,13 @@ impl<'a> Judge<'a> {
         {
             self.report(Fault::OutOfBounds, access, Some(variable));
         } else {
-            self.trap
-                .allow(self.image.controls, access.span, Allowance::Everywhere);
+            self.allow(access.span, Allowance::Everywhere);
         }
     }
 
     fn elsewhere(&self, access: Access) {
-        let controls = self.image.controls;
         match ownership::owner(self.image, &self.launch, access.span) {
-            Owner::Kernel(range) => self.trap.allow(controls, range, Allowance::Everywhere),
+            Owner::Kernel(range) => self.allow(range, Allowance::Everywhere),
             Owner::Host(memory) => {
                 self.report_host(access, memory);
                 // It is one bug, however often it happens.
@@ -231,7 +226,7 @@ impl<'a> Judge<'a> {
                         area.intersection(ownership::page_at(access.span.begin))
                     }
                 };
-                self.trap.allow(controls, range, Allowance::Site);
+                self.allow(range, Allowance::Site);
             }
         }
     }
@@ -266,6 +261,10 @@ impl<'a> Judge<'a> {
             self.report_host(access, exactly);
         }
         self.unknown_call(arguments);
+    }
+
+    fn allow(&self, range: Span, allowance: Allowance) {
+        self.image.controls.allow(self.site, range, allowance);
     }
 
     fn unchecked_function(&self, address: u64) {

@@ -62,7 +62,7 @@ impl Judge<'_> {
         if access.operation.reads() && !marks.all_have(required) {
             found = self.without_value(block, access, &marks);
             let is_tolerated =
-                !self.only_copies && !self.image.fate(self.site, Loaded::Whole).is_used;
+                !self.only_copies && !self.image.use_of(self.site, Loaded::Whole).is_used;
             if found.is_some() || is_tolerated {
                 required = VALID;
             }
@@ -111,7 +111,7 @@ impl Judge<'_> {
         };
         let fault = Fault::Unset;
         self.image
-            .fate(self.site, loaded)
+            .use_of(self.site, loaded)
             .is_used
             .then_some(Found { fault, offset })
     }

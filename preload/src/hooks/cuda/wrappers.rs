@@ -6,7 +6,7 @@ use crate::base::user_pointer::{Text, UserPointer};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 /// One name can stand for several real functions: with and without a per-thread stream, by either
-/// door, in a shim and in the driver behind it. Each gets a wrapper of its own, for good.
+/// route, in a shim and in the driver behind it. Each gets a wrapper of its own, for good.
 pub const WRAPPERS: usize = 6;
 /// From this version on a name may mean a prototype that we do not know.
 const FIRST_UNKNOWN_VERSION: i32 = 14000;
@@ -69,7 +69,7 @@ pub unsafe fn wrap_found(name: Text, found: UserPointer<u64>, version: i32) {
     }
 }
 
-/// Declares driver hooks for all three doors. Each body gets its [`Call`](super::Call).
+/// Declares driver hooks for all three routes to the driver. Each body gets its [`Call`](super::Call).
 macro_rules! driver_hooks {
     ($(
         fn $name:ident($($arg:ident: $ty:ty),* $(,)?) since $since:literal => |$call:ident| $body:expr;

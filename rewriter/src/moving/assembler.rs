@@ -109,8 +109,15 @@ impl Assembler {
         });
     }
 
-    pub fn call(&mut self, target: Target) {
-        self.branch(&CALL, target);
+    /// A direct call or jump like `original`, to another target.
+    pub fn branch_like(&mut self, original: &Instruction, target: Target) {
+        if original.is_call_near() {
+            self.branch(&CALL, target);
+        } else if original.is_jcc_short_or_near() {
+            self.jump_if(original.condition_code(), target);
+        } else {
+            self.jump(target);
+        }
     }
 
     pub fn jump(&mut self, target: impl Into<Target>) {

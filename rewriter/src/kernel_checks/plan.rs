@@ -3,10 +3,12 @@
 //! In straight-line code, operands often differ only in their displacement. The first one's check
 //! leaves the address of its marks in a dead register, as an anchor for the others.
 
-use crate::liveness::{self, Live, writes};
-use crate::program::{Decoded, Program};
-use crate::site::{Classifier, Kind, Operand};
-use crate::{Image, data};
+use super::controls;
+use crate::image::Image;
+use crate::image::liveness::{self, Live, writes};
+use crate::image::operand::{Access, Classifier, Operand};
+use crate::image::program::{Decoded, Program};
+use crate::moving::Registers;
 use iced_x86::Register::{self, R8, R9, R10, R11, R12, R13, R14, R15, RBX, RCX, RDI, RDX, RSI};
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, UsedMemory};
 use omplens_core::trace::Operation;
@@ -19,16 +21,13 @@ const CANDIDATES: [Register; 13] = [
 pub enum Check {
     Inline { operand: Operand, scratch: Scratch },
     Masked { operand: Operand, scratch: Scratch },
-    Trap(Kind),
+    Trap(Access),
 }
 
-/// The two registers of a check.
 #[derive(Clone, Copy)]
 pub struct Scratch {
-    pub address: Register,
-    pub value: Register,
-    pub live: Live,
-    /// If `address` is an anchor already: from its operand to this one.
+    pub registers: Registers,
+    /// If the address register is an anchor already: from its operand to this one.
     pub from_anchor: Option<i64>,
 }
 
@@ -39,7 +38,7 @@ struct Anchor {
 }
 
 struct Step {
-    kind: Option<Kind>,
+    access: Option<Access>,
     /// It can be reached from elsewhere than the instruction before.
     is_joined: bool,
     overwritten: Vec<Register>,
@@ -57,19 +56,19 @@ pub fn checks(image: &Image, program: &Program, function: &Decoded) -> Vec<Optio
         if step.is_joined {
             anchors.clear();
         }
-        checks.push(step.kind.map(|kind| match kind {
-            Kind::Plain(operand) => Check::Inline {
+        checks.push(step.access.map(|access| match access {
+            Access::Plain(operand) => Check::Inline {
                 operand,
                 scratch: choose(&mut anchors, &operand.memory, live),
             },
-            Kind::Masked(operand) => {
+            Access::Masked(operand) => {
                 anchors.clear();
                 Check::Masked {
                     operand,
                     scratch: choose(&mut Vec::new(), &operand.memory, live),
                 }
             }
-            _ => Check::Trap(kind),
+            _ => Check::Trap(access),
         }));
         anchors.retain(|it| !step.overwritten.contains(&it.register) && !step.changes(&it.memory));
     }
@@ -91,7 +90,7 @@ fn steps(image: &Image, program: &Program, function: &Decoded) -> Vec<Step> {
             overwritten: overwritten
                 .map(|it| it.register().full_register())
                 .collect(),
-            kind: classifier.access_by(instruction),
+            access: classifier.access_by(instruction),
             is_joined: has_table
                 || follows_a_branch
                 || program.branch_targets.contains(&instruction.ip()),
@@ -110,13 +109,13 @@ impl Step {
 /// One check serves a read and a write of the same bytes, if no other access is between them.
 fn merge_updates(steps: &mut [Step]) {
     for index in 0..steps.len() {
-        if let Some(Kind::Plain(mut read)) = steps[index].kind
+        if let Some(Access::Plain(mut read)) = steps[index].access
             && read.operation == Operation::Read
             && let Some(later) = write_after(&read, &steps[index..])
         {
             read.operation = Operation::Update;
-            steps[index].kind = Some(Kind::Plain(read));
-            steps[index + later].kind = None;
+            steps[index].access = Some(Access::Plain(read));
+            steps[index + later].access = None;
         }
     }
 }
@@ -127,9 +126,9 @@ fn write_after(read: &Operand, steps: &[Step]) -> Option<usize> {
         if pair[0].changes(&read.memory) || pair[1].is_joined {
             return None;
         }
-        match pair[1].kind {
+        match pair[1].access {
             None => {}
-            Some(Kind::Plain(write))
+            Some(Access::Plain(write))
                 if write.operation == Operation::Write
                     && write.size() == read.size()
                     && distance(&read.memory, &write.memory) == Some(0) =>
@@ -147,7 +146,7 @@ fn distance(from: &UsedMemory, to: &UsedMemory) -> Option<i64> {
     let is_alike =
         from.base() == to.base() && from.index() == to.index() && from.scale() == to.scale();
     let distance = to.displacement().wrapping_sub(from.displacement()) as i64;
-    (is_alike && distance.unsigned_abs() < data::FURTHEST_FROM_ANCHOR).then_some(distance)
+    (is_alike && distance.unsigned_abs() < controls::FURTHEST_FROM_ANCHOR).then_some(distance)
 }
 
 /// `anchors` are in the order of their latest use.
@@ -167,11 +166,10 @@ fn choose(anchors: &mut Vec<Anchor>, memory: &UsedMemory, live: Live) -> Scratch
             anchors.iter().position(|other| other.register == *it),
         )
     });
-    let scratch = Scratch {
+    let scratch = Registers {
         address: anchor.map_or(free[1], |anchor| anchor.register),
         value: free[0],
         live,
-        from_anchor: anchor.and_then(|anchor| distance(&anchor.memory, memory)),
     };
 
     anchors.retain(|it| it.register != scratch.address && it.register != scratch.value);
@@ -181,5 +179,8 @@ fn choose(anchors: &mut Vec<Anchor>, memory: &UsedMemory, live: Live) -> Scratch
             register: scratch.address,
         }));
     }
-    scratch
+    Scratch {
+        registers: scratch,
+        from_anchor: anchor.and_then(|anchor| distance(&anchor.memory, memory)),
+    }
 }

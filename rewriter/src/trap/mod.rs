@@ -1,9 +1,12 @@
 //! The way from a check into Rust and back, and the memory that each thread's checks use.
 
-use crate::MARK_SKEW;
-use crate::data::Controls;
+mod event;
+mod site;
+
+pub use event::Event;
+pub use site::{Kind, Site};
+
 use iced_x86::Register;
-use omplens_core::span::Span;
 use std::cell::Cell;
 use std::mem::offset_of;
 
@@ -12,8 +15,6 @@ pub const RED_ZONE: i64 = 128;
 /// What a check has put on the stack before its call: the red zone, the handler and the site.
 const PUSHED: usize = RED_ZONE as usize + 2 * size_of::<u64>();
 const WIDEST_VECTOR: usize = 64;
-/// Each site has one of these, and shares it with sites that are far away in the code.
-const CACHED_RANGES: usize = 64;
 
 /// Decides about everything that a check cannot. It runs on the kernel's threads.
 pub trait Handler: Sync {
@@ -37,40 +38,18 @@ struct Frame {
 }
 
 #[repr(C)]
-struct CachedRange {
-    begin: Cell<u64>,
-    size: Cell<u64>,
-    /// 0 if its bytes have no marks.
-    marks: Cell<u64>,
-    is_shared: Cell<bool>,
-}
-
-/// How a range outside the arena may be used.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Allowance {
-    /// By any site, with nothing to keep track of.
-    Everywhere,
-    /// The same, by one site alone.
-    Site,
-    /// By one site, which keeps the marks at this address.
-    Marked(u64),
-}
-
-#[repr(C)]
 struct ThreadMemory {
     address_register: Cell<u64>,
     value_register: Cell<u64>,
     rax: Cell<u64>,
     flags: Cell<u64>,
     destination: Cell<u64>,
-    epoch: Cell<u64>,
     mask: Cell<[u8; WIDEST_VECTOR]>,
     indices: Cell<[u8; WIDEST_VECTOR]>,
-    ranges: [CachedRange; CACHED_RANGES],
 }
 
 thread_local! {
-    // SAFETY: it consists of integers and booleans.
+    // SAFETY: it consists of integers.
     static MEMORY: ThreadMemory = const { unsafe { std::mem::zeroed() } };
 }
 
@@ -82,41 +61,26 @@ pub struct Offsets {
     pub rax: i64,
     pub flags: i64,
     pub destination: i64,
-    pub epoch: i64,
     pub mask: i64,
     pub indices: i64,
-    ranges: i64,
 }
 
-pub struct RangeOffsets {
-    pub begin: i64,
-    pub size: i64,
-    pub marks: i64,
+/// From the thread pointer to a thread-local variable of this library.
+pub fn thread_offset<T>(variable: &T) -> i64 {
+    (std::ptr::from_ref(variable) as u64).wrapping_sub(machine::thread_pointer()) as i64
 }
 
 impl Offsets {
     pub fn of_this_library() -> Self {
-        let memory = MEMORY.with(|memory| std::ptr::from_ref(memory) as u64);
-        let start = memory.wrapping_sub(machine::thread_pointer()) as i64;
+        let start = MEMORY.with(thread_offset);
         Self {
             address_register: start + offset_of!(ThreadMemory, address_register) as i64,
             value_register: start + offset_of!(ThreadMemory, value_register) as i64,
             rax: start + offset_of!(ThreadMemory, rax) as i64,
             flags: start + offset_of!(ThreadMemory, flags) as i64,
             destination: start + offset_of!(ThreadMemory, destination) as i64,
-            epoch: start + offset_of!(ThreadMemory, epoch) as i64,
             mask: start + offset_of!(ThreadMemory, mask) as i64,
             indices: start + offset_of!(ThreadMemory, indices) as i64,
-            ranges: start + offset_of!(ThreadMemory, ranges) as i64,
-        }
-    }
-
-    pub fn cached_range(&self, site: usize) -> RangeOffsets {
-        let start = self.ranges + (site % CACHED_RANGES * size_of::<CachedRange>()) as i64;
-        RangeOffsets {
-            begin: start + offset_of!(CachedRange, begin) as i64,
-            size: start + offset_of!(CachedRange, size) as i64,
-            marks: start + offset_of!(CachedRange, marks) as i64,
         }
     }
 }
@@ -125,7 +89,7 @@ impl Offsets {
 pub fn is_supported() -> bool {
     /// Memory that the loader allocated later lies anywhere.
     const STATIC_THREAD_MEMORY: std::ops::Range<i64> = -(1 << 30)..0;
-    machine::can_save_vectors() && STATIC_THREAD_MEMORY.contains(&Offsets::of_this_library().ranges)
+    machine::can_save_vectors() && STATIC_THREAD_MEMORY.contains(&MEMORY.with(thread_offset))
 }
 
 pub fn entry_address() -> u64 {
@@ -133,49 +97,13 @@ pub fn entry_address() -> u64 {
 }
 
 impl Trap<'_> {
-    /// Its index in [`crate::Rewritten::sites`].
+    /// Its index in [`crate::Moved::sites`].
     pub fn site(&self) -> usize {
         self.frame.site as usize
     }
 
     fn stack_pointer(&self) -> u64 {
         std::ptr::from_ref(&self.frame.site) as u64 + PUSHED as u64
-    }
-
-    /// Lets this site pass a range outside the arena, on this thread and until the next launch.
-    pub fn allow(&self, controls: Controls, range: Span, allowance: Allowance) {
-        MEMORY.with(|memory| {
-            let epoch = controls.epoch();
-            if memory.epoch.replace(epoch) != epoch {
-                for cached in &memory.ranges {
-                    cached.size.set(0);
-                }
-            }
-            let cached = &memory.ranges[self.site() % CACHED_RANGES];
-            cached.begin.set(range.begin);
-            cached.size.set(range.len());
-            cached.is_shared.set(allowance == Allowance::Everywhere);
-            cached.marks.set(match allowance {
-                Allowance::Marked(address) => address - MARK_SKEW,
-                Allowance::Everywhere | Allowance::Site => 0,
-            });
-        });
-    }
-
-    /// Whether a span lies in a range that is allowed everywhere. If so, this site takes it over.
-    pub fn allows(&self, controls: Controls, span: Span) -> bool {
-        let found = MEMORY.with(|memory| {
-            if memory.epoch.get() != controls.epoch() {
-                return None;
-            }
-            let shared = memory.ranges.iter().filter(|it| it.is_shared.get());
-            let mut ranges = shared.map(|it| Span::sized(it.begin.get(), it.size.get()));
-            ranges.find(|range| range.covers(span))
-        });
-        if let Some(range) = found {
-            self.allow(controls, range, Allowance::Everywhere);
-        }
-        found.is_some()
     }
 
     pub(crate) fn destination(&self) -> u64 {

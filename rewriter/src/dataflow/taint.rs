@@ -1,9 +1,9 @@
 //! Where a followed value is, and what one instruction does to it.
 
 use super::Loaded;
-use super::role::{Name, Role};
-use crate::liveness::{reads, writes};
-use crate::masked;
+use super::role::{self, Role};
+use crate::image::liveness::{reads, writes};
+use crate::image::masks;
 use iced_x86::Register::{
     self, R8, R9, R12, R13, R14, R15, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP, ST0, ZMM0, ZMM1, ZMM2,
 };
@@ -124,10 +124,9 @@ impl Taints {
         setting: Setting,
         depth: usize,
     ) -> Progress {
-        let name = Name::of(instruction);
-        let sources = self.sources(instruction, info, &name, depth);
+        let sources = self.sources(instruction, info, depth);
         let strongest = sources.iter().filter_map(|it| self.of(*it)).max();
-        let decides = strongest.is_some() && crate::program::is_branch(instruction);
+        let decides = strongest.is_some() && crate::image::program::is_branch(instruction);
         let is_address = |memory: &UsedMemory| {
             [memory.base(), memory.index()]
                 .iter()
@@ -138,8 +137,7 @@ impl Taints {
             return Progress::Used;
         }
 
-        let taint =
-            strongest.and_then(|taint| self.outcome(instruction, &name, taint, &sources, setting));
+        let taint = strongest.and_then(|taint| self.outcome(instruction, taint, &sources, setting));
         for source in sources {
             if self.of(source) == Some(Taint::Waiting) {
                 self.held.insert(source, Taint::Passed);
@@ -149,7 +147,7 @@ impl Taints {
         let progress = self.store(info, taint, is_load, depth);
         self.assign(instruction, info, taint);
         self.stack_shift += stack_change(instruction);
-        let selects = name.role(instruction) == Role::Selects || masked::is_masked(instruction);
+        let selects = Role::of(instruction) == Role::Selects || masks::is_masked(instruction);
         if selects && strongest.is_some() && taint.is_none() {
             return Progress::Selected;
         }
@@ -173,7 +171,6 @@ impl Taints {
         &self,
         instruction: &Instruction,
         info: &InstructionInfo,
-        name: &Name,
         depth: usize,
     ) -> Vec<Holder> {
         let mut sources = Vec::new();
@@ -194,7 +191,7 @@ impl Taints {
         {
             return sources;
         }
-        if name.takes_only_its_last_operand() {
+        if role::takes_only_its_last_operand(instruction) {
             let operands = (1..instruction.op_count()).rev();
             let mut operands = operands.filter(|it| instruction.op_kind(*it) != OpKind::Immediate8);
             sources.extend(
@@ -220,15 +217,14 @@ impl Taints {
     fn outcome(
         &self,
         instruction: &Instruction,
-        name: &Name,
         taint: Taint,
         sources: &[Holder],
         setting: Setting,
     ) -> Option<Taint> {
-        let role = name.role(instruction);
-        let is_masked_out = masked::is_masked(instruction) && !setting.load_is_masked;
+        let role = Role::of(instruction);
+        let is_masked_out = masks::is_masked(instruction) && !setting.load_is_masked;
         let may_drop_the_part = setting.loaded == Loaded::Part
-            && (role == Role::Rearranges || !name.is_elementwise())
+            && (role == Role::Rearranges || !role::is_elementwise(instruction))
             && !(setting.load_is_masked && role == Role::Moves);
         if is_masked_out || may_drop_the_part {
             return None;

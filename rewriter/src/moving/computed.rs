@@ -1,10 +1,9 @@
 //! Calls and jumps whose destination is known only at run time, as with a jump table.
 
-use crate::assembler::{Label, Target};
-use crate::checks::{ADDRESS_SIZE, Emitter, own};
-use crate::data::Word;
-use crate::liveness::Live;
-use crate::plan::Scratch;
+use super::assembler::{Label, Target};
+use super::output::{ADDRESS_SIZE, Output, Word, own};
+use super::spill::Registers;
+use crate::image::liveness::Live;
 use iced_x86::Register::{self, FS, GS, R10, R11};
 use iced_x86::{Code, ConditionCode, Instruction, MemoryOperand};
 
@@ -15,7 +14,7 @@ pub struct BranchCheck {
     done: Label,
 }
 
-impl Emitter {
+impl Output {
     /// Replaces a computed call or jump with one that leads into the copy.
     pub fn computed_branch(
         &mut self,
@@ -29,11 +28,10 @@ impl Emitter {
             done: self.code.label(),
         };
         // These two carry no arguments, which a trap may want to see.
-        let scratch = Scratch {
+        let scratch = Registers {
             address: R11,
             value: R10,
             live: Live::ALL,
-            from_anchor: None,
         };
         let destination = own(self.thread.destination);
         self.save(scratch);

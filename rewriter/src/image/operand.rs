@@ -1,55 +1,23 @@
-//! The places at which the copy can trap.
+//! Which memory an instruction touches.
 
-use crate::liveness::{reads, writes};
-use crate::masked::is_masked;
-use crate::{Image, WIDEST_ACCESS};
+use super::Image;
+use super::liveness::{reads, writes};
+use super::masks::is_masked;
 use iced_x86::{CodeSize, Instruction, InstructionInfoFactory, OpAccess, Register, UsedMemory};
 use omplens_core::trace::Operation;
 
-pub struct Site {
-    /// Its position among its image's sites.
-    pub number: usize,
-    pub(crate) instruction: Instruction,
-    pub(crate) kind: Kind,
-}
-
-impl Site {
-    /// The original instruction's address.
-    pub fn address(&self) -> u64 {
-        self.instruction.ip()
-    }
-
-    pub fn is_string_instruction(&self) -> bool {
-        matches!(self.kind, Kind::String)
-    }
-
-    pub fn is_masked(&self) -> bool {
-        is_masked(&self.instruction)
-    }
-
-    /// Whether the compiler chose the address, and not the program.
-    pub fn has_fixed_address(&self) -> bool {
-        self.instruction.is_ip_rel_memory_operand()
-    }
-}
+/// The most bytes that a check looks at by itself. So many marks may be read past a range's end.
+pub const WIDEST_ACCESS: u64 = 64;
 
 #[derive(Clone, Copy)]
-pub enum Kind {
-    KernelEntry,
-    /// All bytes of one operand or element. Only this kind has a check that can do without a trap.
+pub enum Access {
+    /// All bytes of one operand or element.
     Plain(Operand),
-    /// The same, but too wide for that.
+    /// The same, but too wide for a check that does without a trap.
     Wide(Operand),
-    /// An instruction with a mask, each of whose elements becomes a site of its own.
+    /// An instruction with a mask, each of whose elements gets a check of its own.
     Masked(Operand),
     String,
-    Import {
-        slot: u64,
-    },
-    /// A computed call or jump, which traps unless it leads to code that has a copy.
-    Computed,
-    /// An instruction that calls code which runs without checks, or takes its address.
-    Unchecked(u64),
 }
 
 #[derive(Clone, Copy)]
@@ -82,9 +50,9 @@ impl<'a> Classifier<'a> {
         }
     }
 
-    pub fn access_by(&mut self, instruction: &Instruction) -> Option<Kind> {
+    pub fn access_by(&mut self, instruction: &Instruction) -> Option<Access> {
         if instruction.is_string_instruction() {
-            return Some(Kind::String);
+            return Some(Access::String);
         }
         let used = self.factory.info(instruction).used_memory().to_vec();
         let memory = used
@@ -96,11 +64,11 @@ impl<'a> Classifier<'a> {
             position: 0,
         };
         if is_masked(instruction) {
-            Some(Kind::Masked(operand))
+            Some(Access::Masked(operand))
         } else if operand.size() > WIDEST_ACCESS {
-            Some(Kind::Wide(operand))
+            Some(Access::Wide(operand))
         } else {
-            (operand.size() > 0).then_some(Kind::Plain(operand))
+            (operand.size() > 0).then_some(Access::Plain(operand))
         }
     }
 

@@ -1,17 +1,21 @@
 //! What becomes of a value that an instruction loads.
 //!
-//! Compilers copy holes and unset members, and load or even compute what they then ignore. So the
-//! value is followed through registers and locals, down every path. Each doubt counts against use.
+//! Compilers copy holes and unset members, and load or even compute what they then ignore. So before
+//! a load is blamed, its value is followed through registers and locals, down every path of the
+//! machine code. It counts as used only if every path uses it.
+//!
+//! So a use is missed if it lies behind a condition, more than a few calls deep, or in the caller of
+//! the function that returns the value.
 
 mod role;
 mod taint;
 #[cfg(test)]
 mod tests;
 
-use crate::Image;
-use crate::masked;
-use crate::program::{self, Destination};
-use crate::site::Site;
+use crate::image::Image;
+use crate::image::masks;
+use crate::image::program::{self, Destination};
+use crate::trap::Site;
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory};
 use rustc_hash::FxHashSet;
 use taint::{Progress, Setting, Taints};
@@ -28,7 +32,7 @@ pub enum Loaded {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Fate {
+pub struct Use {
     /// On every path it decides a branch, an address or a result that is kept.
     pub is_used: bool,
     /// On some path it is at least stored or computed with.
@@ -50,26 +54,26 @@ struct Walk<'a> {
     factory: InstructionInfoFactory,
     waiting: Vec<Path>,
     seen: FxHashSet<Path>,
-    fate: Fate,
+    found: Use,
 }
 
 impl Image {
-    pub fn fate(&self, site: &Site, loaded: Loaded) -> Fate {
+    pub fn use_of(&self, site: &Site, loaded: Loaded) -> Use {
         follow(self, &site.instruction, loaded)
     }
 }
 
-fn follow(image: &Image, load: &Instruction, loaded: Loaded) -> Fate {
+fn follow(image: &Image, load: &Instruction, loaded: Loaded) -> Use {
     let mut walk = Walk {
         image,
         setting: Setting {
             loaded,
-            load_is_masked: masked::is_masked(load),
+            load_is_masked: masks::is_masked(load),
         },
         factory: InstructionInfoFactory::new(),
         waiting: Vec::new(),
         seen: FxHashSet::default(),
-        fate: Fate {
+        found: Use {
             is_used: true,
             may_matter: false,
             is_selected: false,
@@ -90,7 +94,7 @@ fn follow(image: &Image, load: &Instruction, loaded: Loaded) -> Fate {
             walk.step(path, &instruction);
         }
     }
-    walk.fate
+    walk.found
 }
 
 impl Walk<'_> {
@@ -98,9 +102,9 @@ impl Walk<'_> {
         let info = self.factory.info(instruction);
         let depth = path.return_addresses.len();
         let progress = path.taints.apply(instruction, info, self.setting, depth);
-        self.fate.may_matter |=
+        self.found.may_matter |=
             matches!(progress, Progress::Copied | Progress::Used) || path.taints.has_result();
-        self.fate.is_selected |= progress == Progress::Selected;
+        self.found.is_selected |= progress == Progress::Selected;
         if progress == Progress::Used {
             return;
         }
@@ -155,7 +159,7 @@ impl Walk<'_> {
     }
 
     fn end(&mut self, is_used: bool) {
-        self.fate.is_used &= is_used;
-        self.fate.may_matter |= is_used;
+        self.found.is_used &= is_used;
+        self.found.may_matter |= is_used;
     }
 }

@@ -1,7 +1,7 @@
 //! Finds the registers and flags that a check may overwrite without saving them.
 
-use crate::Image;
-use crate::program::{Decoded, Destination, Program};
+use super::program::{Decoded, Destination, Program};
+use crate::image::Image;
 use iced_x86::{
     FlowControl, Instruction, InstructionInfoFactory, OpAccess, Register, RflagsBits as Flag,
 };

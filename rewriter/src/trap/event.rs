@@ -1,7 +1,8 @@
 //! What a trapped instruction is about to do, given the thread's registers.
 
-use crate::site::{Kind, Operand, Site};
-use crate::trap::Trap;
+use super::Trap;
+use super::site::{Kind, Site};
+use crate::image::operand::{Access as Form, Operand};
 use iced_x86::Register::{self, R8, R9, RCX, RDI, RDX, RSI};
 use iced_x86::{Instruction, Mnemonic, OpKind};
 use omplens_core::POINTER_SIZE;
@@ -41,14 +42,13 @@ impl Site {
         };
         match self.kind {
             Kind::KernelEntry => Event::KernelEntry,
-            Kind::Plain(operand) | Kind::Wide(operand) | Kind::Masked(operand) => {
+            Kind::Access(Form::Plain(operand) | Form::Wide(operand) | Form::Masked(operand)) => {
                 Event::Single(Access {
                     operation: operand.operation,
                     span: Span::sized(address(&operand, trap), operand.size()),
                 })
             }
-
-            Kind::String => Event::Effects(string(&self.instruction, trap)),
+            Kind::Access(Form::String) => Event::Effects(string(&self.instruction, trap)),
             Kind::Import { slot } => Event::Import { slot, arguments },
             Kind::Unchecked(address) => Event::Unchecked(address),
             Kind::Computed => Event::Departure {

@@ -4,40 +4,40 @@ use iced_x86::code_asm::*;
 
 const ADDRESS: u64 = Image::TEST_ADDRESS;
 
-/// The fate of what the first instruction loads.
-fn fate(loaded: Loaded, write: impl FnOnce(&mut CodeAssembler) -> Result<(), IcedError>) -> Fate {
+/// What becomes of what the first instruction loads.
+fn use_of(loaded: Loaded, write: impl FnOnce(&mut CodeAssembler) -> Result<(), IcedError>) -> Use {
     let image = Image::of_one_kernel(write);
     follow(&image, &image.decoder_at(ADDRESS).decode(), loaded)
 }
 
 #[test]
 fn a_copy_is_no_use() {
-    let fate = fate(Loaded::Whole, |a| {
+    let found = use_of(Loaded::Whole, |a| {
         a.movups(xmm0, ptr(rdi))?;
         a.movups(ptr(rsi), xmm0)
     });
-    assert!(!fate.is_used && fate.may_matter);
+    assert!(!found.is_used && found.may_matter);
 }
 
 #[test]
 fn a_stored_sum_is_a_use_even_by_way_of_a_local() {
-    let fate = fate(Loaded::Whole, |a| {
+    let found = use_of(Loaded::Whole, |a| {
         a.movsd_2(xmm0, qword_ptr(rdi))?;
         a.movsd_2(qword_ptr(rbp - 8), xmm0)?;
         a.movsd_2(xmm0, qword_ptr(rbp - 16))?;
         a.addsd(xmm0, qword_ptr(rbp - 8))?;
         a.movsd_2(qword_ptr(rsi), xmm0)
     });
-    assert!(fate.is_used);
+    assert!(found.is_used);
 }
 
 #[test]
 fn addresses_and_branches_are_uses() {
-    let followed = fate(Loaded::Whole, |a| {
+    let followed = use_of(Loaded::Whole, |a| {
         a.mov(rax, ptr(rdi))?;
         a.mov(ecx, ptr(rax))
     });
-    let tested = fate(Loaded::Whole, |a| {
+    let tested = use_of(Loaded::Whole, |a| {
         a.cmp(dword_ptr(rdi), 0)?;
         a.jne(ADDRESS)
     });
@@ -46,7 +46,7 @@ fn addresses_and_branches_are_uses() {
 
 #[test]
 fn a_result_that_one_path_drops_is_no_use() {
-    let fate = fate(Loaded::Whole, |a| {
+    let found = use_of(Loaded::Whole, |a| {
         let mut skip = a.create_label();
         a.imul_3(ecx, dword_ptr(rdi), 3)?;
         a.test(edx, edx)?;
@@ -54,23 +54,23 @@ fn a_result_that_one_path_drops_is_no_use() {
         a.mov(ptr(rsi), ecx)?;
         a.set_label(&mut skip)
     });
-    assert!(!fate.is_used && fate.may_matter);
+    assert!(!found.is_used && found.may_matter);
 }
 
 #[test]
 fn a_result_that_may_be_blended_away_is_no_use() {
-    let fate = fate(Loaded::Whole, |a| {
+    let found = use_of(Loaded::Whole, |a| {
         a.vmulpd(ymm1, ymm2, ptr(rdi))?;
         a.vblendvpd(ymm1, ymm3, ymm1, ymm4)?;
         a.vmovupd(ptr(rsi), ymm1)
     });
-    assert!(!fate.is_used && fate.is_selected);
+    assert!(!found.is_used && found.is_selected);
 }
 
 #[test]
 fn setting_a_bit_field_is_no_use() {
-    let in_place = fate(Loaded::Whole, |a| a.or(byte_ptr(rdi), 1));
-    let merged = fate(Loaded::Whole, |a| {
+    let in_place = use_of(Loaded::Whole, |a| a.or(byte_ptr(rdi), 1));
+    let merged = use_of(Loaded::Whole, |a| {
         a.mov(ecx, ptr(rdi))?;
         a.and(ecx, -8)?;
         a.add(ecx, edx)?;
@@ -81,22 +81,22 @@ fn setting_a_bit_field_is_no_use() {
 
 #[test]
 fn a_leftover_under_a_conversion_is_no_use() {
-    let fate = fate(Loaded::Whole, |a| {
+    let found = use_of(Loaded::Whole, |a| {
         a.movsd_2(xmm1, qword_ptr(rdi))?;
         a.cvtsi2sd(xmm1, ecx)?;
         a.movsd_2(qword_ptr(rsi), xmm1)
     });
-    assert!(!fate.is_used && !fate.may_matter);
+    assert!(!found.is_used && !found.may_matter);
 }
 
 #[test]
 fn part_of_a_vector_is_used_only_if_all_of_it_is() {
-    let all = fate(Loaded::Part, |a| {
+    let all = use_of(Loaded::Part, |a| {
         a.movupd(xmm1, ptr(rdi))?;
         a.addpd(xmm1, xmm2)?;
         a.movupd(ptr(rsi), xmm1)
     });
-    let low_half = fate(Loaded::Part, |a| {
+    let low_half = use_of(Loaded::Part, |a| {
         a.movupd(xmm1, ptr(rdi))?;
         a.addsd(xmm1, xmm2)?;
         a.movupd(ptr(rsi), xmm1)

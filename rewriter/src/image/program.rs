@@ -1,7 +1,7 @@
 //! Decodes the functions that kernels can reach.
 
-use crate::site::Classifier;
-use crate::{Function, Image, Import, masked};
+use super::operand::Classifier;
+use super::{Function, Image, Import, masks};
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;
@@ -192,7 +192,7 @@ impl<'a> Decoded<'a> {
                 FlowControl::XbeginXabortXend => true,
                 _ => instruction.is_call_far_indirect() || instruction.is_jmp_far_indirect(),
             };
-            !instruction.is_invalid() && !is_odd_branch && !masked::is_packing(instruction)
+            !instruction.is_invalid() && !is_odd_branch && !masks::is_packing(instruction)
         };
         let last = self.instructions.last();
         last.is_some_and(|last| last.next_ip() == self.function.span.end)

@@ -1,8 +1,8 @@
 //! The words that the checks of one image read, and the handler changes.
 
-use crate::assembler::Target;
-use crate::site::Site;
-use crate::{ARENA_BITS, trap};
+use super::ARENA_BITS;
+use crate::moving::{Moved, OWN_WORDS, Target};
+use crate::trap::Site;
 use omplens_core::device::marks;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -12,9 +12,9 @@ const IMPOSSIBLE: u64 = u64::MAX;
 
 pub const FURTHEST_FROM_ANCHOR: u64 = 4 << 20;
 /// Zeros in front of the control words, with room for any operand that can follow an anchor.
-pub const BLANK_WORDS: usize = 3 * FURTHEST_FROM_ANCHOR as usize / WORD;
+const BLANK_WORDS: usize = OWN_WORDS + 3 * FURTHEST_FROM_ANCHOR as usize / WORD;
 /// An anchor leads here if its operand is outside the arena, so that no other check passes by it.
-pub const BLANK_MARKS: Target = Target::Word(FURTHEST_FROM_ANCHOR as usize);
+pub const BLANK_MARKS: Target = Target::Word(OWN_WORDS * WORD + FURTHEST_FROM_ANCHOR as usize);
 
 #[derive(Clone, Copy)]
 pub enum Word {
@@ -22,9 +22,6 @@ pub enum Word {
     Arena,
     /// Rises with each launch, and so outdates every thread's cache.
     Epoch,
-    Handler,
-    TrapEntry,
-    CodeAddress,
     NotRead,
     ShiftedByRead,
     KeptByWrite,
@@ -44,31 +41,25 @@ pub fn not_required_by(site: usize) -> Target {
     Target::Word((BLANK_WORDS + Word::NotRequired as usize + site) * WORD)
 }
 
-pub fn word_count(sites: usize) -> usize {
-    BLANK_WORDS + Word::NotRequired as usize + sites
-}
-
 #[derive(Clone, Copy)]
 pub struct Controls(&'static [AtomicU64]);
 
 impl Controls {
-    pub(crate) fn new(words: &'static [AtomicU64], code_address: u64) -> Self {
+    /// How many words they take, with those of the copy itself.
+    pub fn word_count(moved: &Moved) -> usize {
+        BLANK_WORDS + Word::NotRequired as usize + moved.sites.len()
+    }
+
+    /// For the words that a copy has been linked with.
+    pub fn new(words: &'static [AtomicU64]) -> Self {
         let controls = Self(&words[BLANK_WORDS..]);
         controls.set(Word::Arena, u64::MAX);
-        controls.set(Word::TrapEntry, trap::entry_address());
-        controls.set(Word::CodeAddress, code_address);
         controls.set(Word::NotRead, !marks::READ);
         controls.set(Word::ShiftedByRead, marks::SHIFTED_BY_READ);
         controls.set(Word::KeptByWrite, marks::KEPT_BY_WRITE);
         controls.set(Word::SetByWrite, marks::SET_BY_WRITE);
         controls.forget_caches();
         controls
-    }
-
-    /// This must precede the first patch.
-    pub fn set_handler(self, handler: &'static dyn trap::Handler) {
-        let thin: &&dyn trap::Handler = Box::leak(Box::new(handler));
-        self.set(Word::Handler, std::ptr::from_ref(thin) as u64);
     }
 
     pub fn set_arena(self, begin: u64) {
@@ -94,7 +85,7 @@ impl Controls {
         self.0[Word::NotRequired as usize + site.number].load(Relaxed) != !IMPOSSIBLE
     }
 
-    pub(crate) fn epoch(self) -> u64 {
+    pub(super) fn epoch(self) -> u64 {
         self.0[Word::Epoch as usize].load(Relaxed)
     }
 

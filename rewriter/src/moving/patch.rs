@@ -1,9 +1,9 @@
 //! Leads each original function into its copy, for callers outside the image.
 
-use crate::assembler::{self, JUMP};
-use crate::discovery::is_padding;
-use crate::program::Program;
-use crate::{Function, Image};
+use super::assembler::{self, JUMP};
+use crate::image::discovery::is_padding;
+use crate::image::program::Program;
+use crate::image::{Function, Image};
 use iced_x86::Instruction;
 use omplens_core::span::Span;
 

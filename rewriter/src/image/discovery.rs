@@ -4,7 +4,7 @@
 //! decoded from its start. A function begins wherever a call leads or an address is taken. One that
 //! only a tail call reaches stays part of the function before it, which does no harm.
 
-use crate::{Function, Image};
+use crate::image::{Function, Image};
 use iced_x86::{Instruction, Mnemonic, OpKind};
 use omplens_core::span::{self, Span};
 use rustc_hash::FxHashSet;

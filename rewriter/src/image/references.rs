@@ -1,7 +1,7 @@
 //! The data that a kernel's code names.
 
-use crate::Image;
-use crate::program::{Decoded, reach};
+use super::program::{Decoded, reach};
+use crate::image::Image;
 use iced_x86::{InstructionInfoFactory, OpAccess, OpKind};
 
 /// An address outside the code.

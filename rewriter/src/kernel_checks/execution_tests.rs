@@ -1,0 +1,126 @@
+//! Runs the emitted code, and compares registers, flags and memory with the original's.
+
+use super::*;
+use crate::image::Function;
+use crate::random_code::{self, DATA_SIZE, Vectors};
+use crate::trap::{Event, Handler, Site, Trap};
+use omplens_core::device::marks::{self, Marks};
+use omplens_core::span::Span;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// Does what the preload's handler does for a correct kernel.
+struct Lenient {
+    sites: Vec<Site>,
+    controls: Controls,
+    block: Span,
+    marks: Marks<'static>,
+    /// If not, every change of a mark is left to it.
+    opens_sites: bool,
+}
+
+impl Handler for Lenient {
+    fn handle(&self, trap: &Trap) {
+        let site = &self.sites[trap.site()];
+        let Event::Single(access) = site.event(trap) else {
+            return;
+        };
+        if !self.block.covers(access.span) {
+            self.controls.allow(site, access.span, Allowance::Site);
+            return;
+        }
+        let start = (access.span.begin - self.block.begin) as usize;
+        let marks = self.marks.part(start..start + access.span.len() as usize);
+        marks.apply(access.operation);
+        if self.opens_sites {
+            self.controls.open(site, marks::VALID);
+        }
+    }
+}
+
+fn words(bytes: &'static mut [u8]) -> &'static [AtomicU64] {
+    // SAFETY: any bytes are words, and nothing else refers to these.
+    unsafe { bytes.align_to().1 }
+}
+
+/// Gives the marks after two runs of the copy, each of which did what the original does.
+fn marks_after_runs(seed: u64, vectors: Vectors, opens_sites: bool) -> Vec<u64> {
+    static BLOCKS: AtomicU64 = AtomicU64::new(0);
+    const ARENA: u64 = 16 << ARENA_BITS;
+    const PAGE: usize = 4096;
+    let begin = ARENA + (BLOCKS.fetch_add(1, Relaxed) << 20);
+    let block = random_code::map(begin, DATA_SIZE);
+    let marks_page = random_code::map(begin + TO_MARK - MARK_SKEW, PAGE);
+    let mark_words = words(&mut marks_page[MARK_SKEW as usize..][..DATA_SIZE]);
+    let marks = Marks::new(mark_words, 0..DATA_SIZE);
+    marks.update(|_| marks::after_copy_in(marks::VALID));
+
+    let mut function = random_code::Function::random(seed, vectors);
+    let mut elsewhere = [0; DATA_SIZE];
+    let expected = function.run(block, &mut elsewhere);
+
+    let moved = with_kernel_checks(&Image {
+        code: function.bytes.clone(),
+        code_address: function.span.begin,
+        functions: vec![Function {
+            name: String::new(),
+            span: function.span,
+            is_kernel: true,
+        }],
+        ..Image::default()
+    });
+    let spare = std::mem::take(&mut function.spare);
+    let (code, rest) = spare.split_at_mut(moved.code_size().next_multiple_of(PAGE));
+    let (distances, rest) = rest.split_at_mut(moved.distance_count().next_multiple_of(2) * 4);
+    let words = &words(rest)[..Controls::word_count(&moved)];
+    // SAFETY: any bytes are numbers.
+    moved
+        .link(code, unsafe { distances.align_to_mut().1 }, words)
+        .unwrap();
+    for patch in moved.patches(code.as_ptr() as u64).unwrap() {
+        function.patch(patch.address, &patch.bytes);
+    }
+    let controls = Controls::new(words);
+    controls.set_arena(ARENA);
+    let handler = Lenient {
+        sites: moved.sites,
+        controls,
+        block: Span::sized(begin, DATA_SIZE as u64),
+        marks,
+        opens_sites,
+    };
+    Moved::set_handler(words, Box::leak(Box::new(handler)));
+    for _ in 0..2 {
+        assert_eq!(function.run(block, &mut elsewhere), expected, "seed {seed}");
+    }
+    mark_words.iter().map(|it| it.load(Relaxed)).collect()
+}
+
+fn compare(vectors: Vectors) {
+    if !vectors.can_run() {
+        return;
+    }
+    for seed in 0..40 {
+        let by_checks = marks_after_runs(seed, vectors, true);
+        assert_eq!(
+            by_checks,
+            marks_after_runs(seed, vectors, false),
+            "seed {seed}"
+        );
+        assert!(by_checks.iter().any(|word| word & marks::WRITTEN != 0));
+    }
+}
+
+#[test]
+fn a_copy_computes_what_the_original_does_and_keeps_marks_as_the_handler_would() {
+    compare(Vectors::Sse);
+}
+
+#[test]
+fn with_gathers_and_masks_in_vector_registers() {
+    compare(Vectors::Avx2);
+}
+
+#[test]
+fn with_avx_512_where_the_processor_has_it() {
+    compare(Vectors::Avx512);
+}

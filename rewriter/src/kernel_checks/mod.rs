@@ -1,0 +1,122 @@
+//! The checks that are put into kernels.
+//!
+//! Device blocks lie in an arena, in which each byte has a mark at a fixed distance. A check tests
+//! that the address is in the arena, tests its marks and changes them. Any other address is looked
+//! up in a small cache of the ranges that the handler has allowed. Everything else traps, as does
+//! each site's first change of a mark in a launch, and each call that leaves the checked code.
+//!
+//! Operands that are based on the stack or frame pointer get no check.
+
+mod cache;
+mod controls;
+#[cfg(all(test, target_arch = "x86_64"))]
+#[allow(unsafe_code)]
+mod execution_tests;
+mod marks;
+mod masked;
+mod plan;
+#[cfg(test)]
+mod tests;
+mod width;
+
+pub use cache::Allowance;
+pub use controls::Controls;
+
+use crate::image::operand::Access;
+use crate::image::program::{self, Decoded, Destination};
+use crate::image::{Image, masks};
+use crate::moving::{self, Checks, Moved, Output, Scope};
+use crate::trap::Kind;
+use cache::CacheOffsets;
+use iced_x86::Instruction;
+use marks::{AccessCheck, Emitter};
+use plan::Check;
+
+/// An arena of device blocks has this many address bits, and is aligned to twice its size.
+pub const ARENA_BITS: u32 = 41;
+/// From a byte in an arena to its mark. The odd part keeps the two apart in the processor's caches.
+pub const TO_MARK: u64 = (1 << ARENA_BITS) + MARK_SKEW;
+const MARK_SKEW: u64 = 0x840;
+
+pub fn with_kernel_checks(image: &Image) -> Moved {
+    moving::move_functions(image, &mut KernelChecks::default())
+}
+
+#[derive(Default)]
+struct KernelChecks {
+    /// One for each instruction that is still to come in the current function.
+    planned: std::vec::IntoIter<Option<Check>>,
+    unfinished: Vec<AccessCheck>,
+}
+
+impl Checks for KernelChecks {
+    fn begin_function(&mut self, out: &mut Output, scope: &Scope, function: &Decoded) {
+        self.planned = plan::checks(scope.image, &scope.program, function).into_iter();
+        if function.function.is_kernel {
+            let site = out.site(&function.instructions[0], Kind::KernelEntry);
+            out.trap(site);
+        }
+    }
+
+    fn before(&mut self, out: &mut Output, scope: &Scope, instruction: &Instruction) {
+        if let Some(check) = self.planned.next().flatten() {
+            self.check_access(out, instruction, check);
+        }
+        if program::is_branch(instruction) {
+            check_branch(out, scope, instruction);
+            return;
+        }
+        // A library may call the address, and then no check of ours comes first.
+        for address in scope.image.addresses_in(instruction) {
+            if scope.is_entered_unmoved(address) {
+                out.trap_before(instruction, Kind::Unchecked(address));
+            }
+        }
+    }
+
+    fn end_function(&mut self, out: &mut Output) {
+        for check in self.unfinished.drain(..) {
+            out.stand_for_site(check.site);
+            emitter(out).rest_of_access(&check);
+        }
+    }
+}
+
+impl KernelChecks {
+    fn check_access(&mut self, out: &mut Output, instruction: &Instruction, check: Check) {
+        let mut site_for = |operand| out.site(instruction, Kind::Access(Access::Plain(operand)));
+        match check {
+            Check::Inline { operand, scratch } => {
+                let site = site_for(operand);
+                self.unfinished
+                    .push(emitter(out).access(site, operand, scratch));
+            }
+            Check::Masked { operand, scratch } => {
+                let elements = masks::elements(instruction, &operand);
+                let sites = Vec::from_iter(elements.iter().copied().map(site_for));
+                let checks = emitter(out).masked_access(sites[0], instruction, &elements, scratch);
+                self.unfinished.extend(checks);
+            }
+            Check::Trap(access) => out.trap_before(instruction, Kind::Access(access)),
+        }
+    }
+}
+
+fn check_branch(out: &mut Output, scope: &Scope, branch: &Instruction) {
+    match scope.image.destination(branch) {
+        Destination::Import { slot, import } if import.is_watched => {
+            out.trap_before(branch, Kind::Import { slot });
+        }
+        Destination::Code(address) if scope.lacks_a_copy(address) => {
+            out.trap_before(branch, Kind::Unchecked(address));
+        }
+        _ => {}
+    }
+}
+
+fn emitter(out: &mut Output) -> Emitter<'_> {
+    Emitter {
+        out,
+        cache: CacheOffsets::of_this_library(),
+    }
+}
