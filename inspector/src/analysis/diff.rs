@@ -129,7 +129,7 @@ pub fn shortfall(run: &Report, other: &Report) -> Option<&'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::analysis::finding::Severity;
+    use crate::analysis::severity::Severity;
     use crate::input::place::Place;
 
     fn finding(line: u32, function: &str, statement: &str) -> Finding {

@@ -1,10 +1,11 @@
 //! What a rule reports. Renderers know this type and no rule.
 
-use super::fix::{Edit, Fix, Remedy};
 use super::layout::Layout;
+use super::remedy::{Edit, Fix, Remedy};
 use super::replay::Site;
+use super::severity::Severity;
 use crate::input::place::{Place, file_name};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,46 +14,11 @@ use xxhash_rust::xxh3::xxh3_64;
 
 const MOST_RELATED: usize = 12;
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    Deserialize,
-    Eq,
-    Hash,
-    Ord,
-    PartialEq,
-    PartialOrd,
-    Serialize,
-    clap::ValueEnum,
-)]
-#[serde(rename_all = "snake_case")]
-pub enum Severity {
-    #[default]
-    Note,
-    Warning,
-    Error,
-}
-
-impl Severity {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Note => "note",
-            Self::Warning => "warning",
-            Self::Error => "error",
-        }
-    }
-}
-
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Finding {
     pub rule: &'static str,
     pub severity: Severity,
     pub subject: Option<String>,
-    /// The subject down to a library's private member, by which it can be silenced too.
-    #[serde(skip)]
-    pub full_subject: Option<String>,
     pub message: String,
     pub help: String,
     #[serde(flatten)]
@@ -60,8 +26,6 @@ pub struct Finding {
     pub count: u64,
     pub related: Vec<Related>,
     pub notes: Vec<String>,
-    /// Alternatives, any one of which removes the finding.
-    pub fixes: Vec<Suggestion>,
     pub fix: Option<Fix>,
     /// Why an edit that the rule had in mind was held back.
     pub no_fix: Option<String>,
@@ -69,7 +33,7 @@ pub struct Finding {
     #[serde(skip)]
     pub remedies: Vec<Remedy>,
     #[serde(skip)]
-    pub odds: Odds,
+    pub ranking: Ranking,
     pub layout: Option<Layout>,
     /// What a waste costs in all. It has a time only if every occurrence was measured.
     pub bytes: Option<u64>,
@@ -84,7 +48,7 @@ pub struct Finding {
 
 /// How a suspicion ranks. Compared field by field.
 #[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
-pub struct Odds {
+pub struct Ranking {
     pub likelihood: Likelihood,
     bytes_at_stake: u64,
 }
@@ -103,15 +67,6 @@ pub struct Related {
     #[serde(flatten)]
     pub place: Place,
     pub message: String,
-}
-
-/// A change to a directive's clauses.
-#[derive(Clone, Debug, Serialize)]
-pub struct Suggestion {
-    /// The list items to take out.
-    pub remove: Vec<String>,
-    /// The clause to put in.
-    pub add: String,
 }
 
 impl Finding {
@@ -150,8 +105,8 @@ impl Finding {
         }
     }
 
-    pub fn with_odds(mut self, likelihood: Likelihood, bytes_at_stake: u64) -> Self {
-        self.odds = Odds {
+    pub fn ranked(mut self, likelihood: Likelihood, bytes_at_stake: u64) -> Self {
+        self.ranking = Ranking {
             likelihood,
             bytes_at_stake,
         };
@@ -222,9 +177,9 @@ impl Finding {
             std::mem::swap(self, &mut other);
         }
         self.count = self.count.saturating_add(other.count);
-        self.bytes = sum(self.bytes, other.bytes);
+        self.bytes = sum_if_both(self.bytes, other.bytes);
         self.nanoseconds = sum_if_both(self.nanoseconds, other.nanoseconds);
-        self.odds = self.odds.max(other.odds);
+        self.ranking = self.ranking.max(other.ranking);
         if self.earlier_build == other.earlier_build {
             for remedy in other.remedies {
                 self.add_remedy(remedy);
@@ -243,7 +198,7 @@ impl Finding {
             severity: self.severity,
             is_fault: !self.is_waste(),
             // Errors and warnings stay in the order of the source.
-            odds: (self.severity == Severity::Note).then_some(self.odds),
+            ranking: (self.severity == Severity::Note).then_some(self.ranking),
             bytes: self.bytes,
             nanoseconds: self.nanoseconds,
         }
@@ -263,19 +218,12 @@ pub struct Identity {
 struct Weight {
     severity: Severity,
     is_fault: bool,
-    odds: Option<Odds>,
+    ranking: Option<Ranking>,
     bytes: Option<u64>,
     nanoseconds: Option<u64>,
 }
 
-pub fn sum(a: Option<u64>, b: Option<u64>) -> Option<u64> {
-    match (a, b) {
-        (Some(a), Some(b)) => Some(a.saturating_add(b)),
-        _ => a.or(b),
-    }
-}
-
-/// A part of a time must not pass for all of it.
+/// A part of a total must not pass for all of it.
 pub fn sum_if_both(a: Option<u64>, b: Option<u64>) -> Option<u64> {
     Some(a?.saturating_add(b?))
 }

@@ -1,13 +1,14 @@
 //! The findings of all processes together. This is also the JSON report.
 
-use super::finding::{self, Finding, Severity};
-use super::fix::{self, hazards::Hazards};
-use super::limits::Limits;
-use super::replay::{Analysed, Analysis, Event, Gap, Process, Summary, Traces};
+use super::finding::{self, Finding};
+use super::fix;
+use super::remedy::hazards::Hazards;
+use super::replay::{Analysed, Analysis, Event, Gap, Process, Summary, Topic, Traces};
 use super::rules::{self, Checks, Needs};
+use super::severity::Severity;
 use super::silence::Silence;
 use super::transfers::{self, Transfer, Transfers};
-use super::untyped::Untyped;
+
 use crate::input::place::file_name;
 use crate::text::counted;
 use anyhow::Result;
@@ -72,10 +73,10 @@ impl Report {
             output,
         } in analysed
         {
-            for gap in &mut summary.gaps {
+            for gap in &mut summary.account.gaps {
                 gap.accepted = silence.accepts(gap);
             }
-            let open_gap = summary.gaps.iter().find(|gap| !gap.accepted);
+            let open_gap = summary.account.gaps.iter().find(|gap| !gap.accepted);
             summary.unchecked = open_gap.map(|gap| gap.cause.clone());
             for mut finding in output.findings {
                 if let Some(rank) = summary.rank {
@@ -88,8 +89,9 @@ impl Report {
                 findings.push(finding);
             }
             transfers.extend(output.transfers);
-            notices.extend(output.notices);
-            notices.extend(summary.notices.iter().cloned());
+            notices.extend(output.limits);
+            notices.extend(summary.account.limits.iter().cloned());
+            notices.extend(summary.account.notices.iter().cloned());
             hazards.merge(output.hazards);
             extras.push(output.extra);
             processes.push(summary);
@@ -99,13 +101,15 @@ impl Report {
 
         let mut findings = finding::merged(findings);
         fix::resolve(&mut findings, &hazards);
+        let gaps = distinct_gaps(&processes);
+        notices.extend(silence.idle_entries(&findings, &gaps));
         let silenced = findings.extract_if(.., |it| silence.hides(it)).count();
         let summary = Totals::of(&processes, silenced);
         notices.extend(earlier_builds(&processes, &findings));
         let mut needs_deep = Vec::new();
         let mut needs_device = Vec::new();
         for rule in rules::ALL {
-            if rule.needs_device && summary.dry_run {
+            if rule.rests_on.contains(&Topic::Device) && summary.dry_run {
                 needs_device.push(rule.name);
             } else if rule.needs == Needs::Deep && !summary.deep {
                 needs_deep.push(rule.name);
@@ -116,7 +120,7 @@ impl Report {
             needs_device,
             summary,
             findings,
-            gaps: distinct_gaps(&processes),
+            gaps,
             transfers: transfers::merged(transfers),
             notices,
             processes,
@@ -140,7 +144,7 @@ impl Report {
 
 fn distinct_gaps(processes: &[Summary]) -> Vec<Gap> {
     let mut known = BTreeSet::new();
-    let gaps = processes.iter().flat_map(|process| &process.gaps);
+    let gaps = processes.iter().flat_map(|process| &process.account.gaps);
     let distinct = gaps.filter(|gap| known.insert((&gap.cause, gap.place.key())));
     distinct.cloned().collect()
 }
@@ -202,8 +206,7 @@ impl Totals {
 /// The analyses of a report.
 struct Survey<A> {
     checks: Checks,
-    untyped: Untyped,
-    limits: Limits,
+
     transfers: Transfers,
     hazards: fix::Collector,
     extra: A,
@@ -211,7 +214,8 @@ struct Survey<A> {
 
 struct Surveyed<Extra> {
     findings: Vec<Finding>,
-    notices: Vec<String>,
+    /// Those that a rule ran into.
+    limits: Vec<String>,
     transfers: Vec<Transfer>,
     hazards: Hazards,
     extra: Extra,
@@ -221,8 +225,7 @@ impl<A> Survey<A> {
     fn new(extra: A) -> Self {
         Self {
             checks: Checks::default(),
-            untyped: Untyped::default(),
-            limits: Limits::default(),
+
             transfers: Transfers::default(),
             hazards: fix::Collector::default(),
             extra,
@@ -235,8 +238,7 @@ impl<A: Analysis> Analysis for Survey<A> {
 
     fn observe(&mut self, process: &Process, event: &Event) {
         self.checks.observe(process, event);
-        self.untyped.observe(process, event);
-        self.limits.observe(process, event);
+
         self.transfers.observe(process, event);
         self.hazards.observe(process, event);
         self.extra.observe(process, event);
@@ -249,7 +251,7 @@ impl<A: Analysis> Analysis for Survey<A> {
         Surveyed {
             hazards,
             findings: checked.findings,
-            notices: [checked.limits, self.untyped.output(), self.limits.output()].concat(),
+            limits: checked.limits,
             transfers: self.transfers.output(),
             extra: self.extra.output(),
         }

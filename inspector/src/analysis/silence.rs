@@ -6,35 +6,65 @@ use super::rules;
 use crate::input::config::Ignore;
 use crate::input::place::Place;
 use anyhow::Result;
+use std::path::{Path, PathBuf};
 use wildmatch::WildMatch;
 
 /// What a gap is called, in the place of a rule's name.
 const UNCHECKED: &str = "unchecked";
 
 #[derive(Default)]
-pub struct Silence(Vec<Ignore>);
+pub struct Silence(Vec<Entry>);
+
+struct Entry {
+    ignore: Ignore,
+    /// The configuration that has it, unless it is a flag's.
+    file: Option<PathBuf>,
+}
 
 impl Silence {
     /// Refuses the name of a rule that does not exist.
-    pub fn add(&mut self, ignore: Ignore) -> Result<()> {
+    pub fn add(&mut self, ignore: Ignore, file: Option<&Path>) -> Result<()> {
         if let Some(rule) = ignore.rule.as_ref().filter(|it| *it != UNCHECKED) {
             rules::named(rule)?;
         }
-        self.0.push(ignore);
+        let file = file.map(Path::to_owned);
+        self.0.push(Entry { ignore, file });
         Ok(())
     }
 
     pub fn hides(&self, finding: &Finding) -> bool {
-        self.0.iter().any(|ignore| applies(ignore, finding))
+        self.0.iter().any(|entry| applies(&entry.ignore, finding))
     }
 
-    /// A gap has a place, and no subject.
     pub fn accepts(&self, gap: &Gap) -> bool {
-        self.hides(&Finding {
-            rule: UNCHECKED,
-            place: gap.place.clone(),
-            ..Finding::default()
-        })
+        self.hides(&as_finding(gap))
+    }
+
+    /// A notice for each entry of the configuration that matches nothing. It may be mistyped, or
+    /// its fault may have been mended.
+    pub fn idle_entries(&self, findings: &[Finding], gaps: &[Gap]) -> Vec<String> {
+        let gaps = Vec::from_iter(gaps.iter().map(as_finding));
+        let mut notices = Vec::new();
+        for Entry { ignore, file } in &self.0 {
+            if let Some(file) = file
+                && !findings.iter().chain(&gaps).any(|it| applies(ignore, it))
+            {
+                notices.push(format!(
+                    "{}: the [[ignore]] with {ignore} silences nothing in this report",
+                    file.display()
+                ));
+            }
+        }
+        notices
+    }
+}
+
+/// A gap has a place, and no subject.
+fn as_finding(gap: &Gap) -> Finding {
+    Finding {
+        rule: UNCHECKED,
+        place: gap.place.clone(),
+        ..Finding::default()
     }
 }
 
@@ -50,8 +80,8 @@ fn applies(ignore: &Ignore, finding: &Finding) -> bool {
 }
 
 fn is_about(pattern: &str, finding: &Finding) -> bool {
-    let mut names = finding.subject.iter().chain(&finding.full_subject);
-    names.any(|name| matches(pattern, name))
+    let subject = finding.subject.as_deref();
+    subject.is_some_and(|name| matches(pattern, name))
 }
 
 /// A relative pattern matches the end of the path, wherever the program was built.

@@ -1,6 +1,7 @@
 //! What each directive copied of each variable.
 
 use crate::analysis::replay::{Analysis, Change, Event, Item, PerItem, Process, Site, Step};
+use crate::analysis::traffic::Traffic;
 use crate::input::place::Place;
 use omplens_core::model::Action;
 use omplens_core::trace::{Memcpy, Record};
@@ -22,10 +23,8 @@ pub struct Transfer {
 pub struct Totals {
     pub allocations: u64,
     pub removals: u64,
-    pub copies_to_device: u64,
-    pub bytes_to_device: u64,
-    pub copies_from_device: u64,
-    pub bytes_from_device: u64,
+    #[serde(flatten)]
+    pub traffic: Traffic,
     /// Its share, by bytes, of the time that the directive's maps were measured to take.
     pub nanoseconds: u64,
     /// The allocations and copies that `nanoseconds` leaves out.
@@ -33,20 +32,11 @@ pub struct Totals {
 }
 
 impl Totals {
-    pub fn bytes(&self) -> u64 {
-        self.bytes_to_device.saturating_add(self.bytes_from_device)
-    }
-
     fn add(&mut self, other: Self) {
         self.allocations += other.allocations;
         self.removals += other.removals;
         self.unmeasured += other.unmeasured;
-        self.copies_to_device += other.copies_to_device;
-        self.copies_from_device += other.copies_from_device;
-        self.bytes_to_device = self.bytes_to_device.saturating_add(other.bytes_to_device);
-        self.bytes_from_device = self
-            .bytes_from_device
-            .saturating_add(other.bytes_from_device);
+        self.traffic += other.traffic;
         self.nanoseconds = self.nanoseconds.saturating_add(other.nanoseconds);
     }
 
@@ -55,22 +45,6 @@ impl Totals {
             nanoseconds: nanoseconds.unwrap_or(0),
             unmeasured: nanoseconds.is_none().into(),
             ..Self::default()
-        }
-    }
-
-    fn copy_in(bytes: u64, nanoseconds: Option<u64>) -> Self {
-        Self {
-            copies_to_device: 1,
-            bytes_to_device: bytes,
-            ..Self::taking(nanoseconds)
-        }
-    }
-
-    fn copy_out(bytes: u64, nanoseconds: Option<u64>) -> Self {
-        Self {
-            copies_from_device: 1,
-            bytes_from_device: bytes,
-            ..Self::taking(nanoseconds)
         }
     }
 
@@ -85,8 +59,10 @@ impl Totals {
                 removals: 1,
                 ..Self::default()
             }),
-            Action::CopiedIn => Some(Self::copy_in(change.span.len(), time())),
-            Action::CopiedOut => Some(Self::copy_out(change.span.len(), time())),
+            Action::CopiedIn | Action::CopiedOut => Some(Self {
+                traffic: Traffic::of(change),
+                ..Self::taking(time())
+            }),
             _ => None,
         }
     }
@@ -106,7 +82,7 @@ pub fn merged(transfers: Vec<Transfer>) -> Vec<Transfer> {
             .or_insert(transfer);
     }
     let mut transfers: Vec<Transfer> = distinct.into_values().collect();
-    transfers.sort_by_key(|transfer| std::cmp::Reverse(transfer.totals.bytes()));
+    transfers.sort_by_key(|transfer| std::cmp::Reverse(transfer.totals.traffic.bytes()));
     transfers
 }
 
@@ -137,15 +113,13 @@ impl Transfers {
     fn add_memcpy(&mut self, process: &Process, copy: &Memcpy) {
         let site = process.catalog.call_site(copy.code);
         let subject = process.catalog.stand_in_item(&site, copy.routine());
-        if process.offloads_to(copy.to_device.into()) {
-            self.of(&site, &subject)
-                .totals
-                .add(Totals::copy_in(copy.size, Some(copy.took)));
-        }
-        if process.offloads_to(copy.from_device.into()) {
-            self.of(&site, &subject)
-                .totals
-                .add(Totals::copy_out(copy.size, Some(copy.took)));
+        let traffic = Traffic::of_memcpy(process, copy);
+        if traffic.copies() > 0 {
+            let totals = Totals {
+                traffic,
+                ..Totals::taking(Some(copy.took))
+            };
+            self.of(&site, &subject).totals.add(totals);
         }
     }
 }

@@ -1,7 +1,7 @@
 use super::options::{FormatOption, SearchOptions, SilenceOptions};
-use crate::analysis::finding::Severity;
 use crate::analysis::profile::{Collector, Profile};
 use crate::analysis::report::Report;
+use crate::analysis::severity::Severity;
 use crate::analysis::silence::Silence;
 use crate::output::diff::{Page, Side};
 use crate::output::terminal::Notes;

@@ -1,7 +1,7 @@
 use super::options::{SilenceOptions, TraceOptions};
-use crate::analysis::finding::Severity;
 use crate::analysis::fix::patch::Patch;
 use crate::analysis::report::Report;
+use crate::analysis::severity::Severity;
 use crate::output::{console, in_place, patch, wording};
 use anyhow::{Context, Result, bail};
 use std::env;

@@ -98,22 +98,31 @@ impl SilenceOptions {
             None => Silence::default(),
         };
         for rule in &self.ignore {
-            silence.add(Ignore {
-                rule: Some(rule.trim().into()),
-                ..Ignore::default()
-            })?;
+            silence.add(
+                Ignore {
+                    rule: Some(rule.trim().into()),
+                    ..Ignore::default()
+                },
+                None,
+            )?;
         }
         for file in &self.ignore_file {
-            silence.add(Ignore {
-                file: Some(file.clone()),
-                ..Ignore::default()
-            })?;
+            silence.add(
+                Ignore {
+                    file: Some(file.clone()),
+                    ..Ignore::default()
+                },
+                None,
+            )?;
         }
         for subject in &self.ignore_subject {
-            silence.add(Ignore {
-                subject: Some(subject.clone()),
-                ..Ignore::default()
-            })?;
+            silence.add(
+                Ignore {
+                    subject: Some(subject.clone()),
+                    ..Ignore::default()
+                },
+                None,
+            )?;
         }
         Ok(silence)
     }
@@ -122,7 +131,7 @@ impl SilenceOptions {
 fn configured(path: &Path) -> Result<Silence> {
     let mut silence = Silence::default();
     for ignore in config::read(path)?.ignore {
-        silence.add(ignore)?;
+        silence.add(ignore, Some(path))?;
     }
     Ok(silence)
 }

@@ -1,8 +1,8 @@
 use super::explain;
 use super::options::{SilenceOptions, TraceOptions};
 use crate::analysis::drawings;
-use crate::analysis::finding::Severity;
 use crate::analysis::report::Report;
+use crate::analysis::severity::Severity;
 use crate::output::terminal::{Notes, Terminal};
 use crate::output::{console, html, sarif};
 use anyhow::Result;

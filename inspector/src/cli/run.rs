@@ -1,5 +1,5 @@
 use super::options::{SearchOptions, SilenceOptions};
-use crate::analysis::finding::Severity;
+use crate::analysis::severity::Severity;
 use crate::launch::{self, Request};
 use crate::output::console::complain;
 use crate::output::terminal::Notes;

@@ -3,6 +3,7 @@
 use super::files;
 use anyhow::{Result, ensure};
 use serde::Deserialize;
+use std::fmt;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -27,6 +28,23 @@ pub struct Ignore {
     pub rule: Option<String>,
     pub file: Option<String>,
     pub subject: Option<String>,
+}
+
+/// Its conditions, as the file has them.
+impl fmt::Display for Ignore {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let mut conditions = Vec::new();
+        for (key, value) in [
+            ("rule", &self.rule),
+            ("file", &self.file),
+            ("subject", &self.subject),
+        ] {
+            if let Some(value) = value {
+                conditions.push(format!("{key} = {value:?}"));
+            }
+        }
+        out.write_str(&conditions.join(" and "))
+    }
 }
 
 /// The one in the working folder, or in the nearest folder above it.

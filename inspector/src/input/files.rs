@@ -1,6 +1,5 @@
 //! Finds trace files and opens them, however they were carried here.
 
-use super::debuginfo::is_saved_file;
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use std::collections::BTreeSet;
@@ -10,6 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 const STDIN: &str = "-";
+pub const SAVED_ENDING: &str = ".debuginfo.json";
 const ENDINGS: [&str; 3] = [".jsonl", ".jsonl.gz", ".jsonl.zst"];
 const BUFFER_SIZE: usize = 1 << 16;
 /// Real traces shrink to a tenth or a twentieth.
@@ -17,6 +17,11 @@ const MOST_EXPANSION: u64 = 200;
 /// So much may be unpacked from any file, since the blanks after a crash shrink to nearly nothing.
 const FREE_EXPANSION: u64 = 8 << 20;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+/// Whether it holds the debug information that a run has saved beside its traces.
+pub fn is_saved_file(path: &Path) -> bool {
+    path.to_string_lossy().ends_with(SAVED_ENDING)
+}
 
 /// What a folder holds; nothing if it cannot be read.
 pub fn entries(folder: &Path) -> Vec<PathBuf> {

@@ -8,9 +8,9 @@ mod job;
 mod obstacles;
 
 use crate::analysis::access;
-use crate::analysis::finding::Severity;
 use crate::analysis::replay::{Gap, Traces};
 use crate::analysis::report::Report;
+use crate::analysis::severity::Severity;
 use crate::analysis::silence::Silence;
 use crate::input::files;
 use crate::output::console::complain;

@@ -34,7 +34,7 @@ impl Page {
         let mut lines = Vec::new();
         for OfProcess { summary, accesses } in &self.processes {
             lines.push(summary.title());
-            for notice in &summary.notices {
+            for notice in &summary.account.notices {
                 lines.push(format!("  {notice}"));
             }
             lines.extend(regions(&accesses.regions));

@@ -42,7 +42,7 @@ impl Entry<'_> {
         first.rule == note.rule
             && first.place.line == note.place.line
             && first.place.file == note.place.file
-            && first.odds.likelihood == note.odds.likelihood
+            && first.ranking.likelihood == note.ranking.likelihood
             && first.earlier_build == note.earlier_build
             && pattern(first) == pattern(note)
     }

@@ -3,6 +3,7 @@
 use super::console;
 use crate::analysis::profile::memory::{self, DeviceMemory};
 use crate::analysis::replay::{Analysis, Change, Event, Process, Step, Summary, Traces};
+use crate::analysis::traffic::Traffic;
 use crate::text::quoted_list;
 use anyhow::Result;
 use omplens_core::model::Action;
@@ -31,7 +32,7 @@ pub fn print(traces: &Traces) -> Result<()> {
         stream.into_inner().close()
     })?;
     for process in analysed? {
-        for notice in &process.summary.notices {
+        for notice in &process.summary.account.notices {
             console::complain(notice);
         }
     }
@@ -118,13 +119,17 @@ impl<'a, 'b> Tracks<'a, 'b> {
         if !variables.is_empty() {
             name += &format!(": {}", listed(&variables, NAMES_IN_A_TITLE));
         }
+        let mut traffic = Traffic::default();
+        for change in &step.changes {
+            traffic += Traffic::of(change);
+        }
         let details = json!({
             "device": step.device,
             "variables": listed(&variables, NAMES_IN_DETAILS),
             "copied in": listed(&names(step.with(Action::CopiedIn)), NAMES_IN_DETAILS),
             "copied out": listed(&names(step.with(Action::CopiedOut)), NAMES_IN_DETAILS),
-            "bytes to the device": total(step, Action::CopiedIn),
-            "bytes from the device": total(step, Action::CopiedOut),
+            "bytes to the device": traffic.bytes_to_device,
+            "bytes from the device": traffic.bytes_from_device,
             "returned": step.took.is_some(),
         });
         let slice = Slice {

@@ -53,8 +53,8 @@ impl Event {
             directive: episode.directive,
             name: episode.name.clone(),
             bytes: match deed {
-                Deed::CopiedIn => Some(tally.bytes_to_device),
-                Deed::CopiedOut => Some(tally.bytes_from_device),
+                Deed::CopiedIn => Some(tally.traffic.bytes_to_device),
+                Deed::CopiedOut => Some(tally.traffic.bytes_from_device),
                 _ => None,
             },
             references: match deed {

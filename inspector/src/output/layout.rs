@@ -20,7 +20,7 @@ impl Page {
         let mut drawings = Vec::new();
         for process in processes {
             drawings.extend(process.output);
-            notices.extend(process.summary.notices);
+            notices.extend(process.summary.account.notices);
         }
         Self {
             layouts: collector::merged(drawings),

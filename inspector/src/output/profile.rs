@@ -3,7 +3,8 @@
 use super::sheet::Sheet;
 use super::wording::moved;
 use crate::analysis::profile::memory::{self, Peak};
-use crate::analysis::profile::{ProcessCost, Profile, Total, Traffic};
+use crate::analysis::profile::{ProcessCost, Profile, Total};
+use crate::analysis::traffic::Traffic;
 use crate::text::{Align, bytes, counted, duration};
 
 const ROWS_IN_A_TERMINAL: usize = 10;

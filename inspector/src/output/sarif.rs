@@ -3,7 +3,7 @@
 use super::manual::Page;
 use super::wording::{about_fix, notices, occurrences, unchecked};
 use crate::analysis::finding::Finding;
-use crate::analysis::fix::Edit;
+use crate::analysis::remedy::Edit;
 use crate::analysis::report::Report;
 use crate::input::files::on_disk;
 use crate::input::place::Place;

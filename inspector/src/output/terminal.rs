@@ -2,8 +2,9 @@
 
 use super::wording::{self, notices, occurrences, position_of, verdict};
 use super::{digest, picture};
-use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::finding::Finding;
 use crate::analysis::report::Report;
+use crate::analysis::severity::Severity;
 use crate::analysis::transfers::Transfer;
 use crate::input::place::Place;
 use crate::text::{Align, Table, counted, plain};
@@ -133,7 +134,7 @@ impl<'a> Terminal<'a> {
     fn transfers(&mut self, transfers: &[Transfer]) -> io::Result<()> {
         let largest: Vec<&Transfer> = transfers
             .iter()
-            .filter(|transfer| transfer.totals.bytes() > 0)
+            .filter(|transfer| transfer.totals.traffic.bytes() > 0)
             .take(TRANSFERS_SHOWN)
             .collect();
         if largest.is_empty() {
@@ -151,8 +152,14 @@ impl<'a> Terminal<'a> {
             table.row(&[
                 &format!("  {}", transfer.place.shown()),
                 &transfer.subject,
-                &moved(totals.bytes_to_device, totals.copies_to_device),
-                &moved(totals.bytes_from_device, totals.copies_from_device),
+                &moved(
+                    totals.traffic.bytes_to_device,
+                    totals.traffic.copies_to_device,
+                ),
+                &moved(
+                    totals.traffic.bytes_from_device,
+                    totals.traffic.copies_from_device,
+                ),
             ]);
         }
         writeln!(self.out, "{}\n", table.lines("").join("\n"))

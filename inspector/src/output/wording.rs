@@ -1,9 +1,10 @@
 //! What every format says in the same words.
 
-use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::finding::Finding;
 use crate::analysis::layout::collector::Drawn;
 use crate::analysis::replay::{Analysed, Gap, Summary, Traces};
 use crate::analysis::report::Report;
+use crate::analysis::severity::Severity;
 use crate::input::place::Place;
 use crate::text::{bytes, counted, duration, number_list, quoted_list};
 use omplens_core::llvm::Llvm;
@@ -107,8 +108,8 @@ pub fn caveats<Output>(traces: &Traces, processes: &[Analysed<Output>]) -> BTree
     caveats.extend(traces.notices.iter().cloned());
     caveats.extend(endings(summaries.clone()));
     for summary in summaries {
-        caveats.extend(summary.notices.iter().cloned());
-        caveats.extend(summary.gaps.iter().map(|gap| gap.cause.clone()));
+        caveats.extend(summary.account.notices.iter().cloned());
+        caveats.extend(summary.account.gaps.iter().map(|gap| gap.cause.clone()));
         if !summary.rebuilt.is_empty() {
             caveats.insert("the traces hold runs from before a rebuild too".into());
         }

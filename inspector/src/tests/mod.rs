@@ -2,6 +2,7 @@
 
 mod faults;
 mod kernels;
+mod layers;
 mod replay;
 mod reports;
 mod script;

@@ -1,16 +1,16 @@
 //! Follows every mapping of a process, and gathers the hazards of the items that name it.
 //!
-//! It knows only the runs in the trace. What was not observed in them is a hazard too.
+//! It knows only the runs in the trace. What the ledger has as unobserved in them is a hazard too.
 
-use super::hazards::{Hazard, Hazards};
 use super::life::{Life, Role};
+use crate::analysis::remedy::hazards::{Hazard, Hazards};
 use crate::analysis::replay::{
-    Analysis, BlindSpot, Change, Clause, Event, Mapping, PerItem, Process, Step,
+    Analysis, Change, Clause, Event, Known, Mapping, PerItem, Process, Step, Topic,
 };
 use omplens_core::map::Flags;
 use omplens_core::model::{Action, PerMapping, Tenure};
 use omplens_core::regions::RegionMap;
-use omplens_core::trace::{Blindness, DifferenceKind, Record, Usage};
+use omplens_core::trace::{DifferenceKind, Record, Usage};
 use rustc_hash::FxHashSet;
 use std::collections::BTreeSet;
 
@@ -37,11 +37,11 @@ impl Analysis for Collector {
         match event {
             Event::Step(step) => {
                 self.note_site(process, step);
-                if process.header.deep && !step.is_dry {
+                if process.ledger.knows(Topic::Bytes) == Known::Seen {
                     self.follow_step(process, step);
                 }
             }
-            Event::BlindSpot(spot) => self.note_blind_spot(spot, &[]),
+
             Event::Record(Record::Freed(freed)) => {
                 self.lost.remove_overlapping(freed.span);
                 for mapping in process.overlapping_on_any_device(freed.span) {
@@ -88,7 +88,7 @@ impl Collector {
         if !self.known_sites.insert(site.id) {
             return;
         }
-        if !process.header.deep || step.is_dry {
+        if process.ledger.knows(Topic::Bytes) == Known::Unknown {
             self.hazards.add(&site.place, None, Hazard::NotCompared);
             self.hazards.add(&site.place, None, Hazard::NotSanitized);
         }
@@ -108,25 +108,7 @@ impl Collector {
         }
     }
 
-    /// `changes` are those of the construct that it belongs to.
-    fn note_blind_spot(&mut self, spot: &BlindSpot, changes: &[Change]) {
-        match &spot.mapping {
-            Some(mapping) => self.add(mapping, Hazard::NotObserved),
-            // What such a call may have reached is in each mapping's usage.
-            None if spot.cause == Blindness::UnknownCall => {}
-            None if spot.cause == Blindness::UnregisteredVariable => {}
-            None => {
-                for change in changes {
-                    self.add(&change.mapping, Hazard::NotObserved);
-                }
-            }
-        }
-    }
-
     fn follow_step(&mut self, process: &Process, step: &Step) {
-        for spot in &step.blind_spots {
-            self.note_blind_spot(spot, &step.changes);
-        }
         for unsent in &step.unsent {
             if unsent.difference.kind == DifferenceKind::UnsentPointer {
                 self.add(&unsent.variable, Hazard::HoldsPointer);
@@ -170,7 +152,7 @@ impl Collector {
             Action::Found | Action::Overlapped => life.note_found(step, change),
             Action::Removed => {
                 life.is_host_as_at_start = step.as_at_start.iter().any(|it| it.overlaps(span));
-                let is_unknown = life.hazards.contains(&Hazard::NotObserved);
+                let is_unknown = process.ledger.lost_sight_of(&change.mapping);
                 if is_unknown || change.difference(DifferenceKind::DeviceNewer).is_some() {
                     life.has_lost_results = true;
                     self.lost.insert(span, ());
@@ -213,7 +195,8 @@ impl Collector {
                 }
             }
             Action::Released | Action::Removed => {
-                if process.is_checked(step.device) && !step.is_launch() && may_have_changed(life) {
+                let are_accesses_seen = process.ledger.accesses_on(step.device) == Known::Seen;
+                if are_accesses_seen && !step.is_launch() && may_have_changed(life) {
                     hazards.insert(Hazard::HostIsNewer);
                 }
                 let stays = change.action == Action::Released;
@@ -235,7 +218,7 @@ impl Collector {
         for mapping in process.live() {
             self.end_outside_a_construct(process, mapping);
         }
-        if !is_whole(process) {
+        if !process.ledger.is_whole() {
             for item in self.items.values_mut() {
                 item.hazards.insert(Hazard::NotObserved);
             }
@@ -251,8 +234,12 @@ impl Collector {
         let Some(mut life) = self.lives.remove(mapping.id) else {
             return;
         };
-        let usage = usage.filter(|it| !it.lent && is_whole(process));
-        if !process.is_checked(mapping.device) {
+        let ledger = &process.ledger;
+        let usage = usage.filter(|it| !it.lent && ledger.is_whole());
+        if ledger.lost_sight_of(mapping) {
+            life.hazards.insert(Hazard::NotObserved);
+        }
+        if ledger.accesses_on(mapping.device) != Known::Seen {
             life.hazards.insert(Hazard::NotSanitized);
         } else if usage.is_none() {
             life.hazards.insert(Hazard::NotObserved);
@@ -269,8 +256,4 @@ impl Collector {
             }
         }
     }
-}
-
-fn is_whole(process: &Process) -> bool {
-    process.history_is_whole && !process.is_thinned
 }

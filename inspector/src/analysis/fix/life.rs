@@ -1,6 +1,6 @@
 //! What happened to one mapping, and which hazards that means for the items that had a part in it.
 
-use super::hazards::Hazard;
+use crate::analysis::remedy::hazards::Hazard;
 use crate::analysis::replay::{Change, ItemId, Step};
 use omplens_core::map::Flags;
 use omplens_core::trace::{DifferenceKind, Usage};
@@ -93,12 +93,13 @@ impl Life {
     }
 
     fn conditions_by_usage(&self, role: Role, usage: &Usage) -> Vec<(bool, Hazard)> {
-        // Bytes that go back as they came must be sent, unless the same clause stops fetching them.
-        let passes_through = usage.returned_input && (usage.wrote || !self.is_for_one_launch);
         let is_result = usage.writer.is_some() || usage.returned_results;
         match role {
             Role::Sent => vec![
-                (usage.read_input || passes_through, Hazard::NeedsCopyIn),
+                (
+                    usage.needs_input(self.is_for_one_launch),
+                    Hazard::NeedsCopyIn,
+                ),
                 (usage.returned_input, Hazard::ReturnsInput),
             ],
             Role::Fetched => vec![(usage.wrote || usage.returned_unset, Hazard::NeedsCopyOut)],

@@ -5,29 +5,17 @@
 //! edit, and only then does the finding's help spell it out.
 
 mod collector;
-mod edit;
-pub mod hazards;
+
 mod life;
 pub mod patch;
-mod remedy;
 
 pub use collector::Collector;
-pub use edit::Edit;
-pub use remedy::{Copies, Remedy};
 
-use super::finding::{Finding, Severity};
+use super::finding::Finding;
+use super::remedy::hazards::Hazards;
+use super::remedy::{Edit, Fix, Plan};
+use super::severity::Severity;
 use crate::input::place::Place;
-use hazards::Hazards;
-use remedy::Plan;
-use serde::Serialize;
-
-/// Edits that mend a finding together.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Fix {
-    /// It removes copies, which another input may need.
-    pub rests_on_runs: bool,
-    pub edits: Vec<Edit>,
-}
 
 /// What a finding's remedies come to.
 #[derive(Default)]

@@ -1,7 +1,8 @@
 //! Applies the findings' fixes to the files as they are on disk, in memory.
 
 use super::Edit;
-use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::finding::Finding;
+use crate::analysis::severity::Severity;
 use crate::input::debuginfo::LARGEST_SOURCE;
 use crate::input::directive::{self, Change, Directive};
 use crate::input::files::{on_disk, read_whole};

@@ -12,6 +12,7 @@ pub use collector::{Collector, Gathered};
 pub use name::nearest;
 pub use visit::{Deed, Deeds, Reason};
 
+use crate::analysis::traffic::Traffic;
 use crate::input::place::Place;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -43,8 +44,7 @@ pub struct Tally {
     pub launches: u64,
     /// Of the largest run.
     pub size: u64,
-    pub bytes_to_device: u64,
-    pub bytes_from_device: u64,
+    pub traffic: Traffic,
     /// The mapping's counts once the directive has begun, and once it has ended.
     pub references_during: Option<Extremes>,
     pub references_after: Option<Extremes>,
@@ -81,10 +81,7 @@ impl Tally {
         self.runs += other.runs;
         self.launches += other.launches;
         self.size = self.size.max(other.size);
-        self.bytes_to_device = self.bytes_to_device.saturating_add(other.bytes_to_device);
-        self.bytes_from_device = self
-            .bytes_from_device
-            .saturating_add(other.bytes_from_device);
+        self.traffic += other.traffic;
         self.references_during = Extremes::joined(self.references_during, other.references_during);
         self.references_after = Extremes::joined(self.references_after, other.references_after);
         self.devices.extend(&other.devices);
@@ -94,9 +91,8 @@ impl Tally {
 impl Story {
     /// In both directions.
     pub fn bytes(&self) -> u64 {
-        let tallies = self.episodes.iter().map(|it| &it.tally);
-        let both = tallies.flat_map(|it| [it.bytes_to_device, it.bytes_from_device]);
-        both.fold(0, u64::saturating_add)
+        let each = self.episodes.iter().map(|it| it.tally.traffic.bytes());
+        each.fold(0, u64::saturating_add)
     }
 
     /// The most that a directive lists under that name. Others may stand for more, or for less.

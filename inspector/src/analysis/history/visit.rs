@@ -1,6 +1,7 @@
 //! What one construct did to each of its items, and why.
 
 use crate::analysis::replay::{Change, Clause, Mapping, Process, Step};
+use crate::analysis::traffic::Traffic;
 use omplens_core::map::Flags;
 use omplens_core::model::{Action, MappingId, PerMapping};
 use omplens_core::span::Span;
@@ -89,8 +90,7 @@ pub struct Visit {
     /// Empty for what has no place in memory.
     pub span: Span,
     pub deeds: Deeds,
-    pub bytes_to_device: u64,
-    pub bytes_from_device: u64,
+    pub traffic: Traffic,
     pub references_during: Option<u64>,
     pub references_after: Option<u64>,
     /// The pointer that was attached to it.
@@ -104,8 +104,7 @@ impl Visit {
             mapping: mapping.cloned(),
             span,
             deeds,
-            bytes_to_device: 0,
-            bytes_from_device: 0,
+            traffic: Traffic::default(),
             references_during: None,
             references_after: None,
             pointer: None,
@@ -133,12 +132,10 @@ impl Visit {
             Action::Removed => (Deed::Unmapped, Reason::Plain),
         };
         self.deeds.set(deed, reason);
-        let size = change.span.len();
+        self.traffic += Traffic::of(change);
         match deed {
             Deed::Mapped | Deed::Found => self.references_during = count,
             Deed::Released | Deed::Unmapped => self.references_after = count,
-            Deed::CopiedIn => self.bytes_to_device = self.bytes_to_device.saturating_add(size),
-            Deed::CopiedOut => self.bytes_from_device = self.bytes_from_device.saturating_add(size),
             _ => {}
         }
     }

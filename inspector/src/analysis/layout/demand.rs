@@ -1,8 +1,8 @@
 //! The alignment that compiled code may assume of a mapped item.
 
-use crate::analysis::finding::Severity;
-use crate::analysis::replay::{Clause, Process};
-use omplens_core::padding::{GPU_BLOCK_ALIGNMENT, HOST_BLOCK_ALIGNMENT};
+use crate::analysis::replay::Clause;
+use crate::analysis::severity::Severity;
+use omplens_core::padding::GPU_BLOCK_ALIGNMENT;
 use omplens_core::span::Span;
 
 /// An address that is aligned on the host, as the item's declaration promises.
@@ -60,14 +60,5 @@ impl Demand {
         } else {
             None
         }
-    }
-}
-
-/// What a device's allocator guarantees of a block's start.
-pub fn allocator_alignment(process: &Process, device: i64) -> u64 {
-    if process.is_host_plugin(device) && !process.is_checked(device) {
-        HOST_BLOCK_ALIGNMENT
-    } else {
-        GPU_BLOCK_ALIGNMENT
     }
 }

@@ -4,7 +4,7 @@ pub mod collector;
 mod demand;
 mod rows;
 
-pub use demand::{Demand, allocator_alignment};
+pub use demand::Demand;
 pub use rows::{Row, State};
 
 use super::replay::Clause;

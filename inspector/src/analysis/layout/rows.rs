@@ -1,4 +1,4 @@
-//! A struct's members and holes, each with its fate in the device block.
+//! A struct's members and holes, each with its place in the device block.
 
 use super::demand::Demand;
 use crate::analysis::replay::Clause;

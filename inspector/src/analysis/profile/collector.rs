@@ -3,6 +3,7 @@
 use super::memory::DeviceMemory;
 use super::{Cost, Directive, Measured};
 use crate::analysis::replay::{Analysis, Event, Process, Site, Step};
+use crate::analysis::traffic::Traffic;
 use omplens_core::model::Action;
 use omplens_core::trace::{Memcpy, Record};
 use std::collections::BTreeSet;
@@ -33,7 +34,7 @@ impl Analysis for Collector {
     fn observe(&mut self, process: &Process, event: &Event) {
         self.memory.observe(process, event);
         match event {
-            Event::Step(step) if process.offloads_to(step.device) => self.add_step(process, step),
+            Event::Step(step) if step.is_offloaded => self.add_step(process, step),
             Event::Step(_) => {
                 self.notices.insert(ON_HOST);
             }
@@ -85,17 +86,12 @@ impl Collector {
     }
 
     fn add_memcpy(&mut self, process: &Process, copy: &Memcpy) {
-        let mut cost = Cost {
+        let cost = Cost {
             runs: 1,
+            data: Traffic::of_memcpy(process, copy),
             mapping_nanoseconds: copy.took,
             ..Cost::default()
         };
-        if process.offloads_to(copy.to_device.into()) {
-            cost.data.add_to_device(copy.size);
-        }
-        if process.offloads_to(copy.from_device.into()) {
-            cost.data.add_from_device(copy.size);
-        }
         let site = process.catalog.call_site(copy.code);
         self.cost_of(&site, copy.routine()).add(&cost);
     }
@@ -109,12 +105,9 @@ fn cost_of_step(step: &Step) -> Cost {
     };
     let mut has_work = false;
     for change in &step.changes {
-        let size = change.span.len();
         match change.action {
-            Action::CopiedIn if change.is_pointer() => cost.pointers.add_to_device(size),
-            Action::CopiedIn => cost.data.add_to_device(size),
-            Action::CopiedOut if change.is_pointer() => cost.pointers.add_from_device(size),
-            Action::CopiedOut => cost.data.add_from_device(size),
+            _ if change.is_copy() && change.is_pointer() => cost.pointers += Traffic::of(change),
+            _ if change.is_copy() => cost.data += Traffic::of(change),
             Action::Attached => cost.attachments += 1,
             Action::Created => cost.allocations += 1,
             _ => continue,

@@ -6,6 +6,7 @@ pub mod memory;
 pub use collector::Collector;
 
 use super::replay::Summary;
+use super::traffic::Traffic;
 use crate::input::place::Place;
 use memory::Peak;
 use serde::Serialize;
@@ -54,14 +55,6 @@ pub struct Total {
     pub peak_device_bytes: u64,
 }
 
-#[derive(Clone, Copy, Default, Serialize)]
-pub struct Traffic {
-    pub bytes_to_device: u64,
-    pub copies_to_device: u64,
-    pub bytes_from_device: u64,
-    pub copies_from_device: u64,
-}
-
 #[derive(Clone, Serialize)]
 pub struct Directive {
     /// Its kind, or the name of a routine.
@@ -100,33 +93,6 @@ pub struct Measured {
     notices: BTreeSet<&'static str>,
 }
 
-impl Traffic {
-    pub fn bytes(&self) -> u64 {
-        self.bytes_to_device.saturating_add(self.bytes_from_device)
-    }
-
-    pub fn copies(&self) -> u64 {
-        self.copies_to_device + self.copies_from_device
-    }
-
-    fn add_to_device(&mut self, size: u64) {
-        self.bytes_to_device = self.bytes_to_device.saturating_add(size);
-        self.copies_to_device += 1;
-    }
-
-    fn add_from_device(&mut self, size: u64) {
-        self.bytes_from_device = self.bytes_from_device.saturating_add(size);
-        self.copies_from_device += 1;
-    }
-
-    fn add(&mut self, other: &Self) {
-        grow(&mut self.bytes_to_device, other.bytes_to_device);
-        grow(&mut self.bytes_from_device, other.bytes_from_device);
-        self.copies_to_device += other.copies_to_device;
-        self.copies_from_device += other.copies_from_device;
-    }
-}
-
 impl Cost {
     /// All the time that was spent in the runtime.
     pub fn nanoseconds(&self) -> u64 {
@@ -142,8 +108,8 @@ impl Cost {
     fn add(&mut self, other: &Self) {
         self.runs += other.runs;
         self.launches += other.launches;
-        self.data.add(&other.data);
-        self.pointers.add(&other.pointers);
+        self.data += other.data;
+        self.pointers += other.pointers;
         self.attachments += other.attachments;
         self.allocations += other.allocations;
         grow(&mut self.kernel_nanoseconds, other.kernel_nanoseconds);

@@ -1,7 +1,8 @@
 //! What a replay offers to those who observe it.
 
+use super::mapping::Mapping;
 use super::process::Process;
-use super::step::{BlindSpot, Mapping, Step};
+use super::step::Step;
 use super::summary::Summary;
 use omplens_core::model::Action;
 use omplens_core::trace::{Difference, Record, Usage};
@@ -22,8 +23,7 @@ pub enum Event<'a> {
         mapping: &'a Mapping,
         usage: &'a Usage,
     },
-    /// Something stopped being observed between two constructs.
-    BlindSpot(&'a BlindSpot),
+
     /// A `declare target` variable or an association was `Created` or `Removed`.
     Permanent {
         action: Action,

@@ -1,7 +1,7 @@
 //! Tells the runs of a program from those that were made before it was rebuilt.
 
 use super::process::Process;
-use super::summary::Summary;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 const NANOSECONDS_A_MICROSECOND: u64 = 1000;
@@ -34,9 +34,9 @@ impl Builds {
 
 /// For each process, the binaries of which a later one ran another build. Processes that ran at the
 /// same time may simply have had different ones.
-pub fn replaced(processes: &[&Summary]) -> Vec<BTreeSet<String>> {
+pub fn replaced(processes: &[&Builds]) -> Vec<BTreeSet<String>> {
     let mut latest: BTreeMap<&str, &Builds> = BTreeMap::new();
-    for Summary { builds, .. } in processes {
+    for builds in processes {
         for path in builds.by_path.keys() {
             let known = latest.entry(path).or_insert(builds);
             if builds.started > known.started {
@@ -45,7 +45,7 @@ pub fn replaced(processes: &[&Summary]) -> Vec<BTreeSet<String>> {
         }
     }
     let mut all = Vec::new();
-    for Summary { builds, .. } in processes {
+    for builds in processes {
         let mut paths = BTreeSet::new();
         for (path, build) in &builds.by_path {
             let latest = latest[path.as_str()];

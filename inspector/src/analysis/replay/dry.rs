@@ -1,10 +1,11 @@
 //! What is particular to a dry run, in which the runtime had no device and did nothing.
 //!
 //! The program may then take another path than with a device. Where the trace shows a sign of that,
-//! the table's history no longer counts as whole, and the findings that rest on it become notes.
+//! the table is only inferred from then on, and the findings that rest on it become notes.
 
 use super::clause::Site;
-use super::player::Pending;
+use super::known::{Known, Topic};
+use super::pending::Pending;
 use super::process::Process;
 use super::step::Step;
 use omplens_core::trace::{Begin, Lookup};
@@ -66,8 +67,9 @@ pub fn check_mappers(process: &mut Process, pending: &Pending) {
 }
 
 fn doubt_from_here(process: &mut Process, site: &Site, doubt: &str) {
-    if std::mem::replace(&mut process.history_is_whole, false) {
-        process.notices.insert(format!(
+    if is_table_certain(process) {
+        process.ledger.doubt_table();
+        process.ledger.notice(format!(
             "{}: the dry run {doubt}; from there on, findings that rest on earlier directives are \
              only notes, and leaks are not judged",
             site.place
@@ -77,9 +79,13 @@ fn doubt_from_here(process: &mut Process, site: &Site, doubt: &str) {
 
 /// Whether a device would not have let the program go on, so that nothing after it can be judged.
 pub fn ends_the_run(process: &Process, step: &Step) -> bool {
-    if !step.is_dry || !process.offloads_to(step.device) {
+    if !step.is_dry || !step.is_offloaded {
         return false;
     }
     let cannot_allocate = step.site().kind.enters() && step.has_negative_size();
-    cannot_allocate || (step.fatal.is_some() && process.history_is_whole)
+    cannot_allocate || (step.fatal.is_some() && is_table_certain(process))
+}
+
+fn is_table_certain(process: &Process) -> bool {
+    process.ledger.knows(Topic::Table) == Known::Seen
 }

@@ -28,6 +28,18 @@ pub struct Evidence {
     pub read_only: Vec<usize>,
 }
 
+/// Whether the bytes only suggest that a kernel read what nothing had set. Where its accesses were
+/// seen, they tell instead.
+pub fn is_guess(kind: DifferenceKind) -> bool {
+    matches!(
+        kind,
+        DifferenceKind::Unwritten
+            | DifferenceKind::NeverSent
+            | DifferenceKind::Derived32Copied
+            | DifferenceKind::Derived64Copied
+    )
+}
+
 /// Gives the number of differences that belong to no change.
 pub fn attach_differences(changes: &mut [Change], differences: &[Difference]) -> usize {
     if differences.is_empty() {
@@ -41,9 +53,9 @@ pub fn attach_differences(changes: &mut [Change], differences: &[Difference]) ->
             .push(index);
     }
 
-    let mut unclaimed = 0;
+    let mut unmatched = 0;
     for difference in differences {
-        let mut is_claimed = difference.kind == DifferenceKind::Other;
+        let mut is_matched = difference.kind == DifferenceKind::Other;
         for index in by_start
             .get(&difference.span.begin)
             .map_or(&[][..], Vec::as_slice)
@@ -53,17 +65,17 @@ pub fn attach_differences(changes: &mut [Change], differences: &[Difference]) ->
                 continue;
             }
             change.differences.push(difference.clone());
-            is_claimed = true;
+            is_matched = true;
             // Several entries may find the same bytes, but only one copy or removal brought them.
             if !finds(change) {
                 break;
             }
         }
-        if !is_claimed {
-            unclaimed += 1;
+        if !is_matched {
+            unmatched += 1;
         }
     }
-    unclaimed
+    unmatched
 }
 
 fn finds(change: &Change) -> bool {

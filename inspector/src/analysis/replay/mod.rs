@@ -2,7 +2,8 @@
 //! trace's length.
 //!
 //! `reader` gathers the records of a construct, `player` plays it on the core's model, and an
-//! `Analysis` sees the resulting `Step` together with the `Process`.
+//! `Analysis` sees the resulting `Step` together with the `Process`, whose `Ledger` says how much of
+//! all that was seen.
 
 mod analysis;
 mod builds;
@@ -13,7 +14,11 @@ mod dry;
 mod evidence;
 mod fortran;
 mod items;
+mod known;
 mod ledger;
+mod locate;
+mod mapping;
+mod pending;
 mod player;
 mod pointers;
 mod process;
@@ -26,9 +31,11 @@ mod traces;
 pub use analysis::{Analysed, Analysis, Event};
 pub use clause::{Clause, Clauses, Item, ItemId, PerItem, Site};
 pub use counts::Past;
-pub use ledger::Gap;
+pub use known::{Known, Topic};
+pub use ledger::{Coverage, Gap};
+pub use mapping::Mapping;
 pub use process::Process;
-pub use step::{BlindSpot, Change, HostPointer, Mapping, Step, Unsent};
+pub use step::{Change, HostPointer, Step, Unsent};
 pub use summary::Summary;
 pub use touch::{KernelSource, Touch};
 pub use traces::Traces;

@@ -4,31 +4,17 @@
 //! finished. For a program without races that leaves the table as the real order did. In deep mode
 //! the first half of a launch is played at its `entered` record, where the preload played it.
 
-use super::catalog::{Components, List};
-use super::clause::{Clause, Clauses, Site};
-use super::dry;
+use super::catalog::Components;
+use super::clause::Clauses;
 use super::evidence::{self, Evidence};
+use super::known::{Known, Topic};
+use super::pending::Pending;
 use super::process::Process;
-use super::step::{BlindSpot, Change, HostPointer, Step, Unsent};
-use super::touch::Touch;
+use super::step::{Change, Step};
+use super::{dry, locate};
 use omplens_core::model::{Action, Outcome};
 use omplens_core::padding::HOST_BLOCK_ALIGNMENT;
-use omplens_core::trace::{Begin, DifferenceKind, Pointer, Unobserved};
-use rustc_hash::FxHashMap;
 use std::rc::Rc;
-
-/// A construct whose records are still arriving.
-pub struct Pending {
-    pub begin: Begin,
-    pub site: Rc<Site>,
-    pub list: Rc<List>,
-    pub components: Vec<Components>,
-    /// A launch calls its mappers again after the kernel.
-    pub components_on_exit: Vec<Components>,
-    pub evidence: Evidence,
-    /// Its first half, once that has been played.
-    pub entered: Option<Box<Step>>,
-}
 
 /// Buffers that are kept from one construct to the next.
 #[derive(Default)]
@@ -59,17 +45,19 @@ impl Player {
             intact: Vec::new(),
             as_at_start: Vec::new(),
             touches: Vec::new(),
-            is_checked: false,
+            accesses: Known::Unknown,
             unchecked: Vec::new(),
             blind_spots: Vec::new(),
             device_fault: None,
             read_only: Vec::new(),
             arguments: Vec::new(),
             placed: Vec::new(),
+            is_offloaded: process.offloads_to(device),
+            shares_memory: process.model.shares_memory(),
             is_dry: process.is_dry(),
             work: 0.0,
         };
-        if !process.offloads_to(device) {
+        if !step.is_offloaded {
             return step;
         }
 
@@ -105,29 +93,8 @@ impl Player {
         step.took = took;
         step.kernel_time = pending.evidence.kernel_time;
         process.now = process.now.max(step.end());
-        for pointer in &pending.evidence.pointers {
-            step.pointers.push(locate(process, step.device, pointer));
-        }
-        let differences = &mut pending.evidence.differences;
-        for difference in differences.extract_if(.., |it| it.kind.is_unsent()) {
-            if let Some(variable) = process.find(step.device, difference.span.begin).cloned() {
-                step.unsent.push(Unsent {
-                    variable,
-                    difference,
-                });
-            }
-        }
-        let intact = differences.extract_if(.., |it| it.kind == DifferenceKind::HostIntact);
-        step.intact.extend(intact.map(|it| it.span));
-        let unchanged = differences.extract_if(.., |it| it.kind == DifferenceKind::HostAsAtStart);
-        step.as_at_start.extend(unchanged.map(|it| it.span));
-        for access in pending.evidence.accesses.drain(..) {
-            step.touches
-                .push(Touch::new(process, &pending.site, step.device, access));
-        }
-        step.arguments = std::mem::take(&mut pending.evidence.arguments);
-        add_coverage(process, &mut step, &mut pending.evidence);
-        if !process.offloads_to(step.device) {
+        locate::add_evidence(process, &mut step, &mut pending.evidence);
+        if !step.is_offloaded {
             return step;
         }
 
@@ -205,72 +172,18 @@ fn clauses_of(process: &Process, pending: &Pending, mappers: &[Components]) -> R
         .clauses(&pending.site, &pending.list, mappers, &mapped_name)
 }
 
-fn add_coverage(process: &Process, step: &mut Step, evidence: &mut Evidence) {
-    step.unchecked = std::mem::take(&mut evidence.unchecked);
-    step.is_checked = process.is_checked(step.device) && step.unchecked.is_empty();
-    step.device_fault = evidence.device_fault.take();
-    if !evidence.read_only.is_empty() {
-        let clauses = step.clauses.iter();
-        let read_only = clauses.filter(|it| evidence.read_only.contains(&it.map().listed_at));
-        step.read_only = read_only.collect();
-    }
-    if evidence.unobserved.is_empty() {
-        return;
-    }
-
-    // An exit has removed its mappings by now.
-    let removals = step.with(Action::Removed);
-    let removed = FxHashMap::from_iter(removals.map(|it| (it.mapping.span.begin, &it.mapping)));
-    let mut spots = Vec::new();
-    for unobserved in evidence.unobserved.drain(..) {
-        let address = unobserved.address;
-        let mut spot = blind_spot(process, unobserved);
-        if let Some(address) = address
-            && spot.mapping.is_none()
-        {
-            spot.mapping = removed.get(&address).copied().cloned();
-            let names_it =
-                |it: &Clause| it.entry().begin == address || it.entry().span().contains(address);
-            let origin = spot.mapping.as_ref().map(|it| it.origin.clone());
-            spot.clause = origin.or_else(|| step.clauses.iter().find(names_it));
-        }
-        spots.push(spot);
-    }
-    step.blind_spots = spots;
-}
-
-pub fn blind_spot(process: &Process, unobserved: Unobserved) -> BlindSpot {
-    let address = unobserved.address;
-    let mapping = address.and_then(|it| process.find(unobserved.device, it));
-    BlindSpot {
-        cause: unobserved.cause,
-        function: unobserved.function,
-        clause: mapping.map(|it| it.origin.clone()),
-        mapping: mapping.cloned(),
-    }
-}
-
-fn locate(process: &Process, device: i64, pointer: &Pointer) -> HostPointer {
-    let mapping_at = |address| process.find(device, address).cloned();
-    HostPointer {
-        seen: pointer.clone(),
-        holder: pointer.held_at.and_then(mapping_at),
-        target: mapping_at(pointer.value),
-    }
-}
-
 /// Gives the step its evidence, and says where the evidence and the model disagree.
 fn weigh(process: &mut Process, step: &mut Step, evidence: &Evidence) {
     evidence::attach_hashes(&mut step.changes, &evidence.hashes);
     evidence::attach_usages(&mut step.changes, &evidence.usages);
-    let unclaimed = evidence::attach_differences(&mut step.changes, &evidence.differences);
+    let unmatched = evidence::attach_differences(&mut step.changes, &evidence.differences);
     // The evidence is that of the runtime that ran.
     if process.is_simulated() {
         return;
     }
     let site = step.site();
-    if unclaimed > 0 && process.history_is_whole {
-        process.notices.insert(format!(
+    if unmatched > 0 && process.ledger.knows(Topic::Table) == Known::Seen {
+        process.ledger.notice(format!(
             "{}: --deep compared bytes that the replay does not find mapped there, and they were \
              not judged",
             site.place
@@ -290,7 +203,7 @@ fn weigh(process: &mut Process, step: &mut Step, evidence: &Evidence) {
         } else {
             "alignment is not judged there"
         };
-        process.notices.insert(format!(
+        process.ledger.notice(format!(
             "{}: device addresses do not follow the padding rule of {}, so {consequence}",
             site.place,
             process.behaviour().llvm

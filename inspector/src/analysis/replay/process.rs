@@ -3,21 +3,24 @@
 use super::catalog::Catalog;
 use super::clause::{Clause, Site};
 use super::counts::RecentCounts;
-use super::step::Mapping;
+use super::known::Known;
+use super::ledger::{Ledger, Venue};
+use super::mapping::Mapping;
 
 use crate::input::names::demangled;
 use omplens_core::lineage::Lineage;
 use omplens_core::llvm::{Behaviour, Llvm};
 use omplens_core::model::{self, Action, Model, PerMapping};
+use omplens_core::padding::{GPU_BLOCK_ALIGNMENT, HOST_BLOCK_ALIGNMENT};
 use omplens_core::regions::RegionMap;
 use omplens_core::requires::Requirements;
 use omplens_core::span::Span;
 use omplens_core::trace::{
-    self, Association, Code, Device, DeviceKind, Devices, Header, Record, RegionKind,
+    self, Association, Begin, Code, Device, DeviceKind, Devices, Header, Record, RegionKind,
 };
 use rustc_hash::FxHashMap;
 use std::cell::Cell;
-use std::collections::BTreeSet;
+
 use std::rc::Rc;
 
 #[derive(Clone, Copy)]
@@ -39,20 +42,16 @@ pub struct Process<'a> {
     /// The heap blocks that constructs have used, in deep mode.
     pub heap: RegionMap<()>,
     pub recent_counts: RecentCounts,
-    /// Every construct that changed the table is in the trace so far.
-    pub history_is_whole: bool,
-    /// Constructs have been left out that together changed no mapping.
-    pub is_thinned: bool,
+    pub ledger: Ledger,
     /// The latest time in the trace.
     pub now: u64,
     pub exited: bool,
-    /// What limits the replay.
-    pub(super) notices: BTreeSet<String>,
+
     /// At the end of the trace.
     pub(super) threads_in_flight: Vec<u32>,
     /// The permanent mappings that have come or gone, and that no analysis has seen yet.
     pub(super) news: Vec<(Action, Rc<Mapping>)>,
-    checked_devices: Vec<i64>,
+
     /// The call that last allocated each block of a checked device, by its address.
     allocations: FxHashMap<u64, Option<Code>>,
     simulated: Option<Llvm>,
@@ -68,7 +67,7 @@ pub struct Process<'a> {
 impl<'a> Process<'a> {
     pub(super) fn new(header: Header, catalog: Catalog<'a>, simulated: Option<Llvm>) -> Self {
         Self {
-            history_is_whole: header.forked_from.is_none(),
+            ledger: Ledger::new(&header),
             header,
             catalog,
             model: Model::new(simulated.unwrap_or(Llvm::NEWEST).behaviour()),
@@ -77,13 +76,13 @@ impl<'a> Process<'a> {
             regions: RegionMap::new(),
             heap: RegionMap::new(),
             recent_counts: RecentCounts::default(),
-            is_thinned: false,
+
             now: 0,
             exited: false,
-            notices: BTreeSet::new(),
+
             threads_in_flight: Vec::new(),
             news: Vec::new(),
-            checked_devices: Vec::new(),
+
             allocations: FxHashMap::default(),
             simulated,
             mappings: PerMapping::default(),
@@ -141,9 +140,14 @@ impl<'a> Process<'a> {
             .is_some_and(|device| device.kind == DeviceKind::Other)
     }
 
-    /// Whether `--sanitize` places its blocks and checks its kernels.
-    pub fn is_checked(&self, device: i64) -> bool {
-        self.checked_devices.contains(&device)
+    /// What a device's allocator guarantees of a block's start. Where accesses are checked, omplens
+    /// places the blocks, as a GPU would.
+    pub fn block_alignment(&self, device: i64) -> u64 {
+        if self.is_host_plugin(device) && self.ledger.accesses_on(device) != Known::Seen {
+            HOST_BLOCK_ALIGNMENT
+        } else {
+            GPU_BLOCK_ALIGNMENT
+        }
     }
 
     /// The call of `omp_target_alloc` that made a block, even if it has been freed since.
@@ -183,6 +187,18 @@ impl<'a> Process<'a> {
         self.launches.get(&device).copied().unwrap_or(0)
     }
 
+    pub(super) fn venue_of(&self, launch: &Begin) -> Venue {
+        if self.offloads_to(launch.device) {
+            Venue::Device
+        } else if self.is_dry() || launch.device != i64::from(self.device_count()) {
+            Venue::NoDevice
+        } else if launch.defaults_to_host {
+            Venue::HostByDefault
+        } else {
+            Venue::HostOnRequest
+        }
+    }
+
     pub(super) fn is_simulated(&self) -> bool {
         self.simulated.is_some()
     }
@@ -204,8 +220,10 @@ impl<'a> Process<'a> {
             origin,
             launches_before: self.launches(facts.device),
             observed_origin: Cell::new(None),
+            has_blind_spot: Cell::new(false),
         });
         if facts.is_permanent() {
+            self.ledger.note_permanent(&mapping);
             self.news.push((Action::Created, mapping.clone()));
         }
         self.mappings.insert(facts.id, mapping).clone()
@@ -227,14 +245,15 @@ impl<'a> Process<'a> {
 
     /// Takes in a record that is not part of a construct.
     pub(super) fn apply(&mut self, record: &Record) {
+        self.ledger.note_record(record);
         match record {
             Record::Module(module) => self.catalog.add_module(module.clone()),
             Record::Name(name) => self.catalog.add_name(name),
             Record::Site(site) => self.catalog.add_site(site),
             Record::Runtime(runtime) => self.set_runtime(runtime),
-            Record::Skipped(_) => self.is_thinned = true,
+
             Record::ZeroCopy(_) => self.turn_to_zero_copy(),
-            Record::Untraced(_) | Record::Dropped(_) => self.history_is_whole = false,
+
             Record::Requires(requires) if requires.flags == Requirements::AUTOMATIC_ZERO_COPY => {
                 self.turn_to_zero_copy()
             }
@@ -243,7 +262,7 @@ impl<'a> Process<'a> {
             Record::Device(device) => {
                 self.devices.insert(device.number.into(), *device);
             }
-            Record::Checked(checked) => self.checked_devices.push(checked.device.into()),
+
             Record::Global(global) => self.add_global(global),
             Record::Unload(unload) => {
                 for global in self.model.unload(unload.module) {
@@ -258,9 +277,8 @@ impl<'a> Process<'a> {
                 };
                 self.regions
                     .insert(Span::sized(region.begin, region.size), memory);
-                if region
-                    .device
-                    .is_some_and(|device| self.is_checked(device.into()))
+                if let Some(device) = region.device
+                    && self.ledger.accesses_on(device.into()) == Known::Seen
                 {
                     self.allocations
                         .insert(region.begin, region.stack.first().copied());
@@ -295,7 +313,7 @@ impl<'a> Process<'a> {
             is_release: false,
         });
         if !lineage.is_release {
-            self.notices.insert(format!(
+            self.ledger.notice(format!(
                 "omplens was never tested on {} ({}): it is judged by that version's rules, \
                  except where an observed address says otherwise, and nothing was written to its \
                  devices",
@@ -310,7 +328,7 @@ impl<'a> Process<'a> {
 
     fn turn_to_zero_copy(&mut self) {
         self.model.require(Requirements::AUTOMATIC_ZERO_COPY);
-        self.notices.insert(
+        self.ledger.notice(
             "the runtime chose automatic zero-copy, so maps allocated and copied nothing, and \
              could show no fault; with OMP_TARGET_OFFLOAD=disabled they are judged for a discrete \
              GPU"

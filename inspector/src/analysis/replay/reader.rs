@@ -4,9 +4,12 @@ use super::analysis::{Analysed, Analysis, Event};
 use super::builds::Builds;
 use super::catalog::Components;
 use super::dry;
-use super::evidence::Evidence;
-use super::ledger::{Gap, Ledger};
-use super::player::{self, Pending, Player};
+use super::evidence::{Evidence, is_guess};
+use super::known::Known;
+use super::ledger::Gap;
+use super::locate;
+use super::pending::Pending;
+use super::player::Player;
 use super::process::Process;
 use super::summary::{InFlight, Summary};
 use omplens_core::lineage::Lineage;
@@ -26,7 +29,7 @@ pub struct Reader<'a, A> {
     pending: Vec<Pending>,
     damaged_lines: u64,
     lost_records: bool,
-    ledger: Ledger,
+
     returned_constructs: u64,
     /// A dry run has come to where a device would have ended the program.
     would_have_ended: bool,
@@ -44,7 +47,7 @@ impl<'a, A: Analysis> Reader<'a, A> {
             pending: Vec::new(),
             damaged_lines: 0,
             lost_records: false,
-            ledger: Ledger::default(),
+
             returned_constructs: 0,
             would_have_ended: false,
             usage_at_exit: None,
@@ -62,14 +65,14 @@ impl<'a, A: Analysis> Reader<'a, A> {
     }
 
     pub fn lose_the_rest(&mut self) {
-        self.ledger.note_damage();
+        self.process.ledger.note_damage();
     }
 
     pub fn record(&mut self, record: Record) {
         // Only now, because a cut last line hides nothing that came before it.
         if self.damaged_lines > 0 {
-            self.process.history_is_whole = false;
-            self.ledger.note_damage();
+            self.process.ledger.doubt_table();
+            self.process.ledger.note_damage();
         }
         match record {
             Record::End(_) if self.would_have_ended => self.summary.exited = true,
@@ -112,9 +115,8 @@ impl<'a, A: Analysis> Reader<'a, A> {
                 self.witness(unobserved.thread, |it| it.unobserved.push(unobserved))
             }
             Record::Unobserved(unobserved) => {
-                let spot = player::blind_spot(&self.process, unobserved);
-                self.analysis
-                    .observe(&self.process, &Event::BlindSpot(&spot));
+                let spot = locate::blind_spot(&self.process, unobserved);
+                self.process.ledger.note_blind_spot(&spot);
             }
             Record::DeviceFault(fault) if self.current(fault.thread).is_some() => {
                 self.witness(fault.thread, |it| it.device_fault = Some(fault))
@@ -150,8 +152,7 @@ impl<'a, A: Analysis> Reader<'a, A> {
 
         if self.has_aborted_for_lack_of_a_device() {
             self.summary.dry_run = false;
-            self.ledger = Ledger::default();
-            self.ledger.add(Gap::new(
+            self.process.ledger.replace_gaps(Gap::new(
                 "there is no device, and with OMP_TARGET_OFFLOAD=mandatory the runtime aborts at \
                  the first directive",
                 "unset that variable to get a dry run",
@@ -162,13 +163,13 @@ impl<'a, A: Analysis> Reader<'a, A> {
         }
 
         let mut summary = self.summary;
-        summary.gaps = self.ledger.finish(&mut self.process);
-        summary.unchecked = summary.gaps.first().map(|gap| gap.cause.clone());
+
         summary.builds = Builds::of(&self.process);
         summary.llvm = self.process.lineage.map(|it| it.llvm.major());
         summary.exited |= self.process.exited;
         summary.complete = summary.exited && self.damaged_lines == 0 && !self.lost_records;
-        summary.notices = self.process.notices;
+        summary.account = self.process.ledger.close();
+        summary.unchecked = summary.account.gaps.first().map(|gap| gap.cause.clone());
         Analysed {
             summary,
             output: self.analysis.output(),
@@ -183,7 +184,7 @@ impl<'a, A: Analysis> Reader<'a, A> {
     }
 
     fn notice(&mut self, text: String) {
-        self.process.notices.insert(text);
+        self.process.ledger.notice(text);
     }
 
     fn add_list(&mut self, mut list: List) {
@@ -219,9 +220,9 @@ impl<'a, A: Analysis> Reader<'a, A> {
             }
         }
         let (Some(site), Some(list)) = (site, list) else {
-            self.process.history_is_whole = false;
+            self.process.ledger.doubt_table();
             self.lost_records = true;
-            self.ledger.note_damage();
+            self.process.ledger.note_damage();
             return;
         };
         if self.process.is_dry() {
@@ -229,7 +230,8 @@ impl<'a, A: Analysis> Reader<'a, A> {
             dry::choose_device(&mut self.process, &site, &mut begin);
         }
         if site.kind == Construct::Launch {
-            self.ledger.note_launch_begun(&self.process, &site, &begin);
+            let venue = self.process.venue_of(&begin);
+            self.process.ledger.note_launch_begun(&site, venue);
         }
         self.pending.push(Pending {
             begin,
@@ -285,8 +287,8 @@ impl<'a, A: Analysis> Reader<'a, A> {
 
     fn play(&mut self, pending: Pending, took: Option<u64>) {
         let step = self.player.finish(&mut self.process, pending, took);
-        self.ledger.note_step(&self.process, &step);
-        self.summary.checked_kernels += u64::from(step.is_launch() && step.is_checked);
+        self.process.ledger.note_step(&step);
+        self.summary.checked_kernels += u64::from(step.is_launch() && step.accesses == Known::Seen);
         self.pass_on_news();
         self.analysis.observe(&self.process, &Event::Step(&step));
         if took.is_some() && dry::ends_the_run(&self.process, &step) {
@@ -330,6 +332,10 @@ impl<'a, A: Analysis> Reader<'a, A> {
     }
 
     fn compare_at_exit(&mut self, difference: &Difference) {
+        let accesses = self.process.ledger.accesses_on(difference.device);
+        if accesses == Known::Seen && is_guess(difference.kind) {
+            return;
+        }
         if let Some(mapping) = self.process.find(difference.device, difference.span.begin) {
             let is_its_own = |usage: &&Usage| {
                 usage.begin == mapping.span.begin && i64::from(usage.device) == mapping.device
@@ -344,7 +350,6 @@ impl<'a, A: Analysis> Reader<'a, A> {
     }
 
     fn note_losses(&mut self, record: &Record) {
-        self.ledger.note_record(record);
         match record {
             Record::Skipped(skipped) => {
                 self.lost_records = true;
@@ -352,7 +357,7 @@ impl<'a, A: Analysis> Reader<'a, A> {
                 summary.constructs = summary.constructs.saturating_add(skipped.constructs);
                 summary.kernels = summary.kernels.saturating_add(skipped.kernels);
             }
-            Record::Notice(notice) => self.notice(notice.text.clone()),
+
             Record::Dropped(_) => {
                 self.pending.clear();
                 self.lost_records = true;

@@ -1,47 +1,17 @@
 //! What one construct did.
 
 use super::clause::{Clause, Clauses, Site};
+use super::known::Known;
+use super::mapping::{Mapping, is_pointer};
 use super::touch::Touch;
-use omplens_core::model::{self, Action};
+use omplens_core::model::Action;
 use omplens_core::span::Span;
 use omplens_core::trace::{
     Argument, Blindness, Construct, DeviceFault, Difference, DifferenceKind, Pointer, Unchecked,
     Usage,
 };
-use std::cell::Cell;
-use std::ops::Deref;
+
 use std::rc::Rc;
-
-/// One of the model's mappings, with how it came to be.
-pub struct Mapping {
-    pub(super) facts: model::Mapping,
-    pub origin: Clause,
-    /// The kernels that its device had begun before.
-    pub launches_before: u64,
-    /// The device address of its `block_origin`, if the construct that made it was observed.
-    pub observed_origin: Cell<Option<u64>>,
-}
-
-impl Mapping {
-    /// Whether it holds only a pointer or a descriptor.
-    pub fn is_pointer(&self) -> bool {
-        is_pointer(&self.origin, self.span)
-    }
-}
-
-/// An entry that attaches a pointer may map that pointer too.
-fn is_pointer(clause: &Clause, span: Span) -> bool {
-    let entry = clause.entry();
-    clause.item().is_pointer || (entry.attaches() && span == entry.pointer_span())
-}
-
-impl Deref for Mapping {
-    type Target = model::Mapping;
-
-    fn deref(&self) -> &model::Mapping {
-        &self.facts
-    }
-}
 
 /// Something that an entry did to a mapping.
 pub struct Change {
@@ -130,9 +100,9 @@ pub struct Step {
     /// The ranges, mapped without a copy, that the host has not changed since then.
     pub as_at_start: Vec<Span>,
     pub touches: Vec<Touch>,
-    /// `--sanitize` works on its device, and all of a launch's own code ran with checks.
-    pub is_checked: bool,
-    /// Why some did not.
+    /// What a launch's own code read and wrote.
+    pub accesses: Known,
+    /// Why some of that code ran without checks.
     pub unchecked: Vec<Unchecked>,
     pub blind_spots: Vec<BlindSpot>,
     pub device_fault: Option<DeviceFault>,
@@ -141,6 +111,10 @@ pub struct Step {
     pub arguments: Vec<Argument>,
     /// The observed device address of each entry, or 0; empty if it was not observed.
     pub placed: Vec<u64>,
+    /// Its device is one that exists, or that a dry run imagines.
+    pub is_offloaded: bool,
+    /// Its maps use the host's own memory.
+    pub shares_memory: bool,
     /// The runtime did nothing, and the changes are what it would have done.
     pub is_dry: bool,
     /// The bytes that it allocated or copied.
@@ -190,11 +164,11 @@ impl Step {
         self.changes.iter().filter(|change| change.is_copy())
     }
 
-    /// Whether every access that a launch made to a mapping was seen.
-    pub fn shows_accesses_to(&self, mapping: &Mapping) -> bool {
+    /// How a launch's accesses to one mapping are known, those of its library calls included.
+    pub fn accesses_to(&self, mapping: &Mapping) -> Known {
         let mut calls = self.unknown_calls();
-        self.is_checked
-            && !calls.any(|it| it.mapping.as_ref().is_some_and(|it| it.id == mapping.id))
+        let is_lent = calls.any(|it| it.mapping.as_ref().is_some_and(|it| it.id == mapping.id));
+        self.accesses.min(Known::seen_unless(is_lent))
     }
 
     fn unknown_calls(&self) -> impl Iterator<Item = &BlindSpot> {

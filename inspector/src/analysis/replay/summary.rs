@@ -1,7 +1,7 @@
 //! What any replay learns about a process.
 
 use super::builds::Builds;
-use super::ledger::Gap;
+use super::ledger::Account;
 use crate::input::place::{Place, file_name};
 use omplens_core::trace::Header;
 use serde::Serialize;
@@ -33,7 +33,7 @@ pub struct Summary {
     /// The cause of its first gap that was not accepted.
     pub unchecked: Option<String>,
     #[serde(skip)]
-    pub gaps: Vec<Gap>,
+    pub account: Account,
     /// It stands for a file without a single record.
     #[serde(skip)]
     pub is_blank: bool,
@@ -45,8 +45,6 @@ pub struct Summary {
     pub exited: bool,
     /// The constructs that were begun and never returned.
     pub in_flight: Vec<InFlight>,
-    #[serde(skip)]
-    pub notices: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]

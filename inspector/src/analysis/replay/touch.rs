@@ -1,14 +1,12 @@
 //! A kernel's bad access, joined with its source and with the mappings as they were.
 
+use super::catalog::Catalog;
 use super::clause::Site;
-use super::process::Process;
-use super::step::Mapping;
+use super::mapping::Mapping;
 use crate::input::debuginfo::model::Type;
 use crate::input::names::is_outlined;
 use crate::input::place::Place;
-use omplens_core::model::Tenure;
-use omplens_core::span::Span;
-use omplens_core::trace::{Access, Code, DeviceBlock, Provenance};
+use omplens_core::trace::{Access, Code};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -40,71 +38,15 @@ pub struct Call {
 }
 
 impl Touch {
-    pub(super) fn new(process: &Process, launch: &Site, device: i64, mut seen: Access) -> Self {
-        if let Some(block) = &mut seen.block
-            && block.origin.is_none()
-        {
-            block.origin = associated_origin(process, block);
-        }
-        let holder = match seen.pointer {
-            Some(Provenance::HeldAt(address)) => process.find(device, address).cloned(),
-            _ => None,
-        };
-        let mapping = seen.block.and_then(|block| mapping_of(process, &block));
-        let mut variable_type = None;
-        if let Some(origin) = mapping.as_ref().map(|it| &it.origin)
-            && origin.object().is_none()
-        {
-            variable_type = process.catalog.type_of(launch, origin.label());
-        }
-        Self {
-            source: KernelSource::new(process, launch, &seen.stack),
-            mapping,
-            holder,
-            variable_type,
-            seen,
-        }
-    }
-
     /// The host address that corresponds to its first byte.
     pub fn host_address(&self) -> Option<u64> {
         self.seen.block?.to_host(self.seen.span.begin)
     }
 }
 
-/// For a block that `omp_target_associate_ptr` has given to one mapping.
-fn associated_origin(process: &Process, block: &DeviceBlock) -> Option<u64> {
-    let mut origins = Vec::new();
-    for mapping in process.live() {
-        if let Tenure::Associated { device_address } = mapping.tenure
-            && block.span.contains(device_address)
-        {
-            origins.push(
-                mapping
-                    .span
-                    .begin
-                    .wrapping_sub(device_address - block.span.begin),
-            );
-        }
-    }
-    match origins[..] {
-        [only] => Some(only),
-        _ => None,
-    }
-}
-
-fn mapping_of(process: &Process, block: &DeviceBlock) -> Option<Rc<Mapping>> {
-    let host = Span::sized(block.origin?, block.span.len());
-    // Padding may reach into the mapping before.
-    process
-        .overlapping(block.device.into(), host)
-        .last()
-        .cloned()
-}
-
 impl KernelSource {
-    pub fn new(process: &Process, launch: &Site, stack: &[Code]) -> Self {
-        let frames = process.catalog.frames_with_source(stack);
+    pub fn new(catalog: &Catalog, launch: &Site, stack: &[Code]) -> Self {
+        let frames = catalog.frames_with_source(stack);
         let own = frames.iter().position(Place::is_users).unwrap_or(0);
         let mut place = frames.get(own).cloned().unwrap_or_default();
         let mut calls = Vec::new();

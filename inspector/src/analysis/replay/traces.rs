@@ -57,8 +57,8 @@ impl Traces {
         let mut analysed: Vec<_> = by_file.into_iter().flatten().collect();
         ensure_any_trace(&analysed)?;
 
-        let summaries: Vec<&Summary> = analysed.iter().map(|it| &it.summary).collect();
-        let replaced = builds::replaced(&summaries);
+        let all = Vec::from_iter(analysed.iter().map(|it| &it.summary.builds));
+        let replaced = builds::replaced(&all);
         for (process, rebuilt) in analysed.iter_mut().zip(replaced) {
             process.summary.rebuilt = rebuilt;
         }
@@ -113,10 +113,11 @@ impl Traces {
             Err(error) if error.is::<NoRecords>() => {
                 let mut summary = Summary {
                     is_blank: true,
-                    gaps: vec![Gap::of_damage()],
+
                     ..Summary::default()
                 };
-                summary.notices.insert(format!("{error:#}"));
+                summary.account.gaps.push(Gap::of_damage());
+                summary.account.notices.insert(format!("{error:#}"));
                 Ok(vec![Analysed {
                     summary,
                     output: new().output(),
@@ -164,7 +165,9 @@ impl Traces {
 
 fn ensure_any_trace<Output>(analysed: &[Analysed<Output>]) -> Result<()> {
     if analysed.iter().all(|it| it.summary.is_blank)
-        && let Some(fault) = analysed.iter().find_map(|it| it.summary.notices.first())
+        && let Some(fault) = analysed
+            .iter()
+            .find_map(|it| it.summary.account.notices.first())
     {
         bail!("{fault}");
     }

@@ -2,8 +2,9 @@
 
 use super::findings::{Findings, Reported, Subject};
 use super::rule::{Check, Needs, Rule};
-use crate::analysis::finding::{Finding, Severity};
-use crate::analysis::replay::{Event, Process, Site, Step};
+use crate::analysis::finding::Finding;
+use crate::analysis::replay::{Event, Process, Site, Step, Topic};
+use crate::analysis::severity::Severity;
 use crate::text::counted;
 use omplens_core::access::Reason;
 use omplens_core::trace::Record;
@@ -12,8 +13,7 @@ pub static RULE: Rule = Rule {
     name: "bad-device",
     manual: include_str!("manual/bad-device.md"),
     needs: Needs::Calls,
-    needs_history: false,
-    needs_device: true,
+    rests_on: &[Topic::Device],
     new: || Box::new(BadDevice),
 };
 

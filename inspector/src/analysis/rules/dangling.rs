@@ -3,8 +3,9 @@
 use super::findings::Findings;
 use super::kernel;
 use super::rule::{Check, Needs, Rule};
-use crate::analysis::finding::{Finding, Severity};
-use crate::analysis::replay::{Change, Clause, Event, Mapping, Process, Step};
+use crate::analysis::finding::Finding;
+use crate::analysis::replay::{Change, Clause, Event, Known, Mapping, Process, Step, Topic};
+use crate::analysis::severity::Severity;
 use crate::input::debuginfo::expression;
 use crate::input::place::Place;
 use omplens_core::model::{Action, PerMapping};
@@ -14,8 +15,7 @@ pub static RULE: Rule = Rule {
     name: "dangling",
     manual: include_str!("manual/dangling.md"),
     needs: Needs::Deep,
-    needs_history: true,
-    needs_device: false,
+    rests_on: &[Topic::Table],
     new: || Box::<Dangling>::default(),
 };
 
@@ -38,11 +38,10 @@ impl Check for Dangling {
         match event {
             Event::Step(step) => {
                 self.blocks.check(process, step, findings);
+                // Where no `free` is seen, only finding a mapping can show a fault.
+                let are_frees_seen = process.ledger.knows(Topic::Heap) == Known::Seen;
                 for change in &step.changes {
-                    // Without deep mode no `free` is seen, and only finding a mapping can show a
-                    // fault.
-                    if process.header.deep
-                        || matches!(change.action, Action::Found | Action::Overlapped)
+                    if are_frees_seen || matches!(change.action, Action::Found | Action::Overlapped)
                     {
                         self.changed(process, step, change, findings);
                     }

@@ -4,8 +4,8 @@ use super::findings::Findings;
 use super::rule::{Check, Needs, Rule};
 use super::waste::{Cost, Ranges, keep_on_device};
 use crate::analysis::finding::Finding;
-use crate::analysis::fix::Copies;
-use crate::analysis::replay::{Clause, Event, Process};
+use crate::analysis::remedy::Copies;
+use crate::analysis::replay::{Clause, Event, Process, Topic};
 use omplens_core::model::Action;
 use omplens_core::trace::Construct;
 
@@ -13,8 +13,7 @@ pub static RULE: Rule = Rule {
     name: "duplicate-transfer",
     manual: include_str!("manual/duplicate-transfer.md"),
     needs: Needs::Deep,
-    needs_history: false,
-    needs_device: true,
+    rests_on: &[Topic::Sequence, Topic::Device],
     new: || Box::<DuplicateTransfer>::default(),
 };
 

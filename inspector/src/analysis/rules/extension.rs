@@ -3,8 +3,9 @@
 use super::findings::Findings;
 use super::rule::{Check, Needs, Rule};
 use super::wording::{count_history, range, with_origin};
-use crate::analysis::finding::{Finding, Severity};
-use crate::analysis::replay::{Change, Clause, Event, Process, Step};
+use crate::analysis::finding::Finding;
+use crate::analysis::replay::{Change, Clause, Event, Process, Step, Topic};
+use crate::analysis::severity::Severity;
 use crate::text::counted;
 use omplens_core::llvm::{Behaviour, Llvm};
 use omplens_core::model::Action;
@@ -15,8 +16,7 @@ pub static RULE: Rule = Rule {
     name: "extension",
     manual: include_str!("manual/extension.md"),
     needs: Needs::Calls,
-    needs_history: true,
-    needs_device: false,
+    rests_on: &[Topic::Table],
     new: || Box::<Extension>::default(),
 };
 

@@ -1,8 +1,9 @@
 //! Collects what one rule finds in one process.
 
-use crate::analysis::finding::{Finding, Severity};
-use crate::analysis::fix::hazards::Hazards;
-use crate::analysis::replay::{Clause, Site};
+use crate::analysis::finding::Finding;
+use crate::analysis::remedy::hazards::Hazards;
+use crate::analysis::replay::{Clause, Known, Site};
+use crate::analysis::severity::Severity;
 use rustc_hash::FxHashMap;
 use std::ops::{Index, IndexMut};
 use std::rc::Rc;
@@ -37,8 +38,8 @@ struct Key {
 
 pub struct Findings {
     rule: &'static str,
-    /// The rule rests on the table's history, and part of that is missing.
-    pub is_in_doubt: bool,
+    /// How the weakest of the facts that the rule rests on is known by now.
+    pub basis: Known,
     /// For a finding about an access: when the latest launch that was counted began.
     pub latest_launch: FxHashMap<Reported, u64>,
     /// What the rule had to leave out.
@@ -52,7 +53,7 @@ impl Findings {
     pub fn new(rule: &'static str) -> Self {
         Self {
             rule,
-            is_in_doubt: false,
+            basis: Known::Seen,
             latest_launch: FxHashMap::default(),
             limits: Vec::new(),
             hazards: Hazards::default(),
@@ -68,8 +69,8 @@ impl Findings {
         subject: Subject,
         describe: impl FnOnce() -> Finding,
     ) -> Reported {
-        let is_lowered = self.is_in_doubt && severity > Severity::Note;
-        let severity = if is_lowered { Severity::Note } else { severity };
+        let is_lowered = severity.given(self.basis) < severity;
+        let severity = severity.given(self.basis);
         let key = Key {
             site: subject.site.id,
             name: subject.name.clone(),

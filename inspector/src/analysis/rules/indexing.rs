@@ -1,10 +1,10 @@
 //! Names the elements of a mapped array, also those that lie outside it.
 
-use super::content::{self, Content, Path};
+use super::leaf::{self, Content, Path};
 use crate::analysis::replay::{Clause, Touch};
 use crate::input::debuginfo::model::{Shape, Type};
+use omplens_core::bounds::{ArrayBounds, Axis};
 use omplens_core::span::Span;
-use omplens_core::trace::{ArrayBounds, Axis};
 use std::sync::Arc;
 
 /// How the host's addresses are numbered.
@@ -97,7 +97,7 @@ impl Indexing {
             is_fortran: false,
         };
         let offset = self.offset(address).rem_euclid(self.element_size as i64);
-        match content::descend(element, path, offset as u64, address) {
+        match leaf::descend(element, path, offset as u64, address) {
             Content::Leaf(leaf) => leaf.path,
             Content::Hole | Content::Unknown => text,
         }
@@ -187,24 +187,6 @@ fn subscripts(axes: &[Axis], mut index: i64) -> Vec<i64> {
         index = index.div_euclid(extent);
     }
     subscripts
-}
-
-/// The value at the first byte of an access that lies inside its block.
-pub fn value_name(touch: &Touch, name: &str) -> String {
-    let Some(address) = touch.host_address() else {
-        return name.into();
-    };
-    if let Some(indexing) = Indexing::of(touch, name) {
-        return indexing.element(address);
-    }
-    let content = touch
-        .mapping
-        .as_ref()
-        .map(|it| content::content_at(it, None, address));
-    match content {
-        Some(Content::Leaf(leaf)) => leaf.path,
-        _ => name.into(),
-    }
 }
 
 #[cfg(test)]

@@ -2,9 +2,10 @@
 
 use super::findings::Findings;
 use super::rule::{Check, Needs, Rule};
-use crate::analysis::finding::{Finding, Severity};
-use crate::analysis::fix::Copies;
-use crate::analysis::replay::{Clause, Clauses, Event, KernelSource, Process, Step};
+use crate::analysis::finding::Finding;
+use crate::analysis::remedy::Copies;
+use crate::analysis::replay::{Clause, Clauses, Event, KernelSource, Known, Process, Step, Topic};
+use crate::analysis::severity::Severity;
 use crate::input::place::Place;
 use crate::text::bytes;
 use nix::sys::signal::Signal;
@@ -17,8 +18,7 @@ pub static RULE: Rule = Rule {
     name: "kernel-crash",
     manual: include_str!("manual/kernel-crash.md"),
     needs: Needs::Calls,
-    needs_history: false,
-    needs_device: true,
+    rests_on: &[Topic::Device],
     new: || Box::<KernelCrash>::default(),
 };
 
@@ -156,7 +156,7 @@ fn report_signal(process: &Process, step: &Step, crash: &Crash, findings: &mut F
         "the runtime's own message on standard error says why; a device may have run out of memory"
     } else if !step.is_launch() {
         "check that the host memory which it names is still there"
-    } else if process.is_checked(step.device) {
+    } else if process.ledger.accesses_on(step.device) == Known::Seen {
         "look at that line in a debugger, and at the pointers and divisors that it uses"
     } else if process.is_host_plugin(step.device) {
         "run it with --sanitize, which checks each access before it happens"
@@ -174,7 +174,7 @@ fn report_signal(process: &Process, step: &Step, crash: &Crash, findings: &mut F
     let name = directive.into();
     let reported = findings.report(Severity::Error, step.about(&name), || finding);
     if let Some(code) = crash.code {
-        let source = KernelSource::new(process, step.site(), &[code]);
+        let source = KernelSource::new(&process.catalog, step.site(), &[code]);
         findings[reported].relate(&source.place, "it died here");
     }
 }

@@ -3,8 +3,9 @@
 use super::findings::Findings;
 use super::rule::{Check, Needs, Rule};
 use super::wording::count_history;
-use crate::analysis::finding::{Finding, Severity};
-use crate::analysis::replay::{Event, Mapping, Process};
+use crate::analysis::finding::Finding;
+use crate::analysis::replay::{Event, Known, Mapping, Process, Topic};
+use crate::analysis::severity::Severity;
 use crate::text::bytes;
 use omplens_core::llvm::Llvm;
 use omplens_core::map::Flags;
@@ -14,8 +15,7 @@ pub static RULE: Rule = Rule {
     name: "leak",
     manual: include_str!("manual/leak.md"),
     needs: Needs::Calls,
-    needs_history: true,
-    needs_device: false,
+    rests_on: &[Topic::Table],
     new: || Box::<Leak>::default(),
 };
 
@@ -35,7 +35,7 @@ struct Source<'a> {
 
 impl Check for Leak {
     fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
-        if !matches!(event, Event::Finished) || !process.exited || !process.history_is_whole {
+        if !matches!(event, Event::Finished) || !process.exited || findings.basis != Known::Seen {
             return;
         }
         let mut by_source: BTreeMap<Source, Vec<&Mapping>> = BTreeMap::new();

@@ -10,6 +10,7 @@ mod findings;
 mod indexing;
 mod kernel;
 mod kernel_crash;
+mod leaf;
 mod leak;
 mod misaligned;
 mod needless_copy;
@@ -33,8 +34,8 @@ mod wording;
 pub use rule::{Needs, Rule};
 
 use super::finding::Finding;
-use super::fix::hazards::Hazards;
-use super::replay::{Analysis, Event, Process};
+use super::remedy::hazards::Hazards;
+use super::replay::{Analysis, Coverage, Event, Known, Process};
 use anyhow::{Result, bail};
 use findings::Findings;
 use rule::Check;
@@ -78,21 +79,12 @@ pub fn named(name: &str) -> Result<&'static Rule> {
     )
 }
 
-impl Rule {
-    /// Whether it rests on what did not happen between two constructs.
-    fn is_about_repeats(&self) -> bool {
-        let about_repeats = [
-            &duplicate_transfer::RULE,
-            &round_trip::RULE,
-            &unused_allocation::RULE,
-            &unused_transfer::RULE,
-        ];
-        about_repeats.iter().any(|rule| rule.name == self.name)
-    }
-}
-
 /// Every rule, applied to one process.
-pub struct Checks(Vec<Applied>);
+pub struct Checks {
+    applied: Vec<Applied>,
+    /// That by which each rule's basis was last set.
+    coverage: Option<Coverage>,
+}
 
 struct Applied {
     rule: &'static Rule,
@@ -107,7 +99,10 @@ impl Default for Checks {
             check: (rule.new)(),
             findings: Findings::new(rule.name),
         });
-        Self(applied.collect())
+        Self {
+            applied: applied.collect(),
+            coverage: None,
+        }
     }
 }
 
@@ -123,20 +118,22 @@ impl Analysis for Checks {
     type Output = Checked;
 
     fn observe(&mut self, process: &Process, event: &Event) {
-        let is_dry = process.is_dry();
-        for applied in &mut self.0 {
-            let rule = applied.rule;
-            if (is_dry && rule.needs_device) || (process.is_thinned && rule.is_about_repeats()) {
-                continue;
+        let coverage = process.ledger.coverage();
+        if self.coverage.replace(coverage) != Some(coverage) {
+            for applied in &mut self.applied {
+                applied.findings.basis = coverage.of_all(applied.rule.rests_on);
             }
-            applied.findings.is_in_doubt = applied.rule.needs_history && !process.history_is_whole;
-            applied.check.check(process, event, &mut applied.findings);
+        }
+        for applied in &mut self.applied {
+            if applied.findings.basis != Known::Unknown {
+                applied.check.check(process, event, &mut applied.findings);
+            }
         }
     }
 
     fn output(self) -> Checked {
         let mut checked = Checked::default();
-        for mut applied in self.0 {
+        for mut applied in self.applied {
             checked.limits.append(&mut applied.findings.limits);
             checked
                 .hazards

@@ -4,15 +4,14 @@ use super::findings::Findings;
 use super::rule::{Check, Needs, Rule};
 use super::waste::Cost;
 use crate::analysis::finding::Finding;
-use crate::analysis::replay::{Clause, Event, Process};
+use crate::analysis::replay::{Clause, Event, Process, Topic};
 use omplens_core::trace::RegionKind;
 
 pub static RULE: Rule = Rule {
     name: "needless-copy",
     manual: include_str!("manual/needless-copy.md"),
     needs: Needs::Calls,
-    needs_history: false,
-    needs_device: true,
+    rests_on: &[Topic::Device],
     new: || Box::<NeedlessCopy>::default(),
 };
 

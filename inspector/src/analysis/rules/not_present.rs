@@ -3,8 +3,9 @@
 use super::findings::Findings;
 use super::rule::{Check, Needs, Rule};
 use super::wording::{count_history, range};
-use crate::analysis::finding::{Finding, Severity};
-use crate::analysis::replay::{Clause, Event, Past, Process};
+use crate::analysis::finding::Finding;
+use crate::analysis::replay::{Clause, Event, Past, Process, Topic};
+use crate::analysis::severity::Severity;
 use omplens_core::map::Flags;
 use omplens_core::model::Action;
 use omplens_core::span::Span;
@@ -13,8 +14,7 @@ pub static RULE: Rule = Rule {
     name: "not-present",
     manual: include_str!("manual/not-present.md"),
     needs: Needs::Calls,
-    needs_history: true,
-    needs_device: false,
+    rests_on: &[Topic::Table],
     new: || Box::<NotPresent>::default(),
 };
 

@@ -4,8 +4,9 @@ use super::findings::Findings;
 use super::kernel;
 use super::rule::{Check, Needs, Rule};
 use super::wording::range;
-use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::finding::Finding;
 use crate::analysis::replay::{Clause, Event, Process, Step};
+use crate::analysis::severity::Severity;
 use crate::text::{bytes, counted};
 use omplens_core::map::Flags;
 use omplens_core::model::Action;
@@ -16,8 +17,7 @@ pub static RULE: Rule = Rule {
     name: "out-of-bounds",
     manual: include_str!("manual/out-of-bounds.md"),
     needs: Needs::Calls,
-    needs_history: false,
-    needs_device: false,
+    rests_on: &[],
     new: || Box::<OutOfBounds>::default(),
 };
 

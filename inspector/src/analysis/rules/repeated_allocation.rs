@@ -4,7 +4,7 @@ use super::findings::Findings;
 use super::rule::{Check, Needs, Rule};
 use super::waste::{Cost, Ranges};
 use crate::analysis::finding::Finding;
-use crate::analysis::fix::Copies;
+use crate::analysis::remedy::Copies;
 use crate::analysis::replay::{Clause, Event, Process};
 use omplens_core::model::Action;
 
@@ -12,8 +12,7 @@ pub static RULE: Rule = Rule {
     name: "repeated-allocation",
     manual: include_str!("manual/repeated-allocation.md"),
     needs: Needs::Calls,
-    needs_history: false,
-    needs_device: false,
+    rests_on: &[],
     new: || Box::<RepeatedAllocation>::default(),
 };
 

@@ -2,8 +2,9 @@
 
 use super::findings::{Findings, Subject};
 use super::rule::{Check, Needs, Rule};
-use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::finding::Finding;
 use crate::analysis::replay::{Event, Process, Step};
+use crate::analysis::severity::Severity;
 use crate::input::place::file_name;
 use omplens_core::requires::{Disagreement, Registration, Requirements};
 use omplens_core::trace::{Record, Requires};
@@ -12,8 +13,7 @@ pub static RULE: Rule = Rule {
     name: "requires-mismatch",
     manual: include_str!("manual/requires-mismatch.md"),
     needs: Needs::Calls,
-    needs_history: false,
-    needs_device: false,
+    rests_on: &[],
     new: || Box::<RequiresMismatch>::default(),
 };
 

@@ -4,8 +4,8 @@ use super::findings::{Findings, Reported};
 use super::rule::{Check, Needs, Rule};
 use super::waste::{Cost, Ranges, keep_on_device};
 use crate::analysis::finding::Finding;
-use crate::analysis::fix::Remedy;
-use crate::analysis::replay::{Change, Clause, Event, Process, Step};
+use crate::analysis::remedy::Remedy;
+use crate::analysis::replay::{Change, Clause, Event, Process, Step, Topic};
 use omplens_core::model::Action;
 use omplens_core::trace::Construct;
 use rustc_hash::FxHashSet;
@@ -14,8 +14,7 @@ pub static RULE: Rule = Rule {
     name: "round-trip",
     manual: include_str!("manual/round-trip.md"),
     needs: Needs::Deep,
-    needs_history: false,
-    needs_device: true,
+    rests_on: &[Topic::Sequence, Topic::Device],
     new: || Box::<RoundTrip>::default(),
 };
 

@@ -1,7 +1,7 @@
 //! What a rule is.
 
 use super::findings::Findings;
-use crate::analysis::replay::{Event, Process};
+use crate::analysis::replay::{Event, Process, Topic};
 
 /// The least evidence with which a rule can find anything.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,10 +27,9 @@ pub struct Rule {
     /// Markdown: a heading, a one-line summary, the cause, and a faulty and a fixed example.
     pub manual: &'static str,
     pub needs: Needs,
-    /// Its findings rest on every earlier construct being in the trace.
-    pub needs_history: bool,
-    /// A dry run cannot check it.
-    pub needs_device: bool,
+    /// Where one of these is only inferred, its findings are notes. Where one is unknown, it does
+    /// not run.
+    pub rests_on: &'static [Topic],
     pub(super) new: fn() -> Box<dyn Check>,
 }
 

@@ -1,13 +1,14 @@
 //! The device changed bytes that were never copied to the host.
 
-use super::content::Leaf;
 use super::findings::Findings;
 use super::kernel;
+use super::leaf::Leaf;
 use super::rule::{Check, Needs, Rule};
 use super::wording::{fetch_help, share};
-use crate::analysis::finding::{Finding, Likelihood, Severity};
-use crate::analysis::fix::{Copies, Remedy};
-use crate::analysis::replay::{Change, Clause, Event, KernelSource, Mapping, Process, Step};
+use crate::analysis::finding::{Finding, Likelihood};
+use crate::analysis::remedy::{Copies, Remedy};
+use crate::analysis::replay::{Change, Clause, Event, KernelSource, Mapping, Process, Step, Topic};
+use crate::analysis::severity::Severity;
 use omplens_core::map::Flags;
 use omplens_core::model::{Action, PerMapping};
 use omplens_core::trace::{Construct, Difference, DifferenceKind, Usage, Writer};
@@ -16,8 +17,7 @@ pub static RULE: Rule = Rule {
     name: "stale-on-host",
     manual: include_str!("manual/stale-on-host.md"),
     needs: Needs::Deep,
-    needs_history: true,
-    needs_device: true,
+    rests_on: &[Topic::Table, Topic::Device, Topic::Bytes],
     new: || Box::<StaleOnHost>::default(),
 };
 
@@ -48,7 +48,7 @@ struct Loss<'a> {
 impl Check for StaleOnHost {
     fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
         match event {
-            Event::Step(step) if process.header.deep => {
+            Event::Step(step) => {
                 for change in &step.changes {
                     self.mappings
                         .at(change.mapping.id)
@@ -121,7 +121,7 @@ impl State {
                 None if loss.mapping.is_permanent() => never_fetched(&blamed),
                 None => never_copied(&blamed, loss).mended_by(loss.remedy_at_end(&blamed)),
             };
-            let finding = finding.with_odds(loss.likelihood(skipped), loss.difference.bytes);
+            let finding = finding.ranked(loss.likelihood(skipped), loss.difference.bytes);
             let changed = share(loss.difference.bytes, loss.difference.span);
             let finding = finding.note(format!(
                 "the device changed {changed}, starting in `{datum}`"
@@ -236,7 +236,7 @@ fn add_writer(finding: &mut Finding, process: &Process, mapping: &Mapping, write
     let Some(launch) = process.catalog.site(writer.site) else {
         return;
     };
-    let source = KernelSource::new(process, launch, &[writer.code]);
+    let source = KernelSource::new(&process.catalog, launch, &[writer.code]);
     // No directive maps a `declare target` variable.
     if mapping.is_permanent() {
         finding.point_at(&source);

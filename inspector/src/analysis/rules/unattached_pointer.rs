@@ -1,12 +1,14 @@
 //! A kernel receives a pointer that it cannot use, or a stale attached one.
 
-use super::content::{self, Content, content_at, without_indices};
+use super::content::{self, content_at, without_indices};
 use super::findings::{Findings, Subject};
 use super::kernel;
+use super::leaf::Content;
 use super::rule::{Check, Needs, Rule};
 use super::wording::with_origin;
-use crate::analysis::finding::{Finding, Likelihood, Severity};
-use crate::analysis::replay::{Clause, Event, HostPointer, Process, Step};
+use crate::analysis::finding::{Finding, Likelihood};
+use crate::analysis::replay::{Clause, Event, HostPointer, Known, Process, Step, Topic};
+use crate::analysis::severity::Severity;
 use omplens_core::map::Flags;
 use omplens_core::trace::{Fault, Pointer};
 use std::rc::Rc;
@@ -15,8 +17,7 @@ pub static RULE: Rule = Rule {
     name: "unattached-pointer",
     manual: include_str!("manual/unattached-pointer.md"),
     needs: Needs::Deep,
-    needs_history: true,
-    needs_device: true,
+    rests_on: &[Topic::Table, Topic::Device],
     new: || Box::<UnattachedPointer>::default(),
 };
 
@@ -28,7 +29,7 @@ struct UnattachedPointer;
 enum Use {
     Written,
     Crashed,
-    Unknown,
+    Possible,
 }
 
 impl Check for UnattachedPointer {
@@ -52,11 +53,11 @@ impl Check for UnattachedPointer {
                 name: &name,
                 device: Some(step.device),
             };
-            findings.report(used.severity(), subject, || {
-                let mut finding = describe(process, step, pointer, &name, &path)
+            findings.report(Severity::Warning.given(used.known()), subject, || {
+                let finding = describe(process, step, pointer, &name, &path)
                     .note(used.explanation())
-                    .with_odds(Likelihood::Low, 0);
-                finding.full_subject = Some(path.to_string());
+                    .ranked(Likelihood::Low, 0);
+
                 match &pointer.holder {
                     Some(holder) if holder.origin.site().id != step.site().id => {
                         with_origin(finding, &holder.origin)
@@ -75,14 +76,15 @@ impl Use {
         } else if step.took.is_none() && step.fatal.is_none() && !process.exited {
             Self::Crashed
         } else {
-            Self::Unknown
+            Self::Possible
         }
     }
 
-    fn severity(self) -> Severity {
+    /// That the kernel followed it.
+    fn known(self) -> Known {
         match self {
-            Self::Written | Self::Crashed => Severity::Warning,
-            Self::Unknown => Severity::Note,
+            Self::Written | Self::Crashed => Known::Seen,
+            Self::Possible => Known::Inferred,
         }
     }
 
@@ -92,18 +94,18 @@ impl Use {
                 "the kernel wrote through it, which the host plugin forgives and a GPU does not"
             }
             Self::Crashed => "the program ended inside this kernel",
-            Self::Unknown => "this is harmless if the kernel never follows it",
+            Self::Possible => "this is harmless if the kernel never follows it",
         }
     }
 }
 
-/// Whether `--sanitize` has shown what the kernel does with it. Old runtimes pass null for an
+/// Whether its accesses show what the kernel does with it. Old runtimes pass null for an
 /// argument that is not mapped, and then a crash is the only sign.
 fn is_settled(step: &Step, pointer: &Pointer, used: Use) -> bool {
     let may_have_been_null =
         matches!(used, Use::Crashed) && pointer.held_at.is_none() && step.touches.is_empty();
     let is_reported = step.touches_with(Fault::HostMemory).next().is_some();
-    pointer.watched && (step.is_checked || is_reported) && !may_have_been_null
+    pointer.watched && (step.accesses == Known::Seen || is_reported) && !may_have_been_null
 }
 
 /// A pointer that was written through is recorded again after the kernel.

@@ -1,12 +1,14 @@
 //! Device bytes that were never initialised reach the host.
 
-use super::content::{Content, Leaf, content_at, first_datum};
+use super::content::{content_at, first_datum};
 use super::findings::Findings;
+use super::leaf::{Content, Leaf};
 use super::rule::{Check, Needs, Rule};
 use super::wording::share;
-use crate::analysis::finding::{Finding, Likelihood, Severity};
-use crate::analysis::fix::Remedy;
-use crate::analysis::replay::{Change, Clause, Event, Process, Step};
+use crate::analysis::finding::{Finding, Likelihood};
+use crate::analysis::remedy::Remedy;
+use crate::analysis::replay::{Change, Clause, Event, Process, Step, Topic};
+use crate::analysis::severity::Severity;
 use omplens_core::model::{Action, PerMapping};
 use omplens_core::span::Span;
 use omplens_core::trace::{Difference, DifferenceKind};
@@ -16,8 +18,7 @@ pub static RULE: Rule = Rule {
     name: "uninitialized-copy",
     manual: include_str!("manual/uninitialized-copy.md"),
     needs: Needs::Deep,
-    needs_history: true,
-    needs_device: true,
+    rests_on: &[Topic::Table, Topic::Device, Topic::Bytes],
     new: || Box::<UninitializedCopy>::default(),
 };
 
@@ -53,11 +54,11 @@ struct Tally {
 }
 
 impl Check for UninitializedCopy {
-    fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
+    fn check(&mut self, _: &Process, event: &Event, findings: &mut Findings) {
         match event {
-            Event::Step(step) if process.header.deep => {
+            Event::Step(step) => {
                 for copy in step.copies().filter(|it| !it.is_pointer()) {
-                    self.follow(process, step, copy, findings);
+                    self.follow(step, copy, findings);
                 }
             }
             Event::Finished => self.report_sums(findings),
@@ -67,14 +68,13 @@ impl Check for UninitializedCopy {
 }
 
 impl UninitializedCopy {
-    fn follow(&mut self, process: &Process, step: &Step, copy: &Change, findings: &mut Findings) {
+    fn follow(&mut self, step: &Step, copy: &Change, findings: &mut Findings) {
         let is_first = self.copied.get(copy.mapping.id).is_none();
         self.copied.insert(copy.mapping.id, ());
         if let Some(difference) = copy.difference(DifferenceKind::UnwrittenCopied) {
             check_unwritten(step, copy, difference, findings);
         }
-        // There `uninitialized-read` reports a sum, and need not guess from its value.
-        if copy.action != Action::CopiedOut || process.is_checked(step.device) {
+        if copy.action != Action::CopiedOut {
             return;
         }
         let source = Source {
@@ -151,7 +151,7 @@ fn describe_passed_on(clause: &Clause) -> Finding {
         format!("a kernel filled `{name}` from device bytes that nothing has written"),
         "send the input that it is copied from; a `to` that finds it present copies nothing",
     )
-    .with_odds(Likelihood::High, clause.entry().span().len())
+    .ranked(Likelihood::High, clause.entry().span().len())
 }
 
 fn is_sum(copy: &Change) -> bool {

@@ -2,10 +2,11 @@
 
 use super::findings::Findings;
 use super::rule::{Check, Needs, Rule};
-use super::{indexing, kernel};
-use crate::analysis::finding::{Finding, Severity};
-use crate::analysis::fix::Remedy;
-use crate::analysis::replay::{Event, Mapping, Process, Step, Touch};
+use super::{content, kernel};
+use crate::analysis::finding::Finding;
+use crate::analysis::remedy::Remedy;
+use crate::analysis::replay::{Event, Mapping, Process, Step, Topic, Touch};
+use crate::analysis::severity::Severity;
 use omplens_core::map::Flags;
 use omplens_core::model::Action;
 use omplens_core::trace::Fault;
@@ -15,8 +16,7 @@ pub static RULE: Rule = Rule {
     name: "uninitialized-read",
     manual: include_str!("manual/uninitialized-read.md"),
     needs: Needs::Sanitize,
-    needs_history: false,
-    needs_device: true,
+    rests_on: &[Topic::Device],
     new: || Box::new(UninitializedRead),
 };
 
@@ -30,7 +30,7 @@ impl Check for UninitializedRead {
             let member = left_out_member(process, touch);
             let value = member
                 .clone()
-                .unwrap_or_else(|| indexing::value_name(touch, &block));
+                .unwrap_or_else(|| content::value_name(touch, &block));
             let name = member.as_deref().map_or(block.clone(), Rc::from);
             let mut subject = step.about(&name);
             if let Some(mapping) = &touch.mapping {

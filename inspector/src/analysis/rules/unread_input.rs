@@ -3,8 +3,8 @@
 use super::findings::Findings;
 use super::waste::Cost;
 use crate::analysis::finding::Finding;
-use crate::analysis::fix::Remedy;
-use crate::analysis::replay::{Change, Clause, Event, Process, Step};
+use crate::analysis::remedy::Remedy;
+use crate::analysis::replay::{Change, Clause, Event, Known, Process, Step};
 use omplens_core::map::Flags;
 use omplens_core::model::{Action, PerMapping};
 use omplens_core::trace::Usage;
@@ -42,7 +42,7 @@ struct Item {
 impl UnreadInput {
     pub fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
         match event {
-            Event::Step(step) if process.is_checked(step.device) => {
+            Event::Step(step) if process.ledger.accesses_on(step.device) == Known::Seen => {
                 self.has_seen_a_fault |= !step.touches.is_empty();
                 for change in &step.changes {
                     self.follow(step, change);
@@ -105,22 +105,20 @@ fn is_plain_input(clause: &Clause) -> bool {
         && !map.combined
 }
 
-/// Bytes that go back as they came must be sent, unless the same clause can stop fetching them.
 fn is_needless(usage: &Usage, removal: &Step, origin: &Clause) -> bool {
     let is_one_clause = removal.is_launch() && removal.site().id == origin.site().id;
-    let passes_through = usage.returned_input && (usage.wrote || !is_one_clause);
-    !usage.lent && !usage.read_input && !passes_through
+    !usage.lent && !usage.needs_input(is_one_clause)
 }
 
 fn describe(item: &Item) -> Finding {
     let name = item.clause.label();
-    let fate = if item.was_written {
+    let deed = if item.was_written {
         "reads what was copied"
     } else {
         "touches it"
     };
     Finding::new(
-        format!("`{name}` is copied to the device, but no kernel {fate}"),
+        format!("`{name}` is copied to the device, but no kernel {deed}"),
         "send it only where a kernel reads it",
     )
     .mended_by(Remedy::tighten(&item.clause))

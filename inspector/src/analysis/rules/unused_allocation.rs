@@ -4,7 +4,7 @@ use super::findings::Findings;
 use super::rule::{Check, Needs, Rule};
 use super::waste::{Cost, revealed};
 use crate::analysis::finding::Finding;
-use crate::analysis::replay::{Clause, Event, Process};
+use crate::analysis::replay::{Clause, Event, Process, Topic};
 use omplens_core::map::Flags;
 use omplens_core::model::{Action, PerMapping};
 
@@ -12,8 +12,7 @@ pub static RULE: Rule = Rule {
     name: "unused-allocation",
     manual: include_str!("manual/unused-allocation.md"),
     needs: Needs::Calls,
-    needs_history: true,
-    needs_device: false,
+    rests_on: &[Topic::Table, Topic::Sequence],
     new: || Box::<UnusedAllocation>::default(),
 };
 

@@ -5,8 +5,8 @@ use super::rule::{Check, Needs, Rule};
 use super::unread_input::UnreadInput;
 use super::waste::{Cost, revealed};
 use crate::analysis::finding::Finding;
-use crate::analysis::fix::Remedy;
-use crate::analysis::replay::{Change, Clause, Event, Process, Step};
+use crate::analysis::remedy::Remedy;
+use crate::analysis::replay::{Change, Clause, Event, Process, Step, Topic};
 use omplens_core::map::Flags;
 use omplens_core::model::{Action, PerMapping};
 use omplens_core::span::Span;
@@ -16,8 +16,7 @@ pub static RULE: Rule = Rule {
     name: "unused-transfer",
     manual: include_str!("manual/unused-transfer.md"),
     needs: Needs::Calls,
-    needs_history: true,
-    needs_device: false,
+    rests_on: &[Topic::Table, Topic::Sequence],
     new: || Box::<UnusedTransfer>::default(),
 };
 
@@ -97,18 +96,18 @@ impl State {
         }
     }
 
-    fn report_covered(&mut self, step: &Step, span: Span, fate: &str, findings: &mut Findings) {
+    fn report_covered(&mut self, step: &Step, span: Span, ending: &str, findings: &mut Findings) {
         for copy in self.waiting.extract_if(.., |copy| span.covers(copy.span)) {
             copy.cost.report(findings, &copy.clause, step.device, || {
-                describe(&copy.clause, fate).also(step.site(), format!("{fate} here"))
+                describe(&copy.clause, ending).also(step.site(), format!("{ending} here"))
             });
         }
     }
 }
 
-fn describe(clause: &Clause, fate: &str) -> Finding {
+fn describe(clause: &Clause, ending: &str) -> Finding {
     let message = format!(
-        "`{}` is copied to the device and {fate} before any kernel runs",
+        "`{}` is copied to the device and {ending} before any kernel runs",
         clause.label()
     );
     let help = match clause.site().kind {

@@ -1,8 +1,9 @@
 //! What the waste rules share.
 
 use super::findings::{Findings, Reported};
-use crate::analysis::finding::{Finding, Severity, sum_if_both};
+use crate::analysis::finding::{Finding, sum_if_both};
 use crate::analysis::replay::{Change, Clause, Event, Mapping, Process, Step};
+use crate::analysis::severity::Severity;
 
 use omplens_core::span::Span;
 use omplens_core::trace::{Construct, Record};

@@ -18,10 +18,10 @@ mod types;
 mod walk;
 
 pub use files::{producers, separate_file};
-pub use saved::is_saved_file;
+
 pub use source::LARGEST_SOURCE;
 
-use super::files::entries;
+use super::files::{entries, is_saved_file};
 use super::names::ItemName;
 use super::place::{Place, file_name};
 use binary::Binary;

@@ -1,7 +1,7 @@
 //! The answers that a run saves beside its traces. Their form is part of the trace format.
 
 use super::model::{Object, Parameter};
-use crate::input::files::read_whole;
+use crate::input::files::{SAVED_ENDING, read_whole};
 use crate::input::place::{Excerpt, Place};
 use serde::Deserialize;
 use serde::Serialize;
@@ -13,7 +13,6 @@ use std::path::Path;
 use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_64;
 
-const ENDING: &str = ".debuginfo.json";
 const LARGEST_FILE: u64 = 128 << 20;
 /// Like any other new file, before the umask.
 const MODE: u32 = 0o666;
@@ -43,10 +42,6 @@ pub struct Answers {
     pub parameters: BTreeMap<String, Vec<Parameter>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub variables: BTreeMap<String, BTreeMap<u64, String>>,
-}
-
-pub fn is_saved_file(path: &Path) -> bool {
-    path.to_string_lossy().ends_with(ENDING)
 }
 
 impl Answers {
@@ -83,7 +78,7 @@ impl Answers {
             .permissions(Permissions::from_mode(MODE))
             .tempfile_in(folder)?;
         file.write_all(&text)?;
-        file.persist(folder.join(format!("{:016x}{ENDING}", xxh3_64(&text))))?;
+        file.persist(folder.join(format!("{:016x}{SAVED_ENDING}", xxh3_64(&text))))?;
         Ok(())
     }
 }

@@ -7,12 +7,13 @@ mod lanes;
 use super::picture;
 use super::wording::{about_fix, moved, notices, occurrences, portability, position_of, verdict};
 use crate::analysis::drawings::Drawings;
-use crate::analysis::finding::{Finding, Severity};
-use crate::analysis::fix::Edit;
+use crate::analysis::finding::Finding;
 use crate::analysis::layout::collector;
 use crate::analysis::layout::collector::Drawn;
 use crate::analysis::profile::Profile;
+use crate::analysis::remedy::Edit;
 use crate::analysis::report::Report;
+use crate::analysis::severity::Severity;
 use crate::analysis::timeline::Timeline;
 use crate::analysis::transfers::Transfer;
 use crate::input::place::{Place, file_name};
@@ -244,9 +245,9 @@ fn timeline(titled: &Titled) -> Markup {
 fn transfers(transfers: &[Transfer]) -> Markup {
     let shown: Vec<_> = transfers
         .iter()
-        .filter(|it| it.totals.bytes() > 0)
+        .filter(|it| it.totals.traffic.bytes() > 0)
         .collect();
-    let largest = shown.first().map_or(1, |it| it.totals.bytes());
+    let largest = shown.first().map_or(1, |it| it.totals.traffic.bytes());
     html! {
         table {
             tr {
@@ -265,13 +266,13 @@ fn transfers(transfers: &[Transfer]) -> Markup {
 
 fn transfer(transfer: &Transfer, largest: u64) -> Markup {
     let totals = &transfer.totals;
-    let percent = 100.0 * totals.bytes() as f64 / largest as f64;
+    let percent = 100.0 * totals.traffic.bytes() as f64 / largest as f64;
     html! {
         tr {
             td { (transfer.place) }
             td { code { (transfer.subject) } }
-            (copies_cell(totals.bytes_to_device, totals.copies_to_device))
-            (copies_cell(totals.bytes_from_device, totals.copies_from_device))
+            (copies_cell(totals.traffic.bytes_to_device, totals.traffic.copies_to_device))
+            (copies_cell(totals.traffic.bytes_from_device, totals.traffic.copies_from_device))
             td.number {
                 @if totals.unmeasured == 0 { (duration(totals.nanoseconds)) } @else { "not measured" }
             }

@@ -2,8 +2,9 @@
 
 use super::super::findings::Findings;
 use super::super::kernel;
-use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::finding::Finding;
 use crate::analysis::replay::{Clause, Process, Step, Touch};
+use crate::analysis::severity::Severity;
 use omplens_core::map::Flags;
 use omplens_core::trace::{Argument, Fault, Provenance, Whereabouts};
 

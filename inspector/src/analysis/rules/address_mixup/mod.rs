@@ -8,8 +8,9 @@ use super::findings::{Findings, Subject};
 
 use super::rule::{Check, Needs, Rule};
 use super::wording::with_origin;
-use crate::analysis::finding::{Finding, Severity};
-use crate::analysis::replay::{Clause, Event, Mapping, Process, Step};
+use crate::analysis::finding::Finding;
+use crate::analysis::replay::{Clause, Event, Mapping, Process, Step, Topic};
+use crate::analysis::severity::Severity;
 
 use omplens_core::model::{Action, PerMapping};
 use omplens_core::regions::RegionMap;
@@ -21,8 +22,7 @@ pub static RULE: Rule = Rule {
     name: "address-mixup",
     manual: include_str!("../manual/address-mixup.md"),
     needs: Needs::Calls,
-    needs_history: true,
-    needs_device: true,
+    rests_on: &[Topic::Table, Topic::Device],
     new: || Box::<AddressMixup>::default(),
 };
 

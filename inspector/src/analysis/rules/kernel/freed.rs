@@ -2,10 +2,11 @@
 
 use super::super::findings::Findings;
 use super::super::wording;
-use super::action;
 use super::pointer::Pointer;
-use crate::analysis::finding::{Finding, Severity};
-use crate::analysis::replay::{Clause, Mapping, Process, Step, Touch};
+use super::{action, with_allocation};
+use crate::analysis::finding::Finding;
+use crate::analysis::replay::{Clause, Known, Mapping, Process, Step, Touch};
+use crate::analysis::severity::Severity;
 use omplens_core::model::Action;
 use omplens_core::trace::Fault;
 use std::collections::VecDeque;
@@ -27,7 +28,7 @@ pub struct Freed {
 
 impl Freed {
     pub fn check(&mut self, process: &Process, step: &Step, findings: &mut Findings) {
-        if !process.is_checked(step.device) {
+        if process.ledger.accesses_on(step.device) != Known::Seen {
             return;
         }
         for touch in step.touches_with(Fault::Freed) {
@@ -83,19 +84,12 @@ fn unmapped(touch: &Touch, removal: &Removal) -> Finding {
 }
 
 fn freed(process: &Process, touch: &Touch, name: &str) -> Finding {
-    let mut finding = Finding::new(
+    let finding = Finding::new(
         format!(
             "{} device memory at `{name}` after it was freed",
             action(touch)
         ),
         "free it only after the last kernel that uses it",
     );
-    if let Some(site) = touch
-        .seen
-        .block
-        .and_then(|it| process.allocation(it.span.begin))
-    {
-        finding.relate(&site.place, "allocated it");
-    }
-    finding
+    with_allocation(finding, process, touch)
 }

@@ -5,8 +5,9 @@ use super::super::{address_mixup, wording};
 use super::action;
 use super::advice::{FUNCTION_ADVICE, VIRTUAL_ADVICE};
 use super::pointer::{Kind, Pointer};
-use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::finding::Finding;
 use crate::analysis::replay::{Process, Step, Touch};
+use crate::analysis::severity::Severity;
 
 use crate::text::bytes;
 use omplens_core::trace::{Fault, Operation};

@@ -7,9 +7,10 @@ pub mod overrun;
 pub mod pointer;
 
 use super::findings::{Findings, Reported, Subject};
-use crate::analysis::finding::{Finding, Severity};
-use crate::analysis::fix::{Copies, Remedy};
-use crate::analysis::replay::{Clause, KernelSource, Mapping, Process, Site, Step, Touch};
+use crate::analysis::finding::Finding;
+use crate::analysis::remedy::{Copies, Remedy};
+use crate::analysis::replay::{Clause, KernelSource, Known, Mapping, Process, Site, Step, Touch};
+use crate::analysis::severity::Severity;
 use crate::text::words;
 use omplens_core::map::Flags;
 use omplens_core::model::Tenure;
@@ -43,9 +44,9 @@ impl Findings {
         describe: impl FnOnce() -> Finding,
     ) -> Reported {
         // The access was seen, whatever else is missing from the trace.
-        let is_in_doubt = std::mem::take(&mut self.is_in_doubt);
+        let basis = std::mem::replace(&mut self.basis, Known::Seen);
         let reported = self.report(severity, subject, describe);
-        self.is_in_doubt = is_in_doubt;
+        self.basis = basis;
         let finding = &mut self[reported];
         if finding.count == 1 {
             finding.point_at(&touch.source);
@@ -139,6 +140,10 @@ pub fn with_maker(finding: Finding, process: &Process, touch: &Touch) -> Finding
     if let Some(mapping) = &touch.mapping {
         return super::wording::with_origin(finding, &mapping.origin);
     }
+    with_allocation(finding, process, touch)
+}
+
+fn with_allocation(finding: Finding, process: &Process, touch: &Touch) -> Finding {
     let allocation = touch
         .seen
         .block

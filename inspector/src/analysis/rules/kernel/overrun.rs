@@ -3,8 +3,9 @@
 use super::super::findings::Findings;
 use super::super::indexing::Indexing;
 use super::{action, block_name, with_maker};
-use crate::analysis::finding::{Finding, Severity};
-use crate::analysis::replay::{Clause, Process, Step, Touch};
+use crate::analysis::finding::Finding;
+use crate::analysis::replay::{Clause, Known, Process, Step, Touch};
+use crate::analysis::severity::Severity;
 use crate::text::{bytes, counted};
 use omplens_core::model::Tenure;
 use omplens_core::span::Span;
@@ -31,11 +32,7 @@ pub fn check(process: &Process, step: &Step, findings: &mut Findings) {
             subject.site = mapping.origin.site();
         }
         let is_in_doubt = may_be_the_compilers(touch);
-        let severity = if is_in_doubt {
-            Severity::Note
-        } else {
-            Severity::Error
-        };
+        let severity = Severity::Error.given(Known::seen_unless(is_in_doubt));
         findings.report_touch(severity, subject, step, touch, || {
             let doubt = is_in_doubt.then(|| {
                 "optimised code may load it only to throw it away; with -O0 that is certain either \

@@ -1,6 +1,7 @@
 //! The pointer that led a kernel to an access.
 
-use super::super::content::{self, Content};
+use super::super::content;
+use super::super::leaf::Content;
 use crate::analysis::replay::{Clause, Step, Touch};
 use omplens_core::POINTER_SIZE;
 use omplens_core::map::Flags;

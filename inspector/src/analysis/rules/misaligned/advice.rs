@@ -1,8 +1,7 @@
 //! Clauses that move the start of a block to an aligned address.
 
-use crate::analysis::finding::Suggestion;
-use crate::analysis::fix::Remedy;
 use crate::analysis::layout::{Demand, Whole};
+use crate::analysis::remedy::Remedy;
 use crate::analysis::replay::Clause;
 use crate::input::debuginfo::expression;
 use crate::input::debuginfo::model::{Container, Role};
@@ -20,10 +19,10 @@ const MODIFIERS: [(Flags, &str); 3] = [
 
 pub struct Advice {
     pub help: String,
-    pub fixes: Vec<Suggestion>,
+
     /// What to mind when mapping more bytes than before.
     pub caveat: Option<String>,
-    /// The one of them that is sure to change nothing else.
+    /// The part of the help that is sure to change nothing else.
     pub remedy: Option<Remedy>,
 }
 
@@ -56,14 +55,12 @@ fn own_block(victim: &Clause, creator: &Clause) -> Advice {
     } else {
         victim.written()
     };
-    let fix = replacement(creator, creator.map_type(), &item);
+    let own = replacement(creator, creator.map_type(), &item);
     Advice {
         help: format!(
-            "map it as a block of its own, `{}`, in place of `{}`",
-            fix.add,
+            "map it as a block of its own, `{own}`, in place of `{}`",
             creator.written()
         ),
-        fixes: if is_pointer { Vec::new() } else { vec![fix] },
         caveat: None,
         remedy: None,
     }
@@ -86,7 +83,7 @@ fn is_waited_for(clause: &Clause) -> bool {
 }
 
 /// The added bytes would come back unset if they were only fetched.
-fn grown(clause: &Clause, item: &str) -> Suggestion {
+fn grown(clause: &Clause, item: &str) -> String {
     match clause.map_type() {
         "from" => replacement(clause, "tofrom", item),
         map_type => replacement(clause, map_type, item),
@@ -116,7 +113,7 @@ fn joined(creator: &Clause, whole: &str) -> Option<Remedy> {
 }
 
 /// A clause for `item` that does what `creator` did, in its place.
-fn replacement(creator: &Clause, map_type: &str, item: &str) -> Suggestion {
+fn replacement(creator: &Clause, map_type: &str, item: &str) -> String {
     let parts = creator.parts();
     let mut modifiers = String::new();
     for (flag, text) in MODIFIERS {
@@ -124,11 +121,7 @@ fn replacement(creator: &Clause, map_type: &str, item: &str) -> Suggestion {
             modifiers += text;
         }
     }
-    let written = parts.iter().filter(|part| !part.has(Flags::IMPLICIT));
-    Suggestion {
-        remove: written.map(|part| part.text().to_owned()).collect(),
-        add: format!("map({modifiers}{map_type}: {item})"),
-    }
+    format!("map({modifiers}{map_type}: {item})")
 }
 
 /// Mapping all of a partly mapped struct, and if there is one, adding an earlier member instead.
@@ -143,18 +136,12 @@ fn whole_struct(creator: &Clause, demand: Demand, behaviour: &Behaviour) -> Opti
     }
     let whole = grown(creator, &container.whole);
     let mut advice = Advice {
-        help: format!("map the whole struct, `{}`", whole.add),
-        fixes: vec![whole],
+        help: format!("map the whole struct, `{whole}`"),
         caveat: caveat_for_growing(creator, &container.whole),
         remedy: joined(creator, &container.whole),
     };
     if let Some(member) = earlier_member(creator, container, address, demand, behaviour) {
-        let add = format!("map(alloc: {member})");
-        advice.help += &format!(", or add `{add}`");
-        advice.fixes.push(Suggestion {
-            remove: Vec::new(),
-            add,
-        });
+        advice.help += &format!(", or add `map(alloc: {member})`");
         let header = Header {
             adds_always: false,
             map_type: "alloc",
@@ -231,7 +218,7 @@ fn earlier_section(creator: &Clause, demand: Demand) -> Option<Advice> {
                 "start the section on a {}-byte boundary, by an earlier lower bound",
                 demand.alignment
             ),
-            fixes: Vec::new(),
+
             caveat: None,
             remedy: None,
         });
@@ -250,16 +237,15 @@ fn earlier_section(creator: &Clause, demand: Demand) -> Option<Advice> {
     } else {
         format!("{array}[{lower}:({length}) + {gained}]")
     };
-    let fix = grown(&section, &item);
+    let extended = grown(&section, &item);
     let caveat = caveat_for_growing(&section, &item);
     let changes = section.listed().map(|it| vec![Change::Respell(it, item)]);
     let is_safe = may_grow(&section) && (lower == "0" || !section.site().is_in_template);
     Some(Advice {
         help: format!(
-            "start the section on a {}-byte boundary: `{}`",
-            demand.alignment, fix.add
+            "start the section on a {}-byte boundary: `{extended}`",
+            demand.alignment
         ),
-        fixes: vec![fix],
         caveat,
         remedy: is_safe.then(|| realignment(creator, changes)),
     })

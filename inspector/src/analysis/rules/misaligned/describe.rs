@@ -43,7 +43,6 @@ pub fn misplaced(
     let creator = &mapping.origin;
     let advice = advice::suggest(clause, creator, demand, behaviour);
     let finding = Finding {
-        fixes: advice.fixes,
         layout: Layout::of(creator, behaviour),
         ..Finding::new(message, advice.help)
     };

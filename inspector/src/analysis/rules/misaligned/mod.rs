@@ -9,9 +9,9 @@ mod sharing;
 
 use super::findings::{Findings, Reported, Subject};
 use super::rule::{Check, Needs, Rule};
-use crate::analysis::finding::Severity;
-use crate::analysis::layout::{Demand, allocator_alignment};
+use crate::analysis::layout::Demand;
 use crate::analysis::replay::{Change, Clause, Event, Mapping, Process, Step};
+use crate::analysis::severity::Severity;
 use omplens_core::map::Flags;
 use omplens_core::model::{Action, PerMapping, Tenure};
 use omplens_core::span::Span;
@@ -20,8 +20,7 @@ pub static RULE: Rule = Rule {
     name: "misaligned",
     manual: include_str!("../manual/misaligned.md"),
     needs: Needs::Calls,
-    needs_history: false,
-    needs_device: false,
+    rests_on: &[],
     new: || Box::<Misaligned>::default(),
 };
 
@@ -74,7 +73,7 @@ impl Misaligned {
         let Some(offset) = offset_in_block(process, mapping, demand) else {
             return;
         };
-        let allocator = allocator_alignment(process, mapping.device);
+        let allocator = process.block_alignment(mapping.device);
         let Some(shift) = observed_shift(process, mapping, demand.alignment.min(allocator)) else {
             return;
         };

@@ -1,10 +1,11 @@
 //! Firstprivate items are not in the table: small ones share a buffer, and others get a block each.
 
 use super::describe;
-use crate::analysis::finding::{Finding, Severity, Suggestion};
-use crate::analysis::layout::{Demand, allocator_alignment};
-use crate::analysis::replay::{Clause, Process, Step};
+use crate::analysis::finding::Finding;
+use crate::analysis::layout::Demand;
+use crate::analysis::replay::{Clause, Known, Process, Step};
 use crate::analysis::rules::findings::Findings;
+use crate::analysis::severity::Severity;
 use crate::text::counted;
 use omplens_core::llvm::Behaviour;
 use omplens_core::map::Flags;
@@ -19,7 +20,7 @@ pub fn check(process: &Process, step: &Step, findings: &mut Findings) {
         return;
     }
     let offsets = pack(process.behaviour(), step);
-    let allocator = allocator_alignment(process, step.device);
+    let allocator = process.block_alignment(step.device);
     for clause in step.clauses.iter() {
         let offset = offsets[clause.index].unwrap_or(0);
         if clause.has(Flags::PRIVATE)
@@ -28,7 +29,7 @@ pub fn check(process: &Process, step: &Step, findings: &mut Findings) {
         {
             // These addresses cannot be observed, so only a tested runtime's are certain.
             let is_guess = severity == Severity::Error && process.is_untested();
-            let level = if is_guess { Severity::Note } else { severity };
+            let level = severity.given(Known::seen_unless(is_guess));
             let doubt = is_guess.then(|| "this runtime may pack them differently".into());
             findings.report(level, clause.on(step.device), || match severity {
                 Severity::Error => {
@@ -55,20 +56,17 @@ fn badly_packed(behaviour: &Behaviour, step: &Step, clause: &Clause, demand: Dem
         }
     }
     let offset = offsets[clause.index].unwrap_or(0);
-    let fix = Suggestion {
-        remove: vec![clause.text().into()],
-        add: format!("map(to: {})", clause.text()),
-    };
+
     let message = format!(
         "{} lands {} into the buffer of firstprivate items",
         describe::needs(clause, demand),
         counted(offset, "byte")
     );
     let help = format!(
-        "pass it with `{}` instead, which gives it a block of its own",
-        fix.add
+        "pass it with `map(to: {})` instead, which gives it a block of its own",
+        clause.text()
     );
-    let mut finding = Finding::new(message, help)
+    Finding::new(message, help)
         .note(format!(
             "{} packs them without regard to their types: {}",
             behaviour.llvm,
@@ -77,7 +75,5 @@ fn badly_packed(behaviour: &Behaviour, step: &Step, clause: &Clause, demand: Dem
         .note(describe::consequence(offset as i64))
         .maybe_note(describe::upgrade(|newer| {
             pack(newer, step)[clause.index].is_some_and(|offset| demand.is_met_by(offset))
-        }));
-    finding.fixes.push(fix);
-    finding
+        }))
 }

@@ -1,6 +1,6 @@
 //! An edit makes a block start earlier. That aborts where another mapping holds the bytes before.
 
-use crate::analysis::fix::hazards::{Hazard, Hazards};
+use crate::analysis::remedy::hazards::{Hazard, Hazards};
 use crate::analysis::replay::{Change, Clause, Item, Process, Step};
 use omplens_core::POINTER_SIZE;
 use omplens_core::model::Action;

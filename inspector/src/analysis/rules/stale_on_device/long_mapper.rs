@@ -1,8 +1,9 @@
 //! A mapper gives more components than a map type can number, and the runtime stops copying.
 
 use super::super::findings::Findings;
-use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::finding::Finding;
 use crate::analysis::replay::{Change, Step};
+use crate::analysis::severity::Severity;
 use crate::text::bytes;
 use omplens_core::map::Flags;
 use omplens_core::model::Action;

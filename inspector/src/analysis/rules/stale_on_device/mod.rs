@@ -4,13 +4,15 @@ mod long_mapper;
 mod never_sent;
 mod variables;
 
-use super::content::{Datum, Leaf, first_datum};
+use super::content::{Datum, first_datum};
 use super::findings::{Findings, Reported};
+use super::leaf::Leaf;
 use super::rule::{Check, Needs, Rule};
 use super::wording::{count_history, send_help, share, with_origin};
-use crate::analysis::finding::{Finding, Likelihood, Severity};
-use crate::analysis::fix::Remedy;
-use crate::analysis::replay::{Change, Clause, Event, Mapping, Process, Step, Touch};
+use crate::analysis::finding::{Finding, Likelihood};
+use crate::analysis::remedy::Remedy;
+use crate::analysis::replay::{Change, Clause, Event, Known, Mapping, Process, Step, Topic, Touch};
+use crate::analysis::severity::Severity;
 use omplens_core::llvm::Llvm;
 use omplens_core::map::Flags;
 use omplens_core::model::{Action, PerMapping, Tenure};
@@ -21,8 +23,7 @@ pub static RULE: Rule = Rule {
     name: "stale-on-device",
     manual: include_str!("../manual/stale-on-device.md"),
     needs: Needs::Deep,
-    needs_history: true,
-    needs_device: true,
+    rests_on: &[Topic::Table, Topic::Device],
     new: || Box::<StaleOnDevice>::default(),
 };
 
@@ -63,17 +64,17 @@ impl Check for StaleOnDevice {
             difference,
             ..
         } = event
-            && !process.is_checked(mapping.device)
         {
             self.mappings
                 .at(mapping.id)
                 .check_end(mapping, difference, findings);
         }
         let Event::Step(step) = event else { return };
-        if long_mapper::check(step, findings) || !process.header.deep {
+        if long_mapper::check(step, findings)
+            || process.ledger.knows(Topic::Bytes) == Known::Unknown
+        {
             return;
         }
-        let is_checked = process.is_checked(step.device);
         for touch in step.touches_with(Fault::Stale) {
             if let Some(mapping) = &touch.mapping {
                 self.mappings
@@ -92,14 +93,15 @@ impl Check for StaleOnDevice {
             match change.action {
                 Action::CopiedIn => state.skipped = None,
                 // What a checked kernel does not read is no fault.
-                Action::Found if step.is_launch() && step.shows_accesses_to(&change.mapping) => {}
+                Action::Found
+                    if step.is_launch() && step.accesses_to(&change.mapping) == Known::Seen => {}
                 Action::Found if step.is_launch() && has_stale_read(step, &change.mapping) => {}
                 Action::Found if step.is_launch() && is_only_written(&change.clause) => {}
                 Action::Found if step.is_launch() => {
                     state.check_kernel(process, step, change, findings);
                 }
                 Action::Found => state.note_skipped_copy(process, step, change),
-                Action::Removed if !is_checked => {
+                Action::Removed => {
                     for difference in &change.differences {
                         state.check_end(&change.mapping, difference, findings);
                     }
@@ -118,10 +120,10 @@ impl Check for StaleOnDevice {
 
 impl State {
     fn note_skipped_copy(&mut self, process: &Process, step: &Step, change: &Change) {
-        // In a thinned trace, the update that mends it may be missing.
+        // Otherwise the update that mends it may be missing.
         if asks_for_a_copy(&change.clause)
-            && !process.is_thinned
-            && let Some(stale) = Stale::of(process, step, change)
+            && process.ledger.knows(Topic::Sequence) == Known::Seen
+            && let Some(stale) = Stale::of(step, change)
         {
             self.skipped = Some(Box::new(SkippedCopy {
                 clause: change.clause.clone(),
@@ -162,7 +164,7 @@ impl State {
         findings: &mut Findings,
     ) -> Option<Reported> {
         let clause = &change.clause;
-        let stale = Stale::of(process, step, change);
+        let stale = Stale::of(step, change);
         if asks_for_a_copy(clause)
             && let Some(stale) = &stale
         {
@@ -227,13 +229,11 @@ fn asks_for_a_copy(clause: &Clause) -> bool {
 }
 
 impl<'a> Stale<'a> {
-    fn of(process: &Process, step: &Step, change: &'a Change) -> Option<Self> {
-        let is_checked = process.is_checked(step.device);
+    fn of(step: &Step, change: &'a Change) -> Option<Self> {
         let is_overwritten = change.difference(DifferenceKind::Overwritten).is_some();
         change.differences.iter().find_map(|difference| {
-            // `uninitialized-read` tells whether a checked kernel uses those.
             // A kernel that sets them all is what gives them their first values.
-            if (is_checked || is_overwritten) && difference.kind == DifferenceKind::Unwritten {
+            if is_overwritten && difference.kind == DifferenceKind::Unwritten {
                 return None;
             }
             let counts = |run: Span, leaf: Option<&Leaf>| {
@@ -255,11 +255,7 @@ impl<'a> Stale<'a> {
     }
 
     fn severity(&self) -> Severity {
-        if self.doubt().is_some() {
-            Severity::Note
-        } else {
-            Severity::Warning
-        }
+        Severity::Warning.given(Known::seen_unless(self.doubt().is_some()))
     }
 
     fn likelihood(&self) -> Likelihood {
@@ -307,7 +303,7 @@ fn not_updated(change: &Change, stale: &Stale) -> Finding {
         change.clause.label()
     );
     let finding = Finding::new(message, update_help(change))
-        .with_odds(stale.likelihood(), stale.difference.bytes);
+        .ranked(stale.likelihood(), stale.difference.bytes);
     with_origin(finding, &change.mapping.origin).note(stale.explanation())
 }
 
@@ -335,7 +331,7 @@ fn copied_nothing(process: &Process, change: &Change, stale: &Stale) -> Finding 
         &change.mapping.origin,
     )
     .mended_by(remedy)
-    .with_odds(stale.likelihood(), stale.difference.bytes)
+    .ranked(stale.likelihood(), stale.difference.bytes)
     .note(stale.explanation())
     .maybe_note(stale.doubt())
     .maybe_note(why_no_copy(process, change, stale))

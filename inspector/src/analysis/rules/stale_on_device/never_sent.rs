@@ -1,9 +1,10 @@
 //! A mapping, or a member in it, ends without ever having had data on the device.
 
 use super::super::findings::Findings;
-use crate::analysis::finding::{Finding, Likelihood, Severity};
-use crate::analysis::fix::Copies;
+use crate::analysis::finding::{Finding, Likelihood};
+use crate::analysis::remedy::Copies;
 use crate::analysis::replay::{Clause, Mapping};
+use crate::analysis::severity::Severity;
 use omplens_core::POINTER_SIZE;
 use omplens_core::map::Flags;
 use omplens_core::trace::{Construct, Difference};
@@ -72,5 +73,5 @@ fn describe(clause: &Clause) -> Finding {
         ),
         help,
     )
-    .with_odds(Likelihood::High, clause.entry().span().len())
+    .ranked(Likelihood::High, clause.entry().span().len())
 }

@@ -5,9 +5,10 @@
 use super::super::findings::Findings;
 use super::super::kernel;
 use super::super::wording::{send_help, share};
-use crate::analysis::finding::{Finding, Severity};
-use crate::analysis::fix::Copies;
-use crate::analysis::replay::{Mapping, Process, Step, Touch, Unsent};
+use crate::analysis::finding::Finding;
+use crate::analysis::remedy::Copies;
+use crate::analysis::replay::{Known, Mapping, Process, Step, Touch, Unsent};
+use crate::analysis::severity::Severity;
 use omplens_core::trace::DifferenceKind;
 
 /// A kernel that uses a variable up to this size probably reads all of it.
@@ -48,11 +49,8 @@ pub fn check_unsent(process: &Process, step: &Step, unsent: &Unsent, findings: &
     let is_pointer = difference.kind == DifferenceKind::UnsentPointer;
     let size = variable.span.len();
     let is_mostly_changed = difference.bytes.saturating_mul(2 * BYTES_A_NUMBER) >= size;
-    let severity = if is_used && (size <= SMALL || is_mostly_changed) {
-        Severity::Warning
-    } else {
-        Severity::Note
-    };
+    let reads_the_change = is_used && (size <= SMALL || is_mostly_changed);
+    let severity = Severity::Warning.given(Known::seen_unless(!reads_the_change));
     let subject = origin.on(step.device);
     let reported = findings.report(severity, subject, || {
         let verb = if is_used { "uses" } else { "may use" };

@@ -1,6 +1,6 @@
 //! Says what could not be judged for want of types.
 
-use crate::analysis::replay::{Analysis, Event, Process};
+use crate::analysis::replay::step::Step;
 use crate::input::place::file_name;
 use omplens_core::model::Action;
 use rustc_hash::FxHashSet;
@@ -24,11 +24,8 @@ struct Module {
     undeclared: BTreeSet<String>,
 }
 
-impl Analysis for Untyped {
-    type Output = Vec<String>;
-
-    fn observe(&mut self, _: &Process, event: &Event) {
-        let Event::Step(step) = event else { return };
+impl Untyped {
+    pub fn note_step(&mut self, step: &Step) {
         let site = step.site();
         if !self.seen_sites.insert(site.id) {
             return;
@@ -62,7 +59,7 @@ impl Analysis for Untyped {
         }
     }
 
-    fn output(self) -> Vec<String> {
+    pub fn describe(self) -> Vec<String> {
         self.modules
             .into_iter()
             .filter_map(|(path, module)| module.notice(path.as_deref()))

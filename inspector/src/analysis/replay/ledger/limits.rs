@@ -1,10 +1,12 @@
 //! Names each limit that a run has hit, with the variables or directives that it concerns.
 
-use crate::analysis::replay::{Analysis, BlindSpot, Clause, Event, Process, Step};
+use crate::analysis::replay::clause::Clause;
+use crate::analysis::replay::known::Known;
+use crate::analysis::replay::step::{BlindSpot, Step};
 use crate::input::names::{demangled, without_arguments};
 use crate::text::{bytes, quoted_list};
 use omplens_core::map::Entry;
-use omplens_core::model::{Action, Tenure};
+
 use omplens_core::trace::{Blindness, Hashes, Pointer};
 use rustc_hash::FxHashSet;
 use std::collections::{BTreeMap, BTreeSet};
@@ -36,50 +38,35 @@ pub struct Limits {
     in_place: FxHashSet<usize>,
 }
 
-impl Analysis for Limits {
-    type Output = Vec<String>;
-
-    fn observe(&mut self, process: &Process, event: &Event) {
-        match event {
-            Event::Step(step) => self.follow(process, step),
-            Event::BlindSpot(spot) => self.add_spot(spot, None),
-            Event::Permanent {
-                action: Action::Created,
-                mapping,
-            } if process.header.deep && mapping.tenure != Tenure::Global => {
-                let limit = Limit::Recorded(Blindness::AddressTaken);
-                self.add(limit, &mapping.origin);
-            }
-            _ => {}
-        }
-    }
-
-    fn output(self) -> Vec<String> {
-        let hit = self.hit.iter();
-        hit.map(|(limit, reach)| limit.describe(reach)).collect()
-    }
-}
-
 impl Limits {
-    fn follow(&mut self, process: &Process, step: &Step) {
+    pub fn describe(&self) -> impl Iterator<Item = String> {
+        self.hit.iter().map(|(limit, reach)| limit.describe(reach))
+    }
+
+    pub fn note_address_taken(&mut self, origin: &Clause) {
+        self.add(Limit::Recorded(Blindness::AddressTaken), origin);
+    }
+
+    /// `bytes` is how the two sides' bytes are known.
+    pub fn note_step(&mut self, step: &Step, bytes: Known) {
         for spot in &step.blind_spots {
             self.add_spot(spot, Some(step));
         }
         for clause in &step.cut_short {
             self.add(Limit::Recorded(Blindness::ManyPieces), clause);
         }
-        if !process.header.deep || step.is_dry {
+        if bytes == Known::Unknown {
             return;
         }
 
-        if process.model.shares_memory() && self.in_place.insert(step.site().id) {
+        if step.shares_memory && self.in_place.insert(step.site().id) {
             for clause in step.clauses.iter() {
                 if clause.entry().is_mapped() && clause.entry().size > 0 {
                     self.add(Limit::SharedMemory, &clause);
                 }
             }
         }
-        if step.is_launch() && !step.is_checked {
+        if step.is_launch() && step.accesses != Known::Seen {
             for change in &step.changes {
                 if change.mapping.span.len() > Pointer::SEARCHED {
                     self.note_pointers(&change.clause);
@@ -89,7 +76,7 @@ impl Limits {
         }
     }
 
-    fn add_spot(&mut self, spot: &BlindSpot, step: Option<&Step>) {
+    pub fn add_spot(&mut self, spot: &BlindSpot, step: Option<&Step>) {
         // Neither holds data of the program's that a kernel could lose.
         let is_pointer = spot.mapping.as_ref().is_some_and(|it| it.is_pointer());
         if is_pointer && spot.cause != Blindness::HostReachable {

@@ -1,17 +1,15 @@
-//! Keeps account of what a process did unchecked.
-//!
-//! A gap is a part of the run in which a fault could have happened and left no sign. One is enough
-//! to take away the report's right to count errors. Lesser limits are only named: see `limits`.
+//! The parts of a run in which a fault could have happened and left no sign. One is enough to take
+//! away the report's right to count errors.
 
-use super::clause::Site;
-use super::process::Process;
-use super::step::Step;
+use crate::analysis::replay::clause::Site;
+use crate::analysis::replay::known::Known;
+use crate::analysis::replay::step::Step;
 use crate::input::names::demangled;
 use crate::input::place::Place;
-use omplens_core::trace::{Begin, Obstacle, Record, Unchecked};
+use omplens_core::trace::{Obstacle, Record, Unchecked};
 use rustc_hash::FxHashSet;
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 const FOR_HOST_PLUGIN: &str = "build it for the host plugin with the options that `omplens flags` \
@@ -40,7 +38,7 @@ impl Gap {
         }
     }
 
-    pub(super) fn of_damage() -> Self {
+    pub fn of_damage() -> Self {
         Self::new("records are missing from the trace", RUN_AGAIN)
     }
 
@@ -50,8 +48,18 @@ impl Gap {
     }
 }
 
+/// Where a launch was sent.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Venue {
+    Device,
+    /// A device was there in both of these cases.
+    HostByDefault,
+    HostOnRequest,
+    NoDevice,
+}
+
 #[derive(Default)]
-pub struct Ledger {
+pub struct Gaps {
     gaps: Vec<Gap>,
     known: FxHashSet<(usize, Obstacle)>,
     /// The launches that were sent to the host although a device was there, by their sites' ids.
@@ -64,16 +72,12 @@ struct OnHost {
     is_by_default: bool,
 }
 
-impl Ledger {
+impl Gaps {
     pub fn add(&mut self, gap: Gap) {
         let is_same = |it: &Gap| it.cause == gap.cause && it.place == gap.place;
         if !self.gaps.iter().any(is_same) {
             self.gaps.push(gap);
         }
-    }
-
-    pub fn note_damage(&mut self) {
-        self.add(Gap::of_damage());
     }
 
     pub fn note_record(&mut self, record: &Record) {
@@ -93,26 +97,31 @@ impl Ledger {
                 format!("recording stopped early: {}", dropped.reason),
                 format!("if the trace was full, {MORE_ROOM}"),
             )),
-            Record::End(end) if end.dropped > 0 && self.gaps.is_empty() => self.note_damage(),
+            Record::End(end) if end.dropped > 0 && self.gaps.is_empty() => {
+                self.add(Gap::of_damage())
+            }
             _ => {}
         }
     }
 
-    pub fn note_launch_begun(&mut self, process: &Process, site: &Rc<Site>, begin: &Begin) {
-        if process.offloads_to(begin.device) {
-            self.offloaded.insert(site.id);
-        } else if !process.is_dry() && begin.device == i64::from(process.device_count()) {
-            self.on_host.entry(site.id).or_insert_with(|| OnHost {
-                site: site.clone(),
-                is_by_default: begin.defaults_to_host,
-            });
+    pub fn note_launch_begun(&mut self, site: &Rc<Site>, venue: Venue) {
+        match venue {
+            Venue::Device => {
+                self.offloaded.insert(site.id);
+            }
+            Venue::HostByDefault | Venue::HostOnRequest => {
+                self.on_host.entry(site.id).or_insert_with(|| OnHost {
+                    site: site.clone(),
+                    is_by_default: venue == Venue::HostByDefault,
+                });
+            }
+            Venue::NoDevice => {}
         }
     }
 
-    pub fn note_step(&mut self, process: &Process, step: &Step) {
-        let was_due =
-            process.header.sanitize && step.is_launch() && process.offloads_to(step.device);
-        if !was_due || step.is_checked {
+    /// For a launch whose accesses should have been checked.
+    pub fn note_due_launch(&mut self, step: &Step) {
+        if step.accesses == Known::Seen {
             return;
         }
         let site = step.site();
@@ -134,7 +143,7 @@ impl Ledger {
         }
     }
 
-    pub fn finish(mut self, process: &mut Process) -> Vec<Gap> {
+    pub fn finish(mut self, are_checks_due: bool, notices: &mut BTreeSet<String>) -> Vec<Gap> {
         const CHOOSE: &str =
             "check OMP_DEFAULT_DEVICE, `omp_set_default_device` and the `device` clauses";
         for (id, kernel) in std::mem::take(&mut self.on_host) {
@@ -143,11 +152,11 @@ impl Ledger {
                 self.add(Gap::new(cause, CHOOSE).at(&kernel.site));
             } else if self.offloaded.contains(&id) {
                 continue;
-            } else if kernel.is_by_default && process.header.sanitize {
+            } else if kernel.is_by_default && are_checks_due {
                 let cause = "the default device was the host, where kernels are not checked";
                 self.add(Gap::new(cause, CHOOSE).at(&kernel.site));
             } else {
-                process.notices.insert(format!(
+                notices.insert(format!(
                     "{}: this kernel ran only on the host, so it was not judged",
                     kernel.site.place
                 ));

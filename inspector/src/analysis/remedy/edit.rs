@@ -4,6 +4,14 @@ use crate::input::directive::{Change, Directive};
 use crate::input::place::Place;
 use serde::Serialize;
 
+/// Edits that mend a finding together.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Fix {
+    /// It removes copies, which another input may need.
+    pub rests_on_runs: bool,
+    pub edits: Vec<Edit>,
+}
+
 /// Columns count characters from 1, and the end is excluded.
 #[derive(Clone, Debug, Serialize)]
 pub struct Edit {
@@ -25,7 +33,7 @@ pub struct Edit {
 impl Edit {
     /// An error says why the text cannot be edited. `changes` are missing if the directive does not
     /// list the item.
-    pub(super) fn new(place: &Place, changes: Option<Vec<Change>>) -> Result<Self, &'static str> {
+    pub fn new(place: &Place, changes: Option<Vec<Change>>) -> Result<Self, &'static str> {
         let (Some(old), Some(line)) = (&place.source, place.line) else {
             return Err(
                 "the directive's text was not found: a macro writes it, or its source is missing",
