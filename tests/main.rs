@@ -1,43 +1,10 @@
 //! End-to-end tests: real programs on real runtimes. `scripts/test` installs what they need.
+//!
+//! Each folder holds the tests of one promise. Their programs are in `fixtures`.
 
-mod access;
-mod advice;
-mod binary;
-mod cases;
-mod command_line;
-mod constructs;
-mod copies;
-mod crashes;
-mod debug_info;
-mod diff;
-mod dry_runs;
+mod commands;
+mod findings;
 mod fixes;
-mod flags;
-mod folders;
-mod fortran;
-mod gpu_kernels;
-mod harm;
-mod hazards;
-mod held_edits;
-mod history;
-mod install;
-mod kernels;
-mod launcher;
-mod loss;
-mod misaligned;
-mod profile;
-mod random_fixes;
-mod random_kernels;
-mod random_programs;
-mod random_structs;
-mod ranks;
-mod reading;
-mod replay;
-mod rules;
-mod runtimes;
-mod sanitize;
-mod sharing;
-mod sizes;
+mod safety;
 mod support;
-mod table;
-mod unchecked;
+mod trace;

@@ -15,12 +15,22 @@ use tempfile::TempDir;
 
 pub const OMPLENS: &str = env!("CARGO_BIN_EXE_omplens");
 
+pub const C_SCALARS: [&str; 7] = [
+    "char",
+    "short",
+    "int",
+    "long",
+    "float",
+    "double",
+    "long double",
+];
+
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
 pub fn fixture(name: &str) -> PathBuf {
-    repository().join("tests").join(name)
+    repository().join("tests/fixtures").join(name)
 }
 
 pub fn scratch() -> TempDir {

@@ -17,6 +17,16 @@ impl Project {
         Self { folder, file, llvm }
     }
 
+    /// A generated C program, on the LLVM version that its seed chooses.
+    pub fn generated(seed: u64, functions: &str, calls: &str) -> Self {
+        let llvm = [22, 19, 16][seed as usize % 3];
+        Self::new(
+            llvm,
+            "random.c",
+            format!("{functions}int main(void) {{\n{calls}}}\n"),
+        )
+    }
+
     pub fn code(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.file).unwrap()).into()
     }

@@ -203,7 +203,7 @@ pub fn for_sm_90(llvm: u32, source: &Path, flags: &[&str]) -> Program {
     program.on(llvm).env("OMP_TARGET_OFFLOAD", "default")
 }
 
-/// A program from `tests/programs`, with debug information.
+/// A program from `fixtures/programs`, with debug information.
 pub fn program(llvm: u32, name: &str, flags: &[&str]) -> Program {
     offload(
         llvm,

@@ -1,7 +1,7 @@
 //! `omplens fix`: what it writes is compiled and run. A case with `fix: yes` must get an edit.
 
-use crate::cases::Case;
-use crate::held_edits::assert_left_alone;
+use crate::findings::cases::Case;
+use crate::fixes::held_edits::assert_left_alone;
 use crate::support::*;
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};

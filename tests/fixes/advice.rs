@@ -105,16 +105,20 @@ fn a_vectors_own_members_are_never_named() {
 }
 
 #[test]
-fn a_vector_is_silenced_by_its_name_or_by_its_members() {
+fn a_vector_is_silenced_by_its_name_and_an_entry_for_its_member_is_reported() {
     let run = offload(22, &fixture("cases/ptr_vector_member.cpp"), &["-g"]).run(&["--deep"]);
-    for (subject, is_silenced) in [
-        ("mesh.cells", true),
-        ("mesh.cells._M_impl._M_start", true),
-        ("mesh.nodes", false),
-    ] {
-        let report = run.omplens(&["report", "--ignore-subject", subject]).stdout;
+    let folder = scratch();
+    let file = folder.path().join("omplens.toml");
+    for (subject, is_silenced) in [("mesh.cells", true), ("mesh.cells._M_impl._M_start", false)] {
+        std::fs::write(&file, format!("[[ignore]]\nsubject = \"{subject}\"\n")).unwrap();
+        let report = run.omplens(&["report", "--config", &text(&file)]).stdout;
         let is_shown = report.contains("unattached-pointer]");
-        assert_eq!(is_shown, !is_silenced, "{subject}: {report}");
+        let is_idle = report.contains(&format!("with subject = \"{subject}\" silences nothing"));
+        assert_eq!(
+            (is_shown, is_idle),
+            (!is_silenced, !is_silenced),
+            "{report}"
+        );
     }
 }
 

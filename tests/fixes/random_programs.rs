@@ -248,12 +248,7 @@ fn program(seed: u64, is_faulty: bool) -> Project {
         code += &function(number, is_faulty, &mut random);
         calls += &format!("f{number}();\n");
     }
-    let llvm = [22, 19, 16][seed as usize % 3];
-    Project::new(
-        llvm,
-        "random.c",
-        format!("{code}int main(void) {{\n{calls}}}\n"),
-    )
+    Project::generated(seed, &code, &calls)
 }
 
 fn functions(code: &str) -> Vec<String> {

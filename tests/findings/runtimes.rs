@@ -1,6 +1,6 @@
 //! Runtimes that are no tested release, zero-copy, and runs that could not be checked.
 
-use crate::cases::{Case, listing};
+use crate::findings::cases::{Case, listing};
 use crate::support::*;
 use serde_json::json;
 use std::fs;

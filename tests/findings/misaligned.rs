@@ -1,8 +1,7 @@
 //! The report on a misalignment, its fixes, and `omplens layout`.
 
-use crate::cases::Case;
+use crate::findings::cases::Case;
 use crate::support::*;
-use serde_json::Value;
 
 #[test]
 fn the_report_names_member_directive_and_fix() {
@@ -45,32 +44,65 @@ error[misaligned]: `c.flux` needs 32-byte alignment but lands 16 bytes into its 
     assert_eq!(report.status, 1);
 }
 
-/// Edits a directive as a user would: takes the items out, and adds the clause.
-pub fn apply(directive: &str, fix: &Value) -> String {
-    let mut directive = directive
+/// The directive as a user would edit it, once for each choice that a finding's help gives.
+pub fn follow_help(directive: &str, help: &str) -> Vec<String> {
+    let directive = directive
         .trim_end_matches("// HERE")
-        .trim_end_matches("! HERE")
-        .to_owned();
-    for item in list(&fix["remove"]).iter().map(string) {
-        let forms = [
-            (format!(" {item},"), ""),
-            (format!("({item}, "), "("),
-            (format!(", {item})"), ")"),
-            (format!(" {item})"), " )"),
-            (format!("({item})"), "()"),
-        ];
-        let (old, new) = forms
-            .iter()
-            .find(|(old, _)| directive.contains(old))
-            .unwrap_or_else(|| panic!("{item} in {directive}"));
-        directive = directive.replacen(old, new, 1);
+        .trim_end_matches("! HERE");
+    let pieces = Vec::from_iter(help.split('`'));
+    let replaced = help
+        .split_once("in place of `")
+        .map(|(_, it)| it.trim_end_matches('`'));
+    let mut choices = Vec::new();
+    for pair in pieces
+        .chunks_exact(2)
+        .filter(|it| it[1].starts_with("map("))
+    {
+        let (lead, clause) = (pair[0], pair[1]);
+        if lead.ends_with("add ") {
+            choices.push(format!("{directive} {clause}"));
+        } else {
+            let item = clause.split_once(": ").unwrap().1;
+            let rest = without_items_of(directive, variable_of(replaced.unwrap_or(item)));
+            choices.push(format!("{rest} {clause}"));
+        }
     }
-    let emptied = ["tofrom", "to", "from", "alloc"]
-        .iter()
-        .fold(directive, |directive, kind| {
-            directive.replace(&format!("map({kind}: )"), "")
-        });
-    format!("{} {}", emptied.replace("map()", ""), string(&fix["add"]))
+    assert!(!choices.is_empty(), "{help}");
+    choices
+}
+
+fn variable_of(item: &str) -> &str {
+    let mut words = item.split(|c: char| !c.is_alphanumeric() && c != '_');
+    words.find(|it| !it.is_empty()).unwrap_or_default()
+}
+
+/// Each member that a method lists belongs to `this`.
+fn without_items_of(directive: &str, variable: &str) -> String {
+    let mut words = Vec::new();
+    for word in split_outside_brackets(directive, ' ') {
+        let Some((name @ ("map" | "firstprivate"), inside)) = word.split_once('(') else {
+            words.push(word.to_owned());
+            continue;
+        };
+        let parts = split_outside_brackets(inside.strip_suffix(')').unwrap(), ':');
+        let (list, header) = parts.split_last().unwrap();
+        let mut items = split_outside_brackets(list, ',');
+        items.retain(|it| variable != "this" && variable_of(it) != variable);
+        if !items.is_empty() {
+            let header = String::from_iter(header.iter().map(|it| format!("{it}:")));
+            words.push(format!("{name}({header}{})", items.join(",")));
+        }
+    }
+    words.join(" ")
+}
+
+fn split_outside_brackets(text: &str, separator: char) -> Vec<&str> {
+    let mut depth = 0;
+    let is_separator = |character| {
+        depth += i32::from("([".contains(character)) - i32::from(")]".contains(character));
+        depth == 0 && character == separator
+    };
+    text.split(is_separator).collect()
 }
 
 #[test]
@@ -97,15 +129,13 @@ fn every_suggested_fix_aligns_the_object() {
                 .iter()
                 .find(|finding| finding["subject"] == case.header("subject").unwrap())
                 .unwrap();
-            assert!(!list(&finding["fixes"]).is_empty());
-            for fix in list(&finding["fixes"]) {
-                assert_contains(string(&finding["help"]), string(&fix["add"]));
-                let mut lines: Vec<String> = case.source.lines().map(String::from).collect();
-                let in_mapper = lines
-                    .iter()
-                    .position(|line| line.contains("declare mapper"));
-                let line = &mut lines[in_mapper.unwrap_or(case.marked_line() - 1)];
-                *line = apply(line, fix);
+            let mut lines: Vec<String> = case.source.lines().map(String::from).collect();
+            let in_mapper = lines
+                .iter()
+                .position(|line| line.contains("declare mapper"));
+            let at = in_mapper.unwrap_or(case.marked_line() - 1);
+            for fix in follow_help(&lines[at], string(&finding["help"])) {
+                lines[at] = fix.clone();
                 let fixed = snippet(llvm, name, &(lines.join("\n") + "\n"))
                     .with_gpu_alignment()
                     .run(&[]);

@@ -146,12 +146,14 @@ static void show(int *x, int n) {
         code += &write(Function::new(number, &mut random), &mut random);
         calls += &format!("f{number}(0), f{number}(1);\n");
     }
-    let llvm = [22, 19, 16][seed as usize % 3];
-    Project::new(
-        llvm,
-        "random.c",
-        format!("{code}int main(void) {{\n{calls}}}\n"),
-    )
+    Project::generated(seed, &code, &calls)
+}
+
+fn check_right(project: &Project, answer: &str, seed: u64) -> Run {
+    let run = project.check();
+    assert_eq!(run.done.stdout, answer, "seed {seed}:\n{}", project.code());
+    assert_eq!(run.faults(), [""; 0], "seed {seed}");
+    run
 }
 
 #[test]
@@ -161,14 +163,7 @@ fn a_correct_program_keeps_its_output_and_moves_fewer_bytes() {
         let answer = project.right_answer();
         let before = project.check();
         project.fix_waste(&before).succeeded();
-        let after = project.check();
-        assert_eq!(
-            after.done.stdout,
-            answer,
-            "seed {seed}:\n{}",
-            project.code()
-        );
-        assert_eq!(after.faults(), [""; 0], "seed {seed}");
+        let after = check_right(&project, &answer, seed);
         assert!(after.bytes_moved() < before.bytes_moved(), "seed {seed}");
     }
 }
@@ -181,13 +176,6 @@ fn a_faulty_program_becomes_right() {
         let before = project.check();
         assert_ne!(before.done.stdout, answer);
         project.fix(&before).succeeded();
-        let after = project.check();
-        assert_eq!(
-            after.done.stdout,
-            answer,
-            "seed {seed}:\n{}",
-            project.code()
-        );
-        assert_eq!(after.faults(), [""; 0], "seed {seed}");
+        check_right(&project, &answer, seed);
     }
 }

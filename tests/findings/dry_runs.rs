@@ -1,8 +1,8 @@
 //! Without a device, a run gets the findings that the host plugin gives from the calls alone.
 
-use crate::cases::Case;
-use crate::replay::{Steps, random_steps};
+use crate::findings::cases::Case;
 use crate::support::*;
+use crate::trace::replay::{Steps, random_steps};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 

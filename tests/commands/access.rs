@@ -137,14 +137,14 @@ fn host_plugin_devices_answer_as_discrete_gpus() {
 #[test]
 fn every_row_of_the_truth_table_through_every_door() {
     let program = plain_program("truth_table.c", &text(driver())).env("STANDIN_CC", "90,90");
-    for door in [
+    for route in [
         "linked",
         "dlsym",
         "proc-address",
         "old-proc-address",
         "per-thread",
     ] {
-        let program = program.clone().args([door]);
+        let program = program.clone().args([route]);
         for attributes in [
             &[][..],
             &[(88, 1)],

@@ -1,6 +1,6 @@
 //! Random structs and map clauses, judged by the addresses that real kernels see.
 
-use crate::misaligned::apply;
+use super::misaligned::follow_help;
 use crate::support::*;
 use fastrand::Rng;
 use std::collections::BTreeSet;
@@ -19,14 +19,7 @@ typedef struct __attribute__((packed)) { char c; v32 v; } squeezed;
 typedef union { char c[20]; long double wide; } either;
 typedef enum { A } choice;
 ";
-const TYPES: [&str; 20] = [
-    "char",
-    "short",
-    "int",
-    "long",
-    "float",
-    "double",
-    "long double",
+const OTHER_TYPES: [&str; 13] = [
     "_Complex float",
     "_Complex double",
     "__int128",
@@ -55,9 +48,10 @@ fn sample(random: &mut Rng, index: u64) -> Sample {
     let mut body = if packed { "char lead; int odd;" } else { "" }.to_owned();
     let count = random.usize(4..9);
     for member in 0..count {
-        let plain = &TYPES[..6];
-        let wide = &TYPES[11..18];
-        let pool = random.choice([plain, plain, wide, &TYPES]).unwrap();
+        let all = [&C_SCALARS[..], &OTHER_TYPES].concat();
+        let plain = &C_SCALARS[..6];
+        let wide = &OTHER_TYPES[4..11];
+        let pool = random.choice([plain, plain, wide, &all]).unwrap();
         let kind = random.choice(pool).unwrap();
         body += &match random.u8(..12) {
             0 => format!(
@@ -185,10 +179,8 @@ fn findings_agree_with_kernels_and_their_fixes_work() {
             for finding in findings {
                 let sample =
                     &mut samples[string(&finding["function"])[1..].parse::<usize>().unwrap()];
-                sample.directive = apply(
-                    &sample.directive,
-                    random.choice(list(&finding["fixes"])).unwrap(),
-                );
+                let choices = follow_help(&sample.directive, string(&finding["help"]));
+                sample.directive = random.choice(choices).unwrap();
             }
             assert!(
                 errors(llvm, level, &samples).is_empty(),

@@ -14,15 +14,7 @@ static double twice(double x) { return 2 * x; }
 static double thrice(double x) { return 3 * x; }
 #pragma omp end declare target
 ";
-const TYPES: [&str; 7] = [
-    "char",
-    "short",
-    "int",
-    "long",
-    "float",
-    "double",
-    "long double",
-];
+
 const DIRECTIVES: [&str; 4] = [
     "target",
     "target simd",
@@ -112,7 +104,7 @@ fn faulty_maps(fault: Fault, cut: u32) -> String {
 }
 
 fn sample(random: &mut Rng, index: usize) -> Sample {
-    let element = random.choice(TYPES).unwrap();
+    let element = random.choice(C_SCALARS).unwrap();
     let directive = random.choice(DIRECTIVES).unwrap();
     let body = random.choice(&BODIES).unwrap();
     let mut fault = random.choice(FAULTS).unwrap();
@@ -229,6 +221,14 @@ fn optimised() {
 
 #[test]
 fn for_this_processor() {
+    if !std::fs::read_to_string("/proc/cpuinfo")
+        .unwrap()
+        .contains("avx512f")
+    {
+        // The harness would capture `eprintln`.
+        let remark = b"NOT TESTED: this processor has no AVX-512\n";
+        std::io::Write::write_all(&mut std::io::stderr(), remark).unwrap();
+    }
     for llvm in [19, 22] {
         check(
             llvm,

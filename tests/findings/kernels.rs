@@ -3,7 +3,7 @@
 //! The headers are those of `cases/`. `help` is part of the advice, and `edit` applies that advice:
 //! `OLD => NEW`, with ` | ` between several.
 
-use crate::cases::{Case, check_all};
+use crate::findings::cases::{Case, check_all};
 use crate::support::*;
 
 fn cases() -> Vec<Case> {

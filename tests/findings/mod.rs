@@ -1,0 +1,17 @@
+//! A fault is found and named, a correct program gets no warning, and what was not seen is said.
+
+pub mod cases;
+mod crashes;
+mod debug_info;
+mod dry_runs;
+mod fortran;
+mod gpu_kernels;
+mod kernels;
+mod misaligned;
+mod random_kernels;
+mod random_structs;
+mod rules;
+mod runtimes;
+mod sanitize;
+mod sizes;
+mod unchecked;
