@@ -5,6 +5,7 @@ pub mod config;
 pub mod debuginfo;
 pub mod directive;
 pub mod elf;
+pub mod expression;
 pub mod files;
 pub mod lines;
 pub mod machine;

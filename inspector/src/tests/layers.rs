@@ -1,4 +1,5 @@
-//! No module of the workspace imports from a layer above its own, or lies on a circle of imports.
+//! No module of the workspace imports from a layer above its own, and no imports form a circle
+//! between a crate's parts.
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use std::collections::{BTreeMap, BTreeSet};
@@ -154,9 +155,18 @@ fn no_checker_uses_another() {
 }
 
 #[test]
-fn no_module_lies_on_a_circle_of_imports() {
-    for (sources, _) in CRATES {
-        let circles = on_circles(&between_siblings(&imports_of(sources)));
+fn no_part_lies_on_a_circle_of_imports() {
+    // Deeper than this lie the files of one part, such as a checker, which may refer to each other.
+    let depths = [
+        ("src", usize::MAX),
+        ("rewriter/src", 1),
+        ("preload/src", 2),
+        ("inspector/src", usize::MAX),
+    ];
+    for (sources, depth) in depths {
+        let mut siblings = between_siblings(&imports_of(sources));
+        siblings.retain(|module, _| module.len() <= depth);
+        let circles = on_circles(&siblings);
         assert_eq!(circles, [""; 0], "{sources}");
     }
 }

@@ -2,8 +2,8 @@
 
 use crate::analysis::layout::Whole;
 use crate::analysis::replay::{Clause, Item};
-use crate::input::debuginfo::expression::{self, Step};
 use crate::input::debuginfo::model::{Role, Shape, Type};
+use crate::input::expression::{self, Step};
 use omplens_core::span::Span;
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -1,8 +1,9 @@
 //! Directives and their list items, joined with what the binary says about them.
 
+use crate::input::debuginfo::Address;
 use crate::input::debuginfo::model::Object;
-use crate::input::debuginfo::{Address, expression};
 use crate::input::directive::{Directive, ItemIndex};
+use crate::input::expression;
 use crate::input::place::Place;
 use omplens_core::map::{Entry, Flags, Map};
 use omplens_core::trace::Construct;

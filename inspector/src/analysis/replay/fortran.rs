@@ -3,8 +3,8 @@
 
 use super::clause::{Item, Site};
 use super::pointers::slot_of;
-use crate::input::debuginfo::expression;
 use crate::input::debuginfo::model::{Parameter, Shape, Type};
+use crate::input::expression;
 use omplens_core::map::{Entry, Flags, Map};
 use omplens_core::span::Span;
 use std::collections::BTreeMap;

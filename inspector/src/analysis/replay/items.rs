@@ -3,7 +3,8 @@
 use super::clause::{Item, ItemId, Site};
 use super::{fortran, pointers};
 use crate::input::debuginfo::model::{Object, Parameter, Type};
-use crate::input::debuginfo::{Address, DebugInfo, expression};
+use crate::input::debuginfo::{Address, DebugInfo};
+use crate::input::expression;
 use crate::input::names::ItemName;
 use omplens_core::map::{Entry, Flags, Map};
 use omplens_core::trace::{self, Module};

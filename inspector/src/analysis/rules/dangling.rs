@@ -6,7 +6,7 @@ use super::rule::{Check, Needs, Rule};
 use crate::analysis::finding::Finding;
 use crate::analysis::replay::{Change, Clause, Event, Known, Mapping, Process, Step, Topic};
 use crate::analysis::severity::Severity;
-use crate::input::debuginfo::expression;
+use crate::input::expression;
 use crate::input::place::Place;
 use omplens_core::model::{Action, PerMapping};
 use omplens_core::trace::{DifferenceKind, Freed, Record};

@@ -6,7 +6,6 @@
 
 mod binary;
 mod die;
-pub mod expression;
 mod files;
 pub mod model;
 mod resolve;

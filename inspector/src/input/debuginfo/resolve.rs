@@ -2,10 +2,10 @@
 
 use super::binary::Binary;
 use super::die::Unit;
-use super::expression::{self, Applied, Expression, Step};
 use super::model::Object;
 use super::scope::Candidate;
 use super::walk::{Language, Walk};
+use crate::input::expression::{self, Applied, Expression, Step};
 use crate::input::names::ItemName;
 use gimli::{DW_AT_decl_line, DW_TAG_formal_parameter};
 

@@ -2,10 +2,10 @@
 
 use super::binary::Binary;
 use super::die::Die;
-use super::expression::{Applied, Step};
 use super::model::{Array, Container, Object, Type};
 use super::scope::Candidate;
 use super::types::{self, declared_alignment, dimensions};
+use crate::input::expression::{Applied, Step};
 use gimli::constants::*;
 use std::num::NonZeroU64;
 use std::sync::Arc;

@@ -7,7 +7,7 @@ mod wrap;
 pub use rewrite::{Change, Header};
 pub use scan::lines;
 
-use super::debuginfo::expression;
+use super::expression;
 use super::place::Place;
 use scan::{Form, Margin};
 use std::ops::Range;

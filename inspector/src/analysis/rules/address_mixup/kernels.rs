@@ -2,42 +2,20 @@
 
 use super::super::findings::Findings;
 use super::super::kernel;
+use super::super::kernel::arguments::{
+    device_clause, explains, is_reached_through, mixed_up_argument,
+};
 use crate::analysis::finding::Finding;
-use crate::analysis::replay::{Clause, Process, Step, Touch};
+use crate::analysis::replay::{Clause, Process, Step};
 use crate::analysis::severity::Severity;
 use omplens_core::map::Flags;
-use omplens_core::trace::{Argument, Fault, Provenance, Whereabouts};
-
-const DEVICE_CLAUSES: [&str; 2] = ["is_device_ptr", "has_device_addr"];
-
-/// The clause in which a directive says that an item is a device address.
-fn device_clause(clause: &Clause) -> Option<&'static str> {
-    let directive = clause.site().source()?;
-    DEVICE_CLAUSES
-        .into_iter()
-        .find(|keyword| directive.lists(keyword, clause.label()))
-}
+use omplens_core::trace::{Argument, Fault, Whereabouts};
 
 /// Clang 16 passes a scalar in `has_device_addr` as if it were mapped `to`.
 pub fn may_be_device_clause(clause: &Clause) -> bool {
     let has_maps = clause.site().source().is_some_and(|it| it.has("map"));
     clause.entry().flags == Flags::TO | Flags::TARGET_PARAM
         && (device_clause(clause).is_some() || !has_maps)
-}
-
-fn mixed_up_argument(step: &Step, argument: &Argument) -> Option<Clause> {
-    let clause = step.clause(argument.entry as usize)?;
-    device_clause(&clause).is_some().then_some(clause)
-}
-
-fn is_reached_through(touch: &Touch, argument: &Argument) -> bool {
-    touch.seen.pointer == Some(Provenance::Argument(argument.entry))
-}
-
-/// Whether an access only follows from an argument that this rule reports.
-pub fn explains(step: &Step, touch: &Touch) -> bool {
-    let mut arguments = step.arguments.iter();
-    arguments.any(|it| is_reached_through(touch, it) && mixed_up_argument(step, it).is_some())
 }
 
 pub fn check_arguments(step: &Step, findings: &mut Findings) {

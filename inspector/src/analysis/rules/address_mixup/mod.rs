@@ -2,8 +2,6 @@
 
 mod kernels;
 
-pub use kernels::explains;
-
 use super::findings::{Findings, Subject};
 
 use super::rule::{Check, Needs, Rule};

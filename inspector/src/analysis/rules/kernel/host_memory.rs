@@ -1,10 +1,10 @@
 //! A kernel touches or calls host memory that its device cannot reach.
 
 use super::super::findings::Findings;
-use super::super::{address_mixup, wording};
-use super::action;
+use super::super::wording;
 use super::advice::{FUNCTION_ADVICE, VIRTUAL_ADVICE};
 use super::pointer::{Kind, Pointer};
+use super::{action, arguments};
 use crate::analysis::finding::Finding;
 use crate::analysis::replay::{Process, Step, Touch};
 use crate::analysis::severity::Severity;
@@ -16,7 +16,7 @@ use std::rc::Rc;
 pub fn check(process: &Process, step: &Step, findings: &mut Findings) {
     let mut first = None;
     for touch in step.touches_with(Fault::HostMemory) {
-        if address_mixup::explains(step, touch) {
+        if arguments::explains(step, touch) {
             continue;
         }
         let pointer = Pointer::behind(step, touch);

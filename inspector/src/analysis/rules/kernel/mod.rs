@@ -1,6 +1,7 @@
 //! What the rules share about the accesses that `--sanitize` records.
 
 mod advice;
+pub mod arguments;
 pub mod freed;
 pub mod host_memory;
 pub mod overrun;

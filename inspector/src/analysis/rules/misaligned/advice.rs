@@ -3,9 +3,9 @@
 use crate::analysis::layout::{Demand, Whole};
 use crate::analysis::remedy::Remedy;
 use crate::analysis::replay::Clause;
-use crate::input::debuginfo::expression;
 use crate::input::debuginfo::model::{Container, Role};
 use crate::input::directive::{Change, Header};
+use crate::input::expression;
 use omplens_core::llvm::Behaviour;
 use omplens_core::map::Flags;
 use omplens_core::span::Span;
