@@ -80,12 +80,12 @@ impl Gaps {
         }
     }
 
-    pub fn note_record(&mut self, record: &Record) {
+    pub fn note_record(&mut self, program: &str, record: &Record) {
         const MORE_ROOM: &str = "raise OMPLENS_MAX_SIZE, give the trace a disk with more room, or \
                                  run a smaller case";
         match record {
             Record::Untraced(untraced) => self.add(Gap::new(
-                format!("not traced: {}", untraced.reason),
+                format!("{program} was not traced: {}", untraced.reason),
                 "omplens follows what clang and flang build for LLVM's libomptarget",
             )),
             Record::Skipped(_) => self.add(Gap::new(

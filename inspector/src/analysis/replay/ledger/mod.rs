@@ -17,6 +17,7 @@ use super::clause::Site;
 use super::known::{Known, Topic};
 use super::mapping::Mapping;
 use super::step::{BlindSpot, Change, Step};
+use crate::input::place::file_name;
 use gaps::Gaps;
 use limits::Limits;
 use omplens_core::model::Tenure;
@@ -26,6 +27,7 @@ use std::rc::Rc;
 use untyped::Untyped;
 
 pub struct Ledger {
+    program: String,
     coverage: Coverage,
     /// Those whose blocks `--sanitize` places, and whose kernels it checks.
     checked_devices: Vec<i64>,
@@ -81,6 +83,7 @@ impl Ledger {
 impl Ledger {
     pub(super) fn new(header: &Header) -> Self {
         Self {
+            program: file_name(&header.program).into(),
             coverage: Coverage::new(header),
             checked_devices: Vec::new(),
             are_checks_due: header.sanitize,
@@ -113,7 +116,7 @@ impl Ledger {
     /// For a record that is not part of a construct.
     pub(super) fn note_record(&mut self, record: &Record) {
         self.coverage.note_record(record);
-        self.gaps.note_record(record);
+        self.gaps.note_record(&self.program, record);
         match record {
             Record::Checked(checked) => self.checked_devices.push(checked.device.into()),
             Record::Notice(notice) => self.notice(notice.text.clone()),
