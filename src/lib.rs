@@ -9,6 +9,7 @@ pub mod container;
 pub mod descriptor;
 pub mod device;
 pub mod effect;
+pub mod host;
 pub mod launcher;
 pub mod library;
 pub mod lineage;

@@ -3,7 +3,7 @@
 use super::marks::{self, Marks, READ_AS_SENT, READ_AS_WRITTEN, SENT, WRITTEN};
 use crate::model::Mapping;
 use crate::span::Span;
-use crate::trace::{DeviceBlock, Usage};
+use crate::trace::{Code, DeviceBlock, Usage};
 use std::collections::BTreeMap;
 
 /// So many blocks on each side of a stray access are considered for its blame.
@@ -23,6 +23,10 @@ pub struct Block {
     pub compared_for: u64,
     /// The latest launch that gave it to an unknown function.
     pub lent_in: u64,
+    /// The launch of `usage.writer`.
+    pub written_in: u64,
+    /// The latest instruction that was seen to read it.
+    pub reader: Option<Code>,
     /// [`Blocks::unseen_runs`] when it was made.
     unseen_runs_before: u64,
     marks: Marks<'static>,
@@ -101,10 +105,18 @@ impl Block {
     }
 
     /// The host has changed these bytes of its own, and not sent them.
-    pub fn make_stale(&mut self, host: Span) {
+    /// If `kernels_wrote_last`, that was before any write to them that their marks show.
+    pub fn make_stale(&mut self, host: Span, kernels_wrote_last: bool) {
         self.has_stale_bytes = true;
         self.usage.host_changed = true;
-        self.marks_of_host(host).update(marks::made_stale);
+        self.marks_of_host(host).update(|word| {
+            let kept = if kernels_wrote_last {
+                marks::any_bit(word & WRITTEN) * u64::from(u8::MAX)
+            } else {
+                0
+            };
+            word & kept | marks::made_stale(word) & !kept
+        });
     }
 
     /// Forgets which of a host range's bytes were stale.
@@ -128,6 +140,8 @@ pub struct Blocks {
     by_host: BTreeMap<HostAddress, u64>,
     /// How often code has run that may have touched any block, and left no marks.
     unseen_runs: u64,
+    /// The kernels that have been started, on all devices.
+    pub launches: u64,
 }
 
 impl Blocks {
@@ -136,6 +150,7 @@ impl Blocks {
             by_begin: BTreeMap::new(),
             by_host: BTreeMap::new(),
             unseen_runs: 0,
+            launches: 0,
         }
     }
 
@@ -150,6 +165,8 @@ impl Blocks {
             has_stale_bytes: false,
             compared_for: 0,
             lent_in: 0,
+            written_in: 0,
+            reader: None,
             unseen_runs_before: self.unseen_runs,
             marks,
         };
@@ -194,6 +211,29 @@ impl Blocks {
     /// What any of the live blocks is used for is unknown from now on.
     pub fn note_unseen_run(&mut self) {
         self.unseen_runs += 1;
+    }
+
+    /// Whether code that leaves no marks may have used a block.
+    pub fn is_lent(&self, block: &Block) -> bool {
+        block.usage.lent || block.unseen_runs_before != self.unseen_runs
+    }
+
+    /// The blocks that have a device's copy of any of a host range, by their addresses.
+    pub fn copies_of(&self, device: i32, span: Span) -> impl Iterator<Item = u64> {
+        let at = |address| HostAddress {
+            device: device.into(),
+            address,
+        };
+        let first = self.copy_of(device, span.begin).map(|it| it.span.begin);
+        let later = self
+            .by_host
+            .range(at(span.begin + 1)..at(span.end.max(span.begin + 1)));
+        first.into_iter().chain(later.map(|(_, begin)| *begin))
+    }
+
+    pub fn live_at(&self, address: u64) -> Option<&Block> {
+        let (_, block) = self.by_begin.range(..=address).next_back()?;
+        (block.span.contains(address) && !block.is_freed).then_some(block)
     }
 
     /// What kernels have done with the mapping's block that holds an address.

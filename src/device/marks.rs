@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const WORD: usize = size_of::<u64>();
-const EVERY_BYTE: u64 = u64::from_ne_bytes([1; WORD]);
+pub const EVERY_BYTE: u64 = u64::from_ne_bytes([1; WORD]);
 
 /// It has a value that a kernel may rely on.
 pub const USABLE: u64 = EVERY_BYTE;
@@ -50,6 +50,11 @@ pub fn after_copy_out(word: u64) -> u64 {
     word & !WRITTEN
 }
 
+/// The host has written its own copy since a kernel wrote this one.
+pub fn superseded(word: u64) -> u64 {
+    word & !WRITTEN | (word & WRITTEN) >> 1
+}
+
 pub fn made_unset(word: u64) -> u64 {
     word & KEPT_BY_WRITE
 }
@@ -73,7 +78,7 @@ pub fn written_and_read(word: u64) -> u64 {
 }
 
 /// The lowest bit of each byte that has any.
-fn any_bit(word: u64) -> u64 {
+pub fn any_bit(word: u64) -> u64 {
     const LOW_SEVEN: u64 = 0x7f * EVERY_BYTE;
     (((word & LOW_SEVEN) + LOW_SEVEN) | word) >> 7 & EVERY_BYTE
 }
@@ -94,6 +99,50 @@ impl<'a> Marks<'a> {
     pub fn part(&self, range: Range<usize>) -> Self {
         let start = self.bytes.start;
         Self::new(self.words, start + range.start..start + range.end)
+    }
+
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
+    /// The words that hold its marks. The first and the last may hold others too.
+    pub fn words(&self) -> &'a [AtomicU64] {
+        &self.words[self.bytes.start / WORD..self.bytes.end.div_ceil(WORD)]
+    }
+
+    /// `out` has a byte for each mark.
+    pub fn copy_to(&self, out: &mut [u8]) {
+        let mut skipped = self.bytes.start % WORD;
+        let mut rest = out;
+        for word in self.words() {
+            let bytes = word.load(Relaxed).to_le_bytes();
+            if skipped == 0
+                && let Some(whole) = rest.first_chunk_mut()
+            {
+                *whole = bytes;
+                rest = &mut rest[WORD..];
+            } else {
+                let count = rest.len().min(WORD - skipped);
+                rest[..count].copy_from_slice(&bytes[skipped..][..count]);
+                rest = &mut rest[count..];
+                skipped = 0;
+            }
+        }
+    }
+
+    /// The first runs of marks in which `select` leaves a bit, counted from its own first mark.
+    pub fn runs(&self, select: impl Fn(u64) -> u64) -> impl Iterator<Item = Range<usize>> {
+        let mut start = 0;
+        std::iter::from_fn(move || {
+            let run = self.part(start..self.len()).first_run(&select)?;
+            let run = start + run.start..start + run.end;
+            start = run.end;
+            Some(run)
+        })
     }
 
     /// That of its first mark.
