@@ -7,7 +7,9 @@
 
 mod call;
 mod format;
+pub mod host;
 mod inert;
+pub mod mpi;
 #[cfg(test)]
 mod tests;
 
