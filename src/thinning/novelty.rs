@@ -61,7 +61,13 @@ impl Novelty {
             Record::Pointer(pointer) => variant = pointer.value,
             Record::Argument(argument) => variant = argument.entry.into(),
             // The library has left out the repeats of these.
-            Record::Access(_) | Record::DeviceFault(_) => return true,
+            Record::Access(_)
+            | Record::DeviceFault(_)
+            | Record::HostAccess(_)
+            | Record::Resent(_)
+            | Record::Race(_)
+            | Record::Touched(_)
+            | Record::HostUnchecked(_) => return true,
             _ => return site.is_none(),
         }
 

@@ -81,6 +81,8 @@ format_types! {
         ManyCopies,
         /// Its heap block may have been resized or freed unseen.
         HeapBlockInDoubt,
+        /// Code that is not checked has changed the host's bytes while the device's were newer.
+        HostWroteUnseen,
         #[serde(other)]
         Other,
     }

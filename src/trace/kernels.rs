@@ -54,7 +54,7 @@ format_types! {
         Other,
     }
 
-    #[derive(Copy, Eq)]
+    #[derive(Copy, Eq, Hash, Ord, PartialOrd)]
     #[serde(rename_all = "kebab-case")]
     pub enum Operation {
         Read,

@@ -22,6 +22,7 @@ macro_rules! format_types {
 mod constructs;
 mod coverage;
 mod evidence;
+mod host;
 mod kernels;
 mod process;
 mod regions;
@@ -29,6 +30,7 @@ mod regions;
 pub use constructs::*;
 pub use coverage::*;
 pub use evidence::*;
+pub use host::*;
 pub use kernels::*;
 pub use process::*;
 pub use regions::*;
@@ -76,7 +78,7 @@ records! {
     Name, Site, List, Begin, Mapper, Padding, Placed, Entered, Done, Association, Memcpy,
     Region, Release, Query, Block, Freed, Difference, Pointer, Hashes, Notice, Dropped, End,
     Checked, Access, Usage, Argument, Crash, ZeroCopy, Memset, Lookup, Unchecked, Unobserved,
-    Skipped, DeviceFault, ReadOnly,
+    Skipped, DeviceFault, ReadOnly, HostChecked, HostUnchecked, HostAccess, Resent, Race, Touched,
 }
 
 impl Record {
@@ -98,6 +100,8 @@ impl Record {
             Self::Unobserved(it) => it.thread,
             Self::DeviceFault(it) => it.thread,
             Self::ReadOnly(it) => it.thread,
+            Self::Resent(it) => it.thread,
+            Self::Race(it) => it.thread,
             _ => return None,
         })
     }

@@ -31,6 +31,9 @@ format_types! {
         /// `--sanitize` was asked for. `checked` records say where it works.
         #[serde(default, skip_serializing_if = "is_default")]
         pub sanitize: bool,
+        /// It was made with `--skip host`.
+        #[serde(default, skip_serializing_if = "crate::is_default")]
+        pub skips_host: bool,
     }
 
     /// An executable or shared library.
