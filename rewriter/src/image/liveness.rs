@@ -3,7 +3,8 @@
 use super::program::{Decoded, Destination, Program};
 use crate::image::Image;
 use iced_x86::{
-    FlowControl, Instruction, InstructionInfoFactory, OpAccess, Register, RflagsBits as Flag,
+    FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, Register,
+    RflagsBits as Flag,
 };
 
 const ARITHMETIC_FLAGS: u32 = Flag::OF | Flag::SF | Flag::ZF | Flag::AF | Flag::CF | Flag::PF;
@@ -65,17 +66,45 @@ struct Node {
     jumps_to: Option<usize>,
 }
 
-/// What is live before each instruction.
-///
-/// A compiler that sees both sides of a call may keep values in any register across it. So the
-/// calling convention is trusted only for imports, and for a function that no branch leads to.
-pub fn analyse(image: &Image, program: &Program, function: &Decoded) -> Vec<Live> {
+/// The registers that a caller must save, and that hold no result.
+fn scratch() -> Live {
     use Register::{R8, R9, R10, R11, RCX, RDI, RSI};
-    let at_return = if program.branches_to(function.function) {
-        Live::REGISTERS
+    Live::of(&[RCX, RSI, RDI, R8, R9, R10, R11])
+}
+
+/// The registers that are dead when a function returns. A compiler that sees both sides of a call
+/// may keep values in any register across it, so this trusts the calling convention only for a
+/// function that no branch leads to.
+pub fn by_convention(program: &Program, function: &Decoded) -> Live {
+    if program.branches_to(function.function) {
+        Live::default()
     } else {
-        Live::REGISTERS.without(Live::of(&[RCX, RSI, RDI, R8, R9, R10, R11]))
-    };
+        scratch()
+    }
+}
+
+/// The same without knowing its callers: none can count on a register that it changes and does not
+/// restore, itself or through a library.
+pub fn clobbered_by(image: &Image, function: &Decoded) -> Live {
+    let mut factory = InstructionInfoFactory::new();
+    let mut changed = Live::default();
+    let mut restored = Live::default();
+    for instruction in &function.instructions {
+        if instruction.mnemonic() == Mnemonic::Pop {
+            restored = restored.with(Live::of(&[instruction.op0_register()]));
+        } else if instruction.is_call_near()
+            && matches!(image.destination(instruction), Destination::Import { .. })
+        {
+            changed = Live::REGISTERS;
+        }
+        changed = changed.with(Node::of(instruction, &mut factory).overwrites);
+    }
+    Live(scratch().0 & changed.without(restored).0)
+}
+
+/// What is live before each instruction.
+pub fn analyse(image: &Image, function: &Decoded, dead_at_return: Live) -> Vec<Live> {
+    let at_return = Live::REGISTERS.without(dead_at_return);
     let mut factory = InstructionInfoFactory::new();
     let mut nodes = Vec::new();
     for instruction in &function.instructions {

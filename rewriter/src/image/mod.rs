@@ -9,12 +9,13 @@ pub mod references;
 
 use omplens_core::span::Span;
 use rustc_hash::FxHashMap;
+use std::borrow::Cow;
 
-/// A loaded device image. All addresses are those of the running process.
+/// A loaded device image, executable or library. All addresses are those of the running process.
 #[derive(Default)]
 pub struct Image {
     /// Its executable bytes, as they were before any patch.
-    pub code: Vec<u8>,
+    pub code: Cow<'static, [u8]>,
     pub code_address: u64,
     /// In the order of their addresses.
     pub functions: Vec<Function>,
@@ -25,7 +26,7 @@ pub struct Image {
     /// Where its table of global offsets may begin. In the large code model, code makes an address
     /// by adding a constant to that.
     pub offset_tables: Vec<u64>,
-    /// The data that kernels can change.
+    /// The data that its code can change.
     pub variables: Span,
     /// It has exception handlers, which run in the original code.
     pub catches: bool,
@@ -39,6 +40,8 @@ pub struct Function {
 
 pub struct Import {
     pub name: String,
+    /// Its position among the module's imports.
+    pub number: u32,
     /// Calls of it trap.
     pub is_watched: bool,
 }
@@ -66,7 +69,7 @@ impl Image {
                 span: Span::sized(Self::TEST_ADDRESS, code.len() as u64),
                 is_kernel: true,
             }],
-            code,
+            code: code.into(),
             code_address: Self::TEST_ADDRESS,
             ..Self::default()
         }

@@ -38,6 +38,7 @@ impl Operand {
 pub struct Classifier<'a> {
     image: &'a Image,
     has_frame_pointer: bool,
+    checks_locals: bool,
     factory: InstructionInfoFactory,
 }
 
@@ -46,7 +47,16 @@ impl<'a> Classifier<'a> {
         Self {
             image,
             has_frame_pointer,
+            checks_locals: false,
             factory: InstructionInfoFactory::new(),
+        }
+    }
+
+    /// One for which locals need a check too.
+    pub fn with_locals(image: &'a Image) -> Self {
+        Self {
+            checks_locals: true,
+            ..Self::new(image, true)
         }
     }
 
@@ -76,7 +86,9 @@ impl<'a> Classifier<'a> {
     fn may_go_astray(&self, instruction: &Instruction, memory: &UsedMemory) -> bool {
         let is_local = memory.base() == Register::RSP
             || (memory.base() == Register::RBP && self.has_frame_pointer);
-        if is_local || matches!(memory.segment(), Register::FS | Register::GS) {
+        // What a push or a call stores is no variable.
+        let is_skipped = !self.checks_locals || instruction.is_stack_instruction();
+        if (is_local && is_skipped) || matches!(memory.segment(), Register::FS | Register::GS) {
             return false;
         }
         if instruction.is_ip_rel_memory_operand() {

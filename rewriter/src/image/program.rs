@@ -39,6 +39,21 @@ impl Image {
         Decoder::with_ip(u64::BITS, bytes, address, DecoderOptions::NONE)
     }
 
+    pub(crate) fn instruction_at(&self, address: u64) -> Instruction {
+        self.decoder_at(address).decode()
+    }
+
+    /// Whether it lies in a function, and is not its entry.
+    pub(crate) fn is_inside_function(&self, address: u64) -> bool {
+        self.function_at(address)
+            .is_some_and(|it| it.span.begin != address)
+    }
+
+    /// Whether a function neither touches memory that could need a check, nor leads elsewhere.
+    pub fn needs_no_check(&self, function: &Function) -> bool {
+        Decoded::new(self, function).needs_no_check(self)
+    }
+
     /// The addresses that an instruction names. For a 64-bit constant they are only guesses.
     pub(crate) fn addresses_in(&self, instruction: &Instruction) -> Vec<u64> {
         if instruction.op0_kind() == OpKind::NearBranch64 {
@@ -145,7 +160,7 @@ pub fn reach(image: &Image, mut waiting: Vec<u64>) -> Vec<Decoded<'_>> {
 }
 
 impl<'a> Decoded<'a> {
-    fn new(image: &Image, function: &'a Function) -> Self {
+    pub fn new(image: &Image, function: &'a Function) -> Self {
         let instructions = image.decoder_at(function.span.begin).into_iter();
         let inside = instructions.take_while(|it| it.ip() < function.span.end);
         Self {
@@ -177,6 +192,23 @@ impl<'a> Decoded<'a> {
             })
     }
 
+    /// Whether it may take the address of one of its locals. Only then can those be mapped.
+    pub fn lends_locals(&self) -> bool {
+        let has_frame_pointer = self.has_frame_pointer();
+        let is_of_frame = |register| {
+            register == Register::RSP || (register == Register::RBP && has_frame_pointer)
+        };
+        self.instructions.iter().any(|it| {
+            let pushes_stack_pointer =
+                it.mnemonic() == Mnemonic::Push && it.op0_register() == Register::RSP;
+            let source = match it.mnemonic() {
+                Mnemonic::Lea => it.memory_base(),
+                _ => it.op1_register(),
+            };
+            pushes_stack_pointer || (is_of_frame(source) && !is_of_frame(it.op0_register()))
+        })
+    }
+
     /// Whether its original can run in place of its copy, with no check lost.
     pub fn needs_no_check(&self, image: &Image) -> bool {
         let mut classifier = Classifier::new(image, self.has_frame_pointer());
@@ -185,6 +217,10 @@ impl<'a> Decoded<'a> {
     }
 
     fn can_be_moved(&self) -> bool {
+        self.has_movable_code() && !self.instructions.iter().any(masks::is_packing)
+    }
+
+    pub fn has_movable_code(&self) -> bool {
         let is_movable = |instruction: &Instruction| {
             // `loop` and its like have no form that reaches far enough.
             let is_odd_branch = match instruction.flow_control() {
@@ -192,7 +228,7 @@ impl<'a> Decoded<'a> {
                 FlowControl::XbeginXabortXend => true,
                 _ => instruction.is_call_far_indirect() || instruction.is_jmp_far_indirect(),
             };
-            !instruction.is_invalid() && !is_odd_branch && !masks::is_packing(instruction)
+            !instruction.is_invalid() && !is_odd_branch
         };
         let last = self.instructions.last();
         last.is_some_and(|last| last.next_ip() == self.function.span.end)

@@ -1,5 +1,6 @@
 //! Collects machine code whose own address is not known yet.
 
+use crate::image::Image;
 use iced_x86::{ConditionCode, Encoder, IcedError, Instruction, MemoryOperand, Register};
 
 const CALL: [u8; 1] = [0xe8];
@@ -100,6 +101,21 @@ impl Assembler {
         self.bytes.extend_from_slice(bytes);
     }
 
+    /// An instruction of an image that is no direct branch.
+    pub fn copy(&mut self, image: &Image, instruction: &Instruction) {
+        let start = self.position();
+        self.add_bytes(&image.bytes_from(instruction.ip())[..instruction.len()]);
+        if instruction.is_ip_rel_memory_operand() {
+            let mut decoder = image.decoder_at(instruction.ip());
+            let decoded = decoder.decode();
+            let offset = decoder.get_constant_offsets(&decoded).displacement_offset();
+            self.refer(
+                start + offset,
+                Target::Address(instruction.ip_rel_memory_address()),
+            );
+        }
+    }
+
     /// Makes the distance at a position in the latest instruction lead to `target`.
     pub fn refer(&mut self, at: usize, target: Target) {
         self.fixups.push(Fixup {
@@ -112,12 +128,16 @@ impl Assembler {
     /// A direct call or jump like `original`, to another target.
     pub fn branch_like(&mut self, original: &Instruction, target: Target) {
         if original.is_call_near() {
-            self.branch(&CALL, target);
+            self.call(target);
         } else if original.is_jcc_short_or_near() {
             self.jump_if(original.condition_code(), target);
         } else {
             self.jump(target);
         }
+    }
+
+    pub fn call(&mut self, target: impl Into<Target>) {
+        self.branch(&CALL, target.into());
     }
 
     pub fn jump(&mut self, target: impl Into<Target>) {
@@ -136,11 +156,9 @@ impl Assembler {
         self.refer(self.position() - DISTANCE_SIZE, target);
     }
 
-    /// Writes the code to where it will run, and gives that address. `None` if a target is out of
-    /// reach.
-    pub fn link(&self, out: &mut [u8], places: Places) -> Option<u64> {
-        let code_address = out.as_ptr() as u64;
-        out[..self.bytes.len()].copy_from_slice(&self.bytes);
+    /// The code as it must be at an address. `None` if a target is out of reach.
+    pub fn linked(&self, code_address: u64, places: Places) -> Option<Vec<u8>> {
+        let mut out = self.bytes.clone();
         for fixup in &self.fixups {
             let target = match fixup.target {
                 Target::Label(label) => code_address + self.position_of(label) as u64,
@@ -151,7 +169,7 @@ impl Assembler {
             let distance = distance(code_address + fixup.instruction_end as u64, target)?;
             out[fixup.at..][..DISTANCE_SIZE].copy_from_slice(&distance.to_le_bytes());
         }
-        Some(code_address)
+        Some(out)
     }
 }
 

@@ -146,7 +146,7 @@ fn copy_instruction(
 ) -> Option<BranchCheck> {
     let image = scope.image;
     if !program::is_branch(instruction) {
-        out.copy(image, instruction);
+        out.code.copy(image, instruction);
     } else if instruction.op0_kind() == OpKind::NearBranch64 {
         out.code
             .branch_like(instruction, scope.target(instruction.near_branch_target()));
@@ -154,7 +154,7 @@ fn copy_instruction(
         let site = out.site(instruction, Kind::Computed);
         return Some(out.computed_branch(site, instruction, image.code.len()));
     } else {
-        out.copy(image, instruction);
+        out.code.copy(image, instruction);
     }
     None
 }
@@ -175,7 +175,8 @@ impl Moved {
             words: words.as_ptr() as u64,
             distances: distances.as_ptr() as u64,
         };
-        let address = self.code.link(code, places)?;
+        let address = code.as_ptr() as u64;
+        code[..self.code_size()].copy_from_slice(&self.code.linked(address, places)?);
         for (original, copy) in &self.copies {
             let distance = assembler::distance(*original, self.address_of(*copy, address))?;
             distances[(original - self.original.begin) as usize] = distance;
@@ -187,8 +188,7 @@ impl Moved {
 
     /// This must precede the first patch.
     pub fn set_handler(words: &[AtomicU64], handler: &'static dyn Handler) {
-        let thin: &&dyn Handler = Box::leak(Box::new(handler));
-        words[Word::Handler as usize].store(std::ptr::from_ref(thin) as u64, Relaxed);
+        words[Word::Handler as usize].store(trap::leak(handler), Relaxed);
     }
 
     /// For code that has been linked at `address`.

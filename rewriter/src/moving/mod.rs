@@ -15,8 +15,9 @@ mod patch;
 mod spill;
 mod unwind;
 
-pub use assembler::{Label, Target};
+pub use assembler::{Assembler, Label, Places, Target, relative};
 pub use copy::{Checks, Moved, Scope, move_functions};
-pub use output::{OWN_WORDS, Output, own};
+pub use output::{OWN_WORDS, Output, address_of, own};
 pub use patch::Patch;
 pub use spill::Registers;
+pub use unwind::{Origin, of_signal_frames};

@@ -2,11 +2,11 @@
 
 use super::assembler::{Assembler, Target, relative};
 use super::unwind::Origin;
-use crate::image::Image;
+
 use crate::image::operand::Operand;
 use crate::trap::{self, Kind, Offsets, Site};
 use iced_x86::Register::{self, FS, RSP};
-use iced_x86::{Code, IcedError, Instruction, MemoryOperand};
+use iced_x86::{Code, IcedError, Instruction, MemoryOperand, UsedMemory};
 
 pub const ADDRESS_SIZE: u32 = 8;
 /// As the size of a displacement, this lets the encoder choose.
@@ -93,20 +93,6 @@ impl Output {
         self.stand_for(self.sites[site].address());
     }
 
-    /// An instruction that is no direct branch.
-    pub(super) fn copy(&mut self, image: &Image, instruction: &Instruction) {
-        let start = self.code.position();
-        let bytes = &image.bytes_from(instruction.ip())[..instruction.len()];
-        self.code.add_bytes(bytes);
-        if instruction.is_ip_rel_memory_operand() {
-            let mut decoder = image.decoder_at(instruction.ip());
-            let decoded = decoder.decode();
-            let offset = decoder.get_constant_offsets(&decoded).displacement_offset();
-            let target = Target::Address(instruction.ip_rel_memory_address());
-            self.code.refer(start + offset, target);
-        }
-    }
-
     pub fn load_address(&mut self, register: Register, operand: &Operand) {
         let memory = &operand.memory;
         let mut index = memory.index();
@@ -121,23 +107,7 @@ impl Output {
             self.add(Instruction::with2(code, register, place));
             index = register;
         }
-        let displacement = memory.displacement();
-        if memory.base() == Register::None && index == Register::None {
-            self.add(Instruction::with2(
-                Code::Mov_r64_imm64,
-                register,
-                displacement,
-            ));
-        } else {
-            let sum = MemoryOperand::with_base_index_scale_displ_size(
-                memory.base(),
-                index,
-                memory.scale(),
-                displacement as i64,
-                SHORTEST_FORM,
-            );
-            self.add(Instruction::with2(Code::Lea_r64_m, register, sum));
-        }
+        self.add(address_of(register, memory, index, 0));
     }
 
     pub fn with_word(&mut self, code: Code, register: Register, word: Target) {
@@ -148,6 +118,27 @@ impl Output {
     pub fn add(&mut self, instruction: Result<Instruction, IcedError>) {
         self.code.add(instruction);
     }
+}
+
+/// The instruction that puts an operand's address, plus `shift`, in a register.
+pub fn address_of(
+    register: Register,
+    memory: &UsedMemory,
+    index: Register,
+    shift: i64,
+) -> Result<Instruction, IcedError> {
+    let displacement = memory.displacement().wrapping_add_signed(shift);
+    if memory.base() == Register::None && index == Register::None {
+        return Instruction::with2(Code::Mov_r64_imm64, register, displacement);
+    }
+    let sum = MemoryOperand::with_base_index_scale_displ_size(
+        memory.base(),
+        index,
+        memory.scale(),
+        displacement as i64,
+        SHORTEST_FORM,
+    );
+    Instruction::with2(Code::Lea_r64_m, register, sum)
 }
 
 /// A word of the thread's own memory.

@@ -9,11 +9,26 @@ use omplens_core::span::Span;
 
 const JUMP_SIZE: u64 = 5;
 /// A short jump to the long one just before it.
-const HOP_BACK: [u8; 2] = [0xeb, -7i8 as u8];
+const HOP_BACK: [u8; 2] = [SHORT_JUMP, -7i8 as u8];
+const SHORT_JUMP: u8 = 0xeb;
 
 pub struct Patch {
     pub address: u64,
     pub bytes: Vec<u8>,
+}
+
+impl Patch {
+    /// `None` if the target is out of reach.
+    pub(crate) fn jump(address: u64, target: u64) -> Option<Self> {
+        let mut bytes = JUMP.to_vec();
+        bytes.extend(assembler::distance(address + JUMP_SIZE, target)?.to_le_bytes());
+        Some(Self { address, bytes })
+    }
+
+    pub(crate) fn short_jump(address: u64, step: i8) -> Self {
+        let bytes = vec![SHORT_JUMP, step as u8];
+        Self { address, bytes }
+    }
 }
 
 /// Where the jump to a function's copy goes.
@@ -40,12 +55,11 @@ impl Room {
             Self::AtEntry(entry) => entry,
             Self::Before(entry) => entry - JUMP_SIZE,
         };
-        let mut bytes = JUMP.to_vec();
-        bytes.extend(assembler::distance(address + JUMP_SIZE, copy)?.to_le_bytes());
+        let mut patch = Patch::jump(address, copy)?;
         if let Self::Before(_) = self {
-            bytes.extend(HOP_BACK);
+            patch.bytes.extend(HOP_BACK);
         }
-        Some(Patch { address, bytes })
+        Some(patch)
     }
 }
 

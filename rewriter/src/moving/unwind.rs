@@ -43,7 +43,7 @@ pub fn table(code_address: u64, functions: &[Vec<Origin>]) -> Vec<u8> {
     of_signal_frames(entries)
 }
 
-fn of_signal_frames(entries: Vec<FrameDescriptionEntry>) -> Vec<u8> {
+pub fn of_signal_frames(entries: Vec<FrameDescriptionEntry>) -> Vec<u8> {
     let mut common = CommonInformationEntry::new(ENCODING, 1, 1, X86_64::RA);
     common.signal_trampoline = true;
     common.add_instruction(Cfa(X86_64::RSP, 0));

@@ -11,7 +11,7 @@ use omplens_core::library::Arguments;
 use omplens_core::span::Span;
 use omplens_core::trace::Operation;
 
-const ARGUMENTS: [Register; 6] = [RDI, RSI, RDX, RCX, R8, R9];
+pub const ARGUMENTS: [Register; 6] = [RDI, RSI, RDX, RCX, R8, R9];
 
 pub enum Event {
     KernelEntry,
@@ -36,19 +36,16 @@ impl Site {
     pub fn event(&self, trap: &Trap) -> Event {
         // A tail call finds its caller's return address on the stack.
         let is_call = self.instruction.mnemonic() == Mnemonic::Call;
-        let arguments = Arguments {
-            registers: ARGUMENTS.map(|register| trap.general(register)),
-            stack: trap.general(Register::RSP) + if is_call { 0 } else { POINTER_SIZE },
-        };
+        let mut arguments = trap.arguments_of_call();
+        if !is_call {
+            arguments.stack += POINTER_SIZE;
+        }
         match self.kind {
             Kind::KernelEntry => Event::KernelEntry,
             Kind::Access(Form::Plain(operand) | Form::Wide(operand) | Form::Masked(operand)) => {
-                Event::Single(Access {
-                    operation: operand.operation,
-                    span: Span::sized(address(&operand, trap), operand.size()),
-                })
+                Event::Single(trap.access(&operand))
             }
-            Kind::Access(Form::String) => Event::Effects(string(&self.instruction, trap)),
+            Kind::Access(Form::String) => Event::Effects(trap.string_effects(&self.instruction)),
             Kind::Import { slot } => Event::Import { slot, arguments },
             Kind::Unchecked(address) => Event::Unchecked(address),
             Kind::Computed => Event::Departure {
@@ -56,6 +53,27 @@ impl Site {
                 arguments,
             },
         }
+    }
+}
+
+impl Trap<'_> {
+    /// Those on the stack lie a word higher for a tail call.
+    pub fn arguments_of_call(&self) -> Arguments {
+        Arguments {
+            registers: ARGUMENTS.map(|register| self.general(register)),
+            stack: self.general(Register::RSP),
+        }
+    }
+
+    pub(crate) fn access(&self, operand: &Operand) -> Access {
+        Access {
+            operation: operand.operation,
+            span: Span::sized(address(operand, self), operand.size()),
+        }
+    }
+
+    pub(crate) fn string_effects(&self, instruction: &Instruction) -> Vec<Effect> {
+        string(instruction, self)
     }
 }
 

@@ -3,7 +3,7 @@
 mod event;
 mod site;
 
-pub use event::Event;
+pub use event::{ARGUMENTS, Event};
 pub use site::{Kind, Site};
 
 use iced_x86::Register;
@@ -16,12 +16,30 @@ pub const RED_ZONE: i64 = 128;
 const PUSHED: usize = RED_ZONE as usize + 2 * size_of::<u64>();
 const WIDEST_VECTOR: usize = 64;
 
-/// Decides about everything that a check cannot. It runs on the kernel's threads.
+/// Decides about everything that a check cannot. It runs on the program's threads.
 pub trait Handler: Sync {
     fn handle(&self, trap: &Trap);
+
+    /// Before a call into a library: whether `handle` is needed. Only what such a call relies on has
+    /// been saved, so this must be quick and call no library itself.
+    fn glance(&self, _: &Trap) -> bool {
+        true
+    }
 }
 
-/// A kernel's thread, stopped before an instruction.
+/// The word that generated code pushes for a handler.
+pub fn leak(handler: &'static dyn Handler) -> u64 {
+    let thin: &&dyn Handler = Box::leak(Box::new(handler));
+    std::ptr::from_ref(thin) as u64
+}
+
+/// The copy of the jump has just read the same word.
+pub fn word_read_by_jump(address: u64) -> u64 {
+    // SAFETY: that read did not fault.
+    unsafe { (address as *const u64).read_unaligned() }
+}
+
+/// A thread, stopped before an instruction.
 pub struct Trap<'a> {
     frame: &'a Frame,
 }
@@ -96,13 +114,22 @@ pub fn entry_address() -> u64 {
     machine::entry as *const () as u64
 }
 
+pub fn glance_address() -> u64 {
+    machine::glance as *const () as u64
+}
+
 impl Trap<'_> {
     /// Its index in [`crate::Moved::sites`].
     pub fn site(&self) -> usize {
         self.frame.site as usize
     }
 
-    fn stack_pointer(&self) -> u64 {
+    /// The address in the copy at which it has stopped.
+    pub fn place(&self) -> u64 {
+        self.frame.return_address
+    }
+
+    pub(crate) fn stack_pointer(&self) -> u64 {
         std::ptr::from_ref(&self.frame.site) as u64 + PUSHED as u64
     }
 
@@ -157,6 +184,69 @@ mod machine {
 
     extern "C" fn dispatch(frame: &Frame) {
         frame.handler.handle(&Trap { frame });
+    }
+
+    extern "C" fn dispatch_glance(frame: &Frame) -> bool {
+        frame.handler.glance(&Trap { frame })
+    }
+
+    /// The same as [`entry`] if the handler's glance asks for that. Until then it saves only the
+    /// arguments of a call, each in its place in a [`Frame`].
+    #[unsafe(naked)]
+    pub extern "C" fn glance() {
+        std::arch::naked_asm!(
+            ".cfi_startproc",
+            ".cfi_def_cfa rsp, {pushed} + 8",
+            ".cfi_offset rip, -{pushed} - 8",
+            "sub rsp, {frame}",
+            ".cfi_adjust_cfa_offset {frame}",
+            ".macro omplens_arguments operation",
+            "\\operation rax, 0",
+            "\\operation rcx, 1",
+            "\\operation rdx, 2",
+            "\\operation rbx, 3",
+            "\\operation rsi, 6",
+            "\\operation rdi, 7",
+            "\\operation r8, 8",
+            "\\operation r9, 9",
+            "\\operation r10, 10",
+            "\\operation r11, 11",
+            ".endm",
+            ".macro omplens_save register, number",
+            "mov [rsp + 8 * \\number], \\register",
+            ".endm",
+            ".macro omplens_restore register, number",
+            "mov \\register, [rsp + 8 * \\number]",
+            ".endm",
+            "omplens_arguments omplens_save",
+            ".cfi_rel_offset rbx, 24",
+            "mov rbx, rsp",
+            ".cfi_def_cfa_register rbx",
+            "sub rsp, 128",
+            "and rsp, -16",
+            ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
+            "movaps [rsp + 16 * \\n], xmm\\n",
+            ".endr",
+            "mov rdi, rbx",
+            "call {dispatch}",
+            ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
+            "movaps xmm\\n, [rsp + 16 * \\n]",
+            ".endr",
+            "mov rsp, rbx",
+            ".cfi_def_cfa_register rsp",
+            "test al, al",
+            "omplens_arguments omplens_restore",
+            "lea rsp, [rsp + {frame}]",
+            ".cfi_adjust_cfa_offset -{frame}",
+            ".cfi_same_value rbx",
+            "jnz {entry}",
+            "ret {pushed}",
+            ".cfi_endproc",
+            pushed = const PUSHED,
+            frame = const std::mem::offset_of!(Frame, return_address),
+            dispatch = sym dispatch_glance,
+            entry = sym entry,
+        )
     }
 
     /// Saves every register around the handler. To an unwinder, what the check pushed is part of
@@ -224,4 +314,6 @@ mod machine {
     }
 
     pub extern "C" fn entry() {}
+
+    pub extern "C" fn glance() {}
 }
