@@ -4,6 +4,7 @@
 //! `image` reads a module's code. `moving` copies its functions elsewhere, and lets a set of checks
 //! put code before each instruction. A check that finds something unusual takes a `trap` into a
 //! [`Handler`], which sees the instruction as an [`Event`]. `kernel_checks` is the set for kernels.
+//! `lazy` moves the functions of a module that is running, and `host_checks` is the set for those.
 //! `dataflow` tells a handler what becomes of a loaded value.
 
 mod image;
@@ -13,16 +14,21 @@ mod trap;
 
 mod moving;
 
+mod lazy;
+
 mod dataflow;
+mod host_checks;
 mod kernel_checks;
 #[cfg(all(test, target_arch = "x86_64"))]
 #[allow(unsafe_code)]
 mod random_code;
 
 pub use dataflow::{Loaded, Use};
+pub use host_checks::{CHUNK_BITS, HostChecks, watch_stack_from};
 pub use image::operand::WIDEST_ACCESS;
 pub use image::references::Reference;
 pub use image::{Function, Image, Import};
 pub use kernel_checks::{ARENA_BITS, Allowance, Controls, TO_MARK, with_kernel_checks};
+pub use lazy::{Event as HostEvent, Module, Places, Refusal, Site as HostSite, Sizes};
 pub use moving::{Moved, Patch};
 pub use trap::{Event, Handler, Site, Trap, is_supported};

@@ -31,8 +31,17 @@ pub struct Outcome {
 
 /// Fresh memory that can be written and run. With an address, it lies there.
 pub fn map(address: u64, size: usize) -> &'static mut [u8] {
+    map_with(address, size, 0)
+}
+
+/// The same in the lowest 2 GiB.
+pub fn map_low(size: usize) -> &'static mut [u8] {
+    map_with(0, size, libc::MAP_32BIT)
+}
+
+fn map_with(address: u64, size: usize, flags: i32) -> &'static mut [u8] {
     let rights = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC;
-    let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | flags;
     // SAFETY: the kernel picks unused addresses, and they are never unmapped.
     unsafe {
         let pages = libc::mmap(address as *mut libc::c_void, size, rights, kind, -1, 0);

@@ -15,7 +15,7 @@ mod tests;
 use crate::image::Image;
 use crate::image::masks;
 use crate::image::program::{self, Destination};
-use crate::trap::Site;
+
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory};
 use rustc_hash::FxHashSet;
 use taint::{Progress, Setting, Taints};
@@ -58,8 +58,9 @@ struct Walk<'a> {
 }
 
 impl Image {
-    pub fn use_of(&self, site: &Site, loaded: Loaded) -> Use {
-        follow(self, &site.instruction, loaded)
+    /// For the instruction at an address.
+    pub fn use_of(&self, load: u64, loaded: Loaded) -> Use {
+        follow(self, &self.instruction_at(load), loaded)
     }
 }
 

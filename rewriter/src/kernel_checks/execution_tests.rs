@@ -59,7 +59,7 @@ fn marks_after_runs(seed: u64, vectors: Vectors, opens_sites: bool) -> Vec<u64> 
     let expected = function.run(block, &mut elsewhere);
 
     let moved = with_kernel_checks(&Image {
-        code: function.bytes.clone(),
+        code: function.bytes.clone().into(),
         code_address: function.span.begin,
         functions: vec![Function {
             name: String::new(),

@@ -46,7 +46,7 @@ struct Step {
 
 /// One for each instruction.
 pub fn checks(image: &Image, program: &Program, function: &Decoded) -> Vec<Option<Check>> {
-    let live = liveness::analyse(image, program, function);
+    let live = liveness::analyse(image, function, liveness::by_convention(program, function));
     let mut steps = steps(image, program, function);
     merge_updates(&mut steps);
 
