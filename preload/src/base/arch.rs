@@ -67,6 +67,56 @@ macro_rules! jump_by_router {
     };
 }
 
+/// The body of a naked function with any number of integer arguments. It shows the first six to
+/// `$look`, and jumps to the address that it gives.
+#[cfg(target_arch = "x86_64")]
+macro_rules! jump_after_look {
+    ($look:path) => {
+        std::arch::naked_asm!(
+            ".cfi_startproc",
+            ".irp r, rax, r9, r8, rcx, rdx, rsi, rdi", "push \\r", ".cfi_adjust_cfa_offset 8", ".endr",
+            "mov rdi, rsp",
+            "call {}",
+            "mov r11, rax",
+            ".irp r, rdi, rsi, rdx, rcx, r8, r9, rax", "pop \\r", ".cfi_adjust_cfa_offset -8", ".endr",
+            "jmp r11",
+            ".cfi_endproc",
+            sym $look,
+        )
+    };
+}
+
+/// Only `--sanitize` leads there, and it needs x86-64.
+#[cfg(target_arch = "aarch64")]
+macro_rules! jump_after_look {
+    ($look:path) => {
+        std::arch::naked_asm!("b {}", sym $look)
+    };
+}
+
+/// Runs `work` on another stack.
+///
+/// # Safety
+/// `top` must be the aligned end of a stack that nothing else uses, and `work` must not unwind.
+pub unsafe fn on_stack(top: u64, mut work: &mut dyn FnMut()) {
+    extern "C" fn run(work: &mut &mut dyn FnMut()) {
+        work();
+    }
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the caller vouches for the stack, and the callee keeps `r12`.
+    unsafe {
+        std::arch::asm!(
+            "xchg rsp, r12", "call {}", "mov rsp, r12",
+            sym run, inout("r12") top => _, in("rdi") &mut work, clobber_abi("C"),
+        );
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    {
+        let _ = top;
+        run(&mut work);
+    }
+}
+
 #[cfg(target_arch = "x86_64")]
 pub const ELF_MACHINE: Machine = object::elf::EM_X86_64;
 #[cfg(target_arch = "aarch64")]

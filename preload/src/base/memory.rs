@@ -5,11 +5,12 @@
 //! whether there is room.
 
 use super::fault::{self, Fault};
+use super::own_heap;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::UnsafeCell;
 use std::collections::TryReserveError;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 const RESERVE_SIZE: usize = 2 << 20;
 /// Up to here, work can count on the reserve.
@@ -18,6 +19,9 @@ const SMALL: u64 = RESERVE_SIZE as u64 / 8;
 const BYTES_AN_ENTRY: u64 = 2 << 10;
 /// A buffer that we can do without takes at most this share of what is free.
 const SPARE_SHARE: u64 = 8;
+
+/// Above the devices' arenas, and below the executable.
+const TABLES: u64 = 20 << 42;
 
 #[global_allocator]
 static ALLOCATOR: WithReserve = WithReserve;
@@ -53,9 +57,12 @@ impl Reserve {
 
 struct WithReserve;
 
-// SAFETY: each block comes from `System` and goes back to it, or comes from the reserve and stays.
+// SAFETY: each block goes back to `System` or to our own heap, whichever it came from, or comes from the reserve and stays.
 unsafe impl GlobalAlloc for WithReserve {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if let Some(block) = own_heap::allocate(layout) {
+            return block;
+        }
         // SAFETY: the caller's layout, passed on.
         let block = unsafe { System.alloc(layout) };
         if block.is_null() {
@@ -66,11 +73,28 @@ unsafe impl GlobalAlloc for WithReserve {
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        if !RESERVE.holds(block) {
+        if own_heap::holds(block) {
+            // SAFETY: the block came from there with this layout.
+            unsafe { own_heap::free(block, layout) }
+        } else if !RESERVE.holds(block) {
             // SAFETY: the block came from `System` with this layout.
             unsafe { System.dealloc(block, layout) }
         }
     }
+}
+
+/// It must not be called twice.
+pub fn set_up_own_heap() -> bool {
+    let Some(start) = map_sparse_zeros(own_heap::SIZE as usize) else {
+        return false;
+    };
+    // SAFETY: the pages are fresh, and never unmapped.
+    unsafe { own_heap::set_up(start.as_ptr() as u64) };
+    true
+}
+
+pub fn give_up() -> ! {
+    fault::give_up(Fault::ShortOfMemory)
 }
 
 pub fn has_run_short() -> bool {
@@ -129,12 +153,55 @@ fn has_room(bytes: u64) -> bool {
 
 /// Fresh pages, which cost nothing until they are touched.
 pub fn map_zeros(size: usize) -> Option<NonNull<u8>> {
-    map_zeros_near(0, size)
+    map_zeros_near(0, size, 0)
+}
+
+/// The same in the lowest 2 GiB.
+pub fn map_low_zeros(size: usize) -> Option<NonNull<u8>> {
+    const MAP_32BIT: i32 = 0x40;
+    map_zeros_near(0, size, MAP_32BIT).filter(|it| it.addr().get() + size <= i32::MAX as usize)
+}
+
+/// The same for a huge table that is touched here and there. It lies far from the libraries, where it
+/// would take the room that their checked copies need.
+pub fn map_sparse_zeros(size: usize) -> Option<NonNull<u8>> {
+    const STEP: u64 = 1 << 20;
+    static NEXT: AtomicU64 = AtomicU64::new(TABLES);
+    let hint = NEXT.fetch_add((size as u64).next_multiple_of(STEP), Relaxed);
+    map_zeros_near(hint, size, 0).inspect(|pages| keep_sparse(*pages, size))
+}
+
+/// For a huge mapping of ours that is touched here and there.
+pub fn keep_sparse(pages: NonNull<u8>, size: usize) {
+    for advice in [libc::MADV_DONTDUMP, libc::MADV_NOHUGEPAGE] {
+        // SAFETY: this advice changes no content.
+        unsafe { libc::madvise(pages.as_ptr().cast(), size, advice) };
+    }
+}
+
+/// A module's file, for good.
+pub fn map_file(path: &std::path::Path) -> Option<&'static [u8]> {
+    use std::os::fd::AsRawFd;
+    let file = std::fs::File::open(path).ok()?;
+    let size = file.metadata().ok()?.len() as usize;
+    // SAFETY: the kernel picks an unused address, and the pages are never unmapped. The file changes
+    // no more than the program's own mapping of it may.
+    unsafe {
+        let pages = libc::mmap(
+            ptr::null_mut(),
+            size,
+            libc::PROT_READ,
+            libc::MAP_PRIVATE,
+            file.as_raw_fd(),
+            0,
+        );
+        (pages != libc::MAP_FAILED).then(|| std::slice::from_raw_parts(pages.cast(), size))
+    }
 }
 
 /// The same at an address, unless something is there already.
 pub fn map_zeros_at(address: u64, size: usize) -> bool {
-    let Some(pages) = map_zeros_near(address, size) else {
+    let Some(pages) = map_zeros_near(address, size, 0) else {
         return false;
     };
     let is_there = pages.as_ptr() as u64 == address;
@@ -145,9 +212,9 @@ pub fn map_zeros_at(address: u64, size: usize) -> bool {
     is_there
 }
 
-fn map_zeros_near(hint: u64, size: usize) -> Option<NonNull<u8>> {
+fn map_zeros_near(hint: u64, size: usize, flags: i32) -> Option<NonNull<u8>> {
     let rights = libc::PROT_READ | libc::PROT_WRITE;
-    let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | flags;
     // SAFETY: the kernel picks an unused address.
     let pages = unsafe { libc::mmap(hint as *mut libc::c_void, size, rights, kind, -1, 0) };
     if pages == libc::MAP_FAILED {

@@ -10,6 +10,8 @@ pub mod lock;
 #[allow(unsafe_code)]
 pub mod memory;
 #[allow(unsafe_code)]
+pub mod own_heap;
+#[allow(unsafe_code)]
 pub mod peek;
 #[allow(unsafe_code)]
 pub mod sys;

@@ -5,6 +5,15 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use omplens_core::span::Span;
 use std::io;
 
+/// The program's memory, for the models of library calls.
+pub struct Process;
+
+impl omplens_core::library::Memory for Process {
+    fn read(&self, span: Span) -> Option<Vec<u8>> {
+        bytes(span)
+    }
+}
+
 /// A copy of the program's memory. `None` if reading it would fault, or memory is short.
 pub fn bytes(span: Span) -> Option<Vec<u8>> {
     let mut copy = memory::buffer(span.len())?;

@@ -81,6 +81,24 @@ pub fn without_signals<T>(write: impl FnOnce() -> io::Result<T>) -> io::Result<T
     result
 }
 
+/// No handler runs on this thread until it is dropped.
+pub struct BlockedSignals {
+    before: Option<SigSet>,
+}
+
+pub fn block_signals() -> BlockedSignals {
+    let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK).ok();
+    BlockedSignals { before }
+}
+
+impl Drop for BlockedSignals {
+    fn drop(&mut self) {
+        if let Some(before) = self.before {
+            let _ = before.thread_set_mask();
+        }
+    }
+}
+
 /// Bypasses `std`'s stderr, whose lock a forked child could find taken.
 pub fn write_to_stderr(text: &str) {
     let _ = without_signals(|| Ok(nix::unistd::write(io::stderr(), text.as_bytes())?));

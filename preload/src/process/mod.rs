@@ -2,7 +2,11 @@
 
 pub mod accessibility;
 #[allow(unsafe_code)]
+pub mod code_memory;
+#[allow(unsafe_code)]
 pub mod cuda_driver;
+#[allow(unsafe_code)]
+pub mod debugger;
 pub mod device_memory;
 pub mod heap;
 pub mod images;
@@ -11,5 +15,6 @@ pub mod runtime;
 pub mod settings;
 #[allow(unsafe_code)]
 pub mod threads;
+pub mod touches;
 pub mod trace;
 pub mod unobserved;

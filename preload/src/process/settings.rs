@@ -23,6 +23,8 @@ pub struct Settings {
     pub deep: bool,
     /// Never without `deep`.
     pub sanitize: bool,
+    /// Never without `sanitize`.
+    pub checks_host: bool,
     /// The trace may hold the program's command line.
     pub arguments: bool,
     pub observe: Observe,
@@ -47,6 +49,9 @@ fn read() -> Settings {
     let run = setting("OMPLENS_RUN", "a name without `/`", run_name);
     let deep = setting("OMPLENS_DEEP", "0 or 1", switch);
     let sanitize = setting("OMPLENS_SANITIZE", "0 or 1", switch).unwrap_or(false);
+    let skips_host = setting("OMPLENS_SKIP", "`host`", |it| {
+        it.eq_ignore_ascii_case("host").then_some(())
+    });
     let arguments = setting("OMPLENS_ARGUMENTS", "0 or 1", switch);
     let observe = setting("OMPLENS_OBSERVE", "off, sampled or all", observe);
     let size_cap = setting("OMPLENS_MAX_SIZE", "a size such as 500M or 4G", size);
@@ -54,6 +59,7 @@ fn read() -> Settings {
     Settings {
         deep: (sanitize || deep.unwrap_or(false)) && folder.is_some(),
         sanitize: sanitize && folder.is_some(),
+        checks_host: sanitize && folder.is_some() && skips_host.is_none(),
         folder,
         run,
         arguments: arguments.unwrap_or(false),

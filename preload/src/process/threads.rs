@@ -87,6 +87,11 @@ pub fn time_of_others() -> Option<Duration> {
     Some(total)
 }
 
+/// Whether the process has no other thread.
+pub fn is_alone() -> bool {
+    std::fs::read_dir("/proc/self/task").is_ok_and(|tasks| tasks.count() == 1)
+}
+
 static MAIN_STACK: OnceBox<Span> = OnceBox::new();
 
 pub fn note_main_stack() {

@@ -61,7 +61,7 @@ impl Checker {
                 view.unsent(&mut |run| {
                     // A kernel may have given it a value of its own.
                     if !block.marks_of_host(run).any_has(WRITTEN) {
-                        block.make_stale(run);
+                        block.make_stale(run, true);
                     }
                 });
             });

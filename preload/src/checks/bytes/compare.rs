@@ -176,7 +176,7 @@ pub fn on_entry(checker: &Checker, entry: &Entry, mapping: &Mapping) -> Option<L
         view.host_newer(&mut |run| newer.add(run));
         if is_sanitized && newer.bytes > before {
             device_memory::with_copy_of(mapping, |block| {
-                view.host_newer(&mut |run| block.make_stale(run));
+                view.host_newer(&mut |run| block.make_stale(run, settings::get().checks_host));
             });
             view.host_newer(&mut |run| {
                 hash = xxh3_64_with_seed(view.host_bytes(run), hash ^ run.begin);

@@ -3,23 +3,13 @@
 use super::STATE;
 use super::launch::Launch;
 use super::state::State;
-use crate::base::peek;
 use crate::process::device_memory::MEMORY;
 use crate::process::trace;
 use omplens_core::device::marks;
-use omplens_core::library::{Call, Memory};
-use omplens_core::span::Span;
+use omplens_core::library::Call;
 use omplens_core::trace::{Blindness, Obstacle, Unchecked, Unobserved};
 
 /// The program's memory, read in a way that cannot fault.
-pub struct Process;
-
-impl Memory for Process {
-    fn read(&self, span: Span) -> Option<Vec<u8>> {
-        peek::bytes(span)
-    }
-}
-
 /// What a running launch has recorded so far.
 #[derive(Default)]
 pub struct Account {

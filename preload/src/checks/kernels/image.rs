@@ -82,7 +82,7 @@ impl CheckedImage {
             site: std::ptr::from_ref(site).addr(),
             loaded,
         };
-        let follow = || self.parsed.image.use_of(site, loaded);
+        let follow = || self.parsed.image.use_of(site.address(), loaded);
         *USES.lock().entry(load).or_insert_with(follow)
     }
 

@@ -5,7 +5,7 @@ use super::launch::{self, Launch};
 use super::ownership::{self, HostMemory, Owner};
 use super::report::{self, Bad};
 use super::{STATE, coverage, provenance};
-use crate::base::linker;
+use crate::base::{linker, peek};
 use crate::process::accessibility;
 use crate::process::device_memory::MEMORY;
 use crate::process::device_memory::arena;
@@ -31,7 +31,7 @@ pub struct Judge<'a> {
 fn call_with(arguments: Arguments) -> Call<'static> {
     Call {
         arguments,
-        memory: &coverage::Process,
+        memory: &peek::Process,
     }
 }
 

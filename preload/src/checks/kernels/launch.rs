@@ -71,7 +71,10 @@ impl Running {
         let mut state = STATE.lock();
         state.running.push(launch.clone());
         RUNNING.store(state.running.len(), Relaxed);
-        let has_unmarked_block = MEMORY.lock().has_unmarked_block;
+        let mut memory = MEMORY.lock();
+        memory.blocks.launches += 1;
+        let has_unmarked_block = memory.has_unmarked_block;
+        drop(memory);
         if has_unmarked_block {
             state.note_unchecked(&launch, Obstacle::LargeBlock, None);
         }

@@ -9,8 +9,7 @@
 //! that stays within the kernel's own stack and heap.
 
 mod coverage;
-#[allow(unsafe_code)]
-mod debugger;
+
 mod descriptor;
 mod image;
 #[allow(unsafe_code)]
@@ -28,7 +27,7 @@ pub use coverage::write_unchecked;
 pub use image::USES;
 pub use launch::{Plan, Running, is_in_kernel};
 pub use ownership::kernel_allocated;
-pub use set_up::{Checking, before_registration, checking, image_loaded};
+pub use set_up::{Checking, before_registration, can_rewrite, checking, image_loaded};
 pub use state::{STATE, allow_calls_of, forked};
 
 use crate::process::{device_memory, trace};

@@ -2,10 +2,10 @@
 
 use super::judge::Judge;
 use super::ownership::HostMemory;
-use super::{STATE, debugger, descriptor, provenance};
+use super::{STATE, descriptor, provenance};
 use crate::base::linker;
 use crate::base::lock::{Map, new_map};
-use crate::process::{heap, images, trace};
+use crate::process::{debugger, heap, images, trace};
 use omplens_core::effect::Access;
 use omplens_core::trace::{self as records, Code, DeviceBlock, Fault};
 

@@ -1,8 +1,9 @@
 //! Decides where kernels can be checked, and prepares the runtime, the device and its images.
 
+use super::image;
 use super::state::STATE;
-use super::{image, install};
 use crate::base::sys;
+use crate::process::code_memory;
 use crate::process::device_memory::MEMORY;
 use crate::process::images::Loaded;
 use crate::process::runtime::{Device, Runtime};
@@ -26,14 +27,18 @@ fn general_obstacle() -> Option<Obstacle> {
         if !omplens_rewriter::is_supported() {
             return Some(Obstacle::Processor);
         }
-        (!install::is_allowed()).then_some(Obstacle::Protection)
+        (!code_memory::is_allowed()).then_some(Obstacle::Protection)
     };
     *OBSTACLE.get_or_init(|| Box::new(find()))
 }
 
+pub fn can_rewrite() -> bool {
+    settings::get().sanitize && general_obstacle().is_none()
+}
+
 /// A module with code for the host plugin is about to register.
 pub fn before_registration() {
-    if settings::get().sanitize && general_obstacle().is_none() {
+    if can_rewrite() {
         // The runtime's pool would hand out a block again without our seeing it.
         sys::set_variable(c"LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", c"0");
         threads::note_main_stack();

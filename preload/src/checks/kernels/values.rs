@@ -5,12 +5,13 @@ use super::image::required_for;
 use super::judge::Judge;
 use crate::process::device_memory::MEMORY;
 use crate::process::device_memory::arena;
+use crate::process::touches::{self, Toucher};
 use omplens_core::device::Block;
 use omplens_core::device::marks::{self, Marks, STALE, VALID, WRITTEN};
 use omplens_core::effect::{Access, Effect};
 use omplens_core::shadow::PATTERN;
 use omplens_core::span::Span;
-use omplens_core::trace::{Fault, Writer};
+use omplens_core::trace::{DeviceBlock, Fault, Touched, Writer};
 use omplens_rewriter::Loaded;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -52,6 +53,7 @@ impl Judge<'_> {
     pub fn inside(&self, mut access: Access, begin: u64) {
         let mut state = STATE.lock();
         let mut memory = MEMORY.lock();
+        let launches = memory.blocks.launches;
         let Some(block) = memory.blocks.holding(begin) else {
             return;
         };
@@ -68,12 +70,16 @@ impl Judge<'_> {
             }
         }
         let described = block.describe();
-        if access.operation.writes() && self.note_write(block) {
+        if access.operation.reads() {
+            block.reader = Some(self.image.code(self.site));
+        }
+        if access.operation.writes() && self.note_write(block, launches) {
             state.first_writes.push(begin);
         }
         marks.apply(access.operation);
         self.image.open(&mut state, self.site, required);
         drop((memory, state));
+        self.tell_history(access, described);
 
         if let Some(found) = found {
             access.span.begin += found.offset as u64;
@@ -81,8 +87,26 @@ impl Judge<'_> {
         }
     }
 
+    fn tell_history(&self, access: Access, block: DeviceBlock) {
+        let site = Some(self.launch.plan.site);
+        let toucher = Toucher {
+            instruction: self.site.address(),
+            site,
+        };
+        if let (Some(origin), Some(address)) = (block.origin, block.to_host(access.span.begin)) {
+            let describe = || Touched {
+                address,
+                site,
+                operation: access.operation,
+                stack: vec![self.image.code(self.site)],
+            };
+            touches::note(toucher, origin, describe);
+        }
+    }
+
     /// Whether it is the block's first.
-    fn note_write(&self, block: &mut Block) -> bool {
+    fn note_write(&self, block: &mut Block, launches: u64) -> bool {
+        block.written_in = launches;
         let earlier = block.usage.writer.replace(Writer {
             site: self.launch.plan.site,
             code: self.image.code(self.site),

@@ -13,8 +13,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const SIZE: u64 = 1 << ARENA_BITS;
 const WORD: u64 = size_of::<u64>() as u64;
-/// Counted in twice an arena's size: above the sanitizers' shadows, and below the executable.
-const PLACES: Range<u64> = 8..21;
+/// Counted in twice an arena's size: above the sanitizers' shadows, and below our own tables.
+const PLACES: Range<u64> = 8..20;
 /// The last bytes of the lower half have no room for their marks.
 const UNUSED_END: u64 = PAGE;
 
@@ -40,6 +40,12 @@ pub fn covers(span: Span) -> bool {
 pub fn marks(span: Span) -> Marks<'static> {
     let skipped = (span.begin % WORD) as usize;
     Marks::new(words(span, TO_MARK), skipped..skipped + span.len() as usize)
+}
+
+/// A range's own bytes, in the form that marks have.
+pub fn bytes(span: Span) -> Marks<'static> {
+    let skipped = (span.begin % WORD) as usize;
+    Marks::new(contents(span), skipped..skipped + span.len() as usize)
 }
 
 /// Gives a new block the pattern, and marks that say only that it exists.
@@ -70,10 +76,7 @@ pub fn reserve() -> Option<Span> {
         .clone()
         .find(|place| memory::map_zeros_at(place * 2 * SIZE, size))?;
     let begin = place * 2 * SIZE;
-    for advice in [libc::MADV_DONTDUMP, libc::MADV_NOHUGEPAGE] {
-        // SAFETY: the range is ours, and this advice changes no content.
-        unsafe { libc::madvise(begin as *mut c_void, size, advice) };
-    }
+    memory::keep_sparse(std::ptr::NonNull::new(begin as *mut u8)?, size);
     TAKEN.fetch_or(1 << place, Relaxed);
     Some(Span::sized(begin, SIZE))
 }

@@ -50,6 +50,32 @@ impl DeviceMemory {
         self.arenas.values().any(Option::is_some)
     }
 
+    /// The blocks, on any device, that have a copy of some of a host range, by their addresses.
+    pub fn copies_of(&self, span: Span) -> Vec<u64> {
+        let devices = self.arenas.keys();
+        devices
+            .flat_map(|device| self.blocks.copies_of(*device, span))
+            .collect()
+    }
+
+    /// One of the mappings that hold a host address.
+    pub fn mapping_at(&self, address: u64) -> Option<Mapping> {
+        let mut devices = self.arenas.keys();
+        devices.find_map(|device| Some(self.blocks.copy_of(*device, address)?.link?.mapping))
+    }
+
+    /// A block in which a kernel has written the copy of a host address.
+    pub fn newest_copy_of(&self, address: u64) -> Option<&Block> {
+        let mut copies = self
+            .arenas
+            .keys()
+            .filter_map(|device| self.blocks.copy_of(*device, address));
+        copies.find(|it| {
+            it.marks_of_host(Span::sized(address, 1))
+                .any_has(marks::WRITTEN)
+        })
+    }
+
     fn allocate(&mut self, device: i32, size: u64) -> Option<Span> {
         if size > sys::physical_memory() / COPIES {
             return None;

@@ -262,3 +262,13 @@ impl DeviceCopy<'_> {
         (self.runtime.memcpy)(to, from, size, 0, 0, self.device, host) == SUCCESS
     }
 }
+
+/// The number of parallel regions around this thread's code.
+pub fn parallel_level() -> u32 {
+    let Some(address) = linker::definition(Caller::NONE, "omp_get_level") else {
+        return 0;
+    };
+    // SAFETY: that is its prototype.
+    let level: extern "C" fn() -> i32 = unsafe { linker::function(address) };
+    level().max(0) as u32
+}

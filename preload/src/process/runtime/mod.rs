@@ -8,7 +8,7 @@ pub mod devices;
 #[allow(unsafe_code)]
 mod foreign;
 
-pub use calls::Runtime;
+pub use calls::{Runtime, parallel_level};
 pub use devices::{Device, device, device_copy_at};
 pub use foreign::ForeignRuntime;
 

@@ -230,6 +230,7 @@ impl Recorder {
             started: started.unwrap_or_default().as_micros() as u64,
             deep: settings::get().deep,
             sanitize: settings::get().sanitize,
+            skips_host: settings::get().sanitize && !settings::get().checks_host,
         }));
         for record in self.lasting.clone() {
             self.append(&record);
