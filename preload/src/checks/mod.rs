@@ -4,6 +4,7 @@
 //! stale, is kept in `process`.
 
 pub mod bytes;
+pub mod host;
 pub mod kernels;
 
 use crate::base::arch::Caller;
