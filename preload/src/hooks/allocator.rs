@@ -94,6 +94,9 @@ pub unsafe extern "C" fn realloc<const RECORDS: bool>(
     size: usize,
 ) -> *mut c_void {
     let old = heap::take(block as u64);
+    if let Some(old) = &old {
+        observe::memory::heap_block_ends(old.span, old.is_told);
+    }
     // SAFETY: the program's own call, passed on.
     let new = unsafe { libc::realloc(block, size) };
     if let Some(old) = old

@@ -4,6 +4,7 @@
 use crate::base::guard::own;
 use crate::base::linker::Object;
 use crate::hooks::allocator;
+use crate::observe;
 use crate::process::device_memory;
 use crate::process::device_memory::arena;
 use omplens_core::span::Span;
@@ -62,7 +63,7 @@ unsafe extern "C" fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
 unsafe extern "C" fn memmove(to: *mut c_void, from: *const c_void, size: usize) -> *mut c_void {
     let span_at = |address| Span::sized(address, size as u64);
     if device_memory::holds(to as u64) || device_memory::holds(from as u64) {
-        own(|| device_memory::copied(span_at(from as u64), span_at(to as u64)));
+        own(|| observe::memory::copy_begins(span_at(from as u64), span_at(to as u64)));
     }
     // SAFETY: the runtime's own call, passed on.
     unsafe { libc::memmove(to, from, size) }
@@ -70,7 +71,7 @@ unsafe extern "C" fn memmove(to: *mut c_void, from: *const c_void, size: usize) 
 
 unsafe extern "C" fn memset(to: *mut c_void, byte: i32, size: usize) -> *mut c_void {
     if device_memory::holds(to as u64) {
-        own(|| device_memory::copied(Span::default(), Span::sized(to as u64, size as u64)));
+        own(|| observe::memory::copy_begins(Span::default(), Span::sized(to as u64, size as u64)));
     }
     // SAFETY: the runtime's own call, passed on.
     unsafe { libc::memset(to, byte, size) }

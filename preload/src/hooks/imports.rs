@@ -2,8 +2,9 @@
 //!
 //! The library exports no `malloc`, so that the default mode leaves it alone.
 
-use super::{allocator, host_plugin};
+use super::{allocator, host_plugin, tasks};
 use crate::base::linker::{Newcomers, Object};
+use crate::observe::registration;
 use crate::process::{heap, settings, threads, trace};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
@@ -17,6 +18,7 @@ pub fn redirect() {
     }
     let mut missed_releases = false;
     let mut has_hidden_it = false;
+    let mut waits = Vec::new();
     NEWCOMERS.visit(|object| {
         // The executable would reach its own allocator without an import, and we would see half
         // the calls.
@@ -24,6 +26,9 @@ pub fn redirect() {
             has_hidden_it = !IS_HEAP_HIDDEN.swap(true, Relaxed);
         }
         threads::follow(object);
+        if registration::is_host_checked() && !object.is_device_image() && !object.is_ours() {
+            waits.extend(tasks::redirections(object));
+        }
         if settings::get().sanitize && host_plugin::is_runtime(object) {
             host_plugin::redirect(object);
         } else if !IS_HEAP_HIDDEN.load(Relaxed) && allocates_for_the_program(object) {
@@ -32,6 +37,10 @@ pub fn redirect() {
         // A library may have come, called the allocator, and gone.
         missed_releases |= SEEN_UNLOADS.swap(object.unloads, Relaxed) != object.unloads;
     });
+    for redirection in waits {
+        redirection.carry_out();
+    }
+    registration::construct_is_next();
     if missed_releases {
         heap::doubt_existing();
     }

@@ -12,3 +12,5 @@ mod host_plugin;
 mod imports;
 mod loader;
 mod openmp;
+#[allow(unsafe_code)]
+mod tasks;

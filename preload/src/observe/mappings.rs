@@ -3,7 +3,7 @@
 
 use super::overlaps::Overlaps;
 use crate::base::lock::{self, Lock};
-use crate::checks::{bytes, kernels};
+use crate::checks::{bytes, host, kernels};
 use crate::process::runtime::Runtime;
 use crate::process::{device_memory, settings};
 use omplens_core::model::{Global, Mapping, Model};
@@ -58,6 +58,7 @@ impl Table {
         let due = Vec::from_iter(self.unplaced.extract_if(.., |it| it.device == device));
         for variable in &due {
             self.place(variable);
+            host::mapped(variable);
         }
     }
 

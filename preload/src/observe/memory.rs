@@ -2,6 +2,7 @@
 
 use super::mappings;
 use crate::base::guard::own;
+use crate::checks::host;
 use crate::checks::kernels::{self, Checking};
 use crate::process::runtime::{Runtime, devices};
 use crate::process::{device_memory, heap, regions, settings, trace};
@@ -9,7 +10,18 @@ use omplens_core::span::Span;
 
 /// Whether `--sanitize` places the blocks of a device that the program is about to use.
 pub fn is_checked(runtime: &Runtime, device: i32) -> bool {
-    kernels::checking(runtime, device, devices::prepare(runtime, device)) == Checking::On
+    let is_checked =
+        kernels::checking(runtime, device, devices::prepare(runtime, device)) == Checking::On;
+    if is_checked {
+        host::device_used(device);
+    }
+    is_checked
+}
+
+/// The runtime is about to copy, with a device block on either side or on both.
+pub fn copy_begins(from: Span, to: Span) {
+    host::copy_begins(from, to);
+    device_memory::copied(from, to);
 }
 
 /// The program has learnt a mapping's device address, and can hand that to anything.
@@ -23,6 +35,7 @@ pub fn address_revealed(device: i32, host: u64, device_address: u64) {
 
 /// The runtime frees a device block, or the program does, which the host plugin forgives.
 pub fn device_block_freed(address: u64) {
+    host::block_ends(address);
     kernels::write_usage(address, trace::thread());
     device_memory::free(address);
 }
@@ -41,9 +54,18 @@ pub fn heap_block_allocated(block: Span, is_the_programs: bool) {
 
 /// The same.
 pub fn heap_block_freed(begin: u64) {
-    if let Some(freed) = heap::take(begin)
-        && freed.is_told
-    {
+    let Some(freed) = heap::take(begin) else {
+        return;
+    };
+    heap_block_ends(freed.span, freed.is_told);
+    if freed.is_told {
         own(|| freed.write_freed());
+    }
+}
+
+/// The same, also for one that is about to be resized. `was_mapped` if a construct has used it.
+pub fn heap_block_ends(block: Span, was_mapped: bool) {
+    if (was_mapped && host::is_on()) || host::may_have_marks(block) {
+        own(|| host::released(block));
     }
 }

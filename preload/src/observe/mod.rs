@@ -7,10 +7,11 @@ pub mod mappings;
 pub mod memory;
 mod overlaps;
 pub mod registration;
+pub mod tasks;
 
 use crate::base::linker;
-use crate::checks::kernels;
-use crate::process::{device_memory, heap, images, regions, runtime, trace};
+use crate::checks::{host, kernels};
+use crate::process::{device_memory, heap, images, regions, runtime, touches, trace};
 use std::any::Any;
 
 /// In the order in which they nest everywhere else.
@@ -21,9 +22,11 @@ pub fn take_every_lock() -> Vec<Box<dyn Any>> {
         Box::new(heap::LARGE_BLOCKS.lock()),
         Box::new(runtime::STATE.lock()),
         Box::new(regions::TRACKER.lock()),
+        Box::new(host::STATE.lock()),
         Box::new(kernels::STATE.lock()),
         Box::new(device_memory::MEMORY.lock()),
         Box::new(kernels::USES.lock()),
+        Box::new(touches::TOLD.lock()),
         Box::new(trace::RECORDER.lock()),
         Box::new(linker::LINKER.lock()),
     ]
@@ -34,6 +37,7 @@ pub fn forked() {
     mappings::forked();
     heap::forked();
     kernels::forked();
+    host::forked();
     regions::TRACKER.lock().forked();
     trace::forked();
 }

@@ -4,7 +4,7 @@ use crate::base::arch::{self, Caller};
 use crate::base::guard::own;
 use crate::base::linker;
 use crate::base::user_pointer::UserPointer;
-use crate::checks::kernels;
+use crate::checks::{host, kernels};
 use crate::observe::mappings;
 use crate::process::runtime::abi::Descriptor;
 use crate::process::runtime::{Runtime, STATE};
@@ -98,6 +98,20 @@ pub fn register(passed: UserPointer<Descriptor>) {
     }
 }
 
+/// The program is about to enter a library that it has just opened.
+pub fn library_opened() {
+    host::follow_new_modules(host::Occasion::Lookup);
+}
+
+/// Names the libraries that have come in other ways.
+pub fn construct_is_next() {
+    host::follow_new_modules(host::Occasion::Construct);
+}
+
+pub fn is_host_checked() -> bool {
+    host::is_on()
+}
+
 fn imports(module: u64, name: &[u8]) -> bool {
     let found = linker::with_object_at(module, |object| {
         object.tables().imports().any(|it| it.name() == name)
@@ -111,6 +125,9 @@ fn add_image(runtime: &Runtime, descriptor: u64, image: &[u8]) {
         images::registered(descriptor, image);
         if runtime.is_tested() {
             kernels::before_registration();
+            if kernels::can_rewrite() {
+                host::follow_new_modules(host::Occasion::Registration(descriptor));
+            }
         }
     }
     let mut state = STATE.lock();

@@ -5,7 +5,8 @@ use crate::base::guard::own;
 use crate::base::linker;
 use crate::base::linker::{LINKER, objects, search};
 use crate::base::user_pointer::Text;
-use crate::hooks::{cuda, declare};
+use crate::hooks::{cuda, declare, imports};
+use crate::observe::registration;
 use crate::process::heap;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -29,6 +30,10 @@ extern "C" fn route(handle: *mut c_void, name: Text) -> Dlsym {
     if handle != libc::RTLD_NEXT && handle != libc::RTLD_DEFAULT {
         // This is how a program enters a library that it has just opened.
         own(weak_symbols::clear_in_newcomers);
+        if registration::is_host_checked() {
+            own(registration::library_opened);
+            own(imports::redirect);
+        }
         own(crate::process::runtime::note_libraries_that_bypass_us);
     }
     let Some(name) = hooked_name(&name) else {

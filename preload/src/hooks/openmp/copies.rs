@@ -3,6 +3,7 @@
 use crate::base::arch::Caller;
 use crate::base::guard::own;
 use crate::hooks::declare::Hooked;
+use crate::observe::tasks;
 use crate::process::regions::SUCCESS;
 use crate::process::runtime::{Runtime, devices};
 use crate::process::trace;
@@ -75,7 +76,7 @@ fn record<Real, Answer, Described: Into<Record>>(
 ) -> Answer {
     let caller = call.caller;
     let began = own(|| begin(caller, sides)).flatten();
-    let answer = call.forward();
+    let answer = tasks::in_routine(caller, call.forward);
     if is_success(&answer)
         && let Some(at) = began
     {

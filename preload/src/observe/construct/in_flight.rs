@@ -8,8 +8,8 @@ use super::mappers::Turn;
 use super::records::Records;
 use super::watch::Watch;
 use crate::base::memory;
-use crate::checks;
 use crate::checks::kernels::{self, Checking, Plan, Running};
+use crate::checks::{self, host};
 use crate::observe::{self, crash, mappings};
 use crate::process::runtime::abi::{Item, MapperFn, Substitute, add_bounds};
 use crate::process::runtime::{Runtime, devices};
@@ -34,6 +34,7 @@ pub struct InFlight {
     has_reached_kernel: bool,
     watch: Option<Watch>,
     kernel: Option<Running>,
+    beside_host: Option<host::Launch>,
 }
 
 impl InFlight {
@@ -80,6 +81,7 @@ impl InFlight {
             has_reached_kernel: false,
             watch,
             kernel: None,
+            beside_host: None,
         };
         construct.announce(None, foreign);
         Some(construct)
@@ -186,13 +188,16 @@ impl InFlight {
             watch.before_kernel(self.list.maps());
         }
         if self.is_checked {
+            let entries = arguments::with_values(&self.call, self.list.maps());
+            self.beside_host =
+                host::Launch::start(self.records.site, self.setting.device, &entries);
             self.kernel = Some(Running::start(Plan {
                 site: self.records.site,
                 device: self.setting.device,
                 caller: self.call.caller,
                 shares_memory: self.records.requirements.shares_memory(),
                 frame: self.frame,
-                entries: arguments::with_values(&self.call, self.list.maps()),
+                entries,
                 variable_touched: mappings::variable_touched,
             }));
         }
@@ -210,6 +215,9 @@ impl InFlight {
     fn end_kernel(&mut self) {
         if let Some(kernel) = self.kernel.take() {
             kernel.finish();
+        }
+        if let Some(launch) = self.beside_host.take() {
+            launch.finish();
         }
     }
 

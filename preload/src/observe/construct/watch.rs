@@ -1,7 +1,7 @@
 //! Plays one construct on the model, and tells the checkers at each of its moments.
 
 use crate::base::memory;
-use crate::checks::{Construct, Moment, bytes};
+use crate::checks::{Construct, Moment, bytes, host};
 use crate::observe::mappings::{self, Table};
 use crate::observe::overlaps::Ticket;
 use crate::process::{trace, unobserved};
@@ -43,6 +43,7 @@ impl Watch {
     /// known of the construct so far.
     pub fn announce(&mut self, list: &[Entry], foreign: Flags, maps: &[Map]) {
         self.is_understood &= foreign == Flags::NONE;
+        host::list_announced(&self.construct, list);
         mappings::with(self.construct.runtime, |table| {
             let spans = spans_of(&table.model, self.device(), list);
             table.overlaps.add(self.ticket, self.device(), &spans);
@@ -90,6 +91,9 @@ impl Watch {
             table.overlaps.remove(self.ticket);
             write_done();
         });
+        if self.construct.is_checked {
+            host::construct_ended();
+        }
     }
 
     fn device(&self) -> i64 {
@@ -112,6 +116,9 @@ impl Watch {
         if self.construct.is_checked {
             for created in outcome.with(Action::Created) {
                 table.place(&created.mapping);
+                if kind == Kind::Enter {
+                    host::mapped(&created.mapping);
+                }
             }
         }
         self.name_unobserved(table, maps, &outcome);
