@@ -64,6 +64,20 @@ impl Elf {
         }
     }
 
+    /// The file's bytes from an address to the end of its section.
+    pub fn at(&self, address: u64) -> Option<&'static [u8]> {
+        for section in self.file.sections() {
+            let is_loaded = section.address() != 0;
+            if is_loaded
+                && let Ok(bytes) = section.data()
+                && Span::sized(section.address(), bytes.len() as u64).contains(address)
+            {
+                return Some(&bytes[(address - section.address()) as usize..]);
+            }
+        }
+        None
+    }
+
     pub fn build_id(&self) -> Option<String> {
         let id = self.file.build_id().ok()??;
         Some(id.iter().map(|byte| format!("{byte:02x}")).collect())

@@ -12,3 +12,4 @@ pub mod machine;
 pub mod names;
 pub mod obstacle;
 pub mod place;
+pub mod syntax;

@@ -3,9 +3,7 @@
 use super::image::Contents;
 use crate::input::elf::Elf;
 use anyhow::{Context, Result, ensure};
-use object::{
-    Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, Relocation, RelocationTarget,
-};
+use object::{Object, ObjectSymbol, ObjectSymbolTable, Relocation, RelocationTarget};
 use omplens_core::llvm::Llvm;
 use omplens_core::offload_entry::{self, OffloadEntry};
 use omplens_core::span::Span;
@@ -58,20 +56,6 @@ impl<'a> Host<'a> {
         slots
     }
 
-    /// The file's bytes from an address to the end of its section.
-    pub fn at(&self, address: u64) -> Option<&'static [u8]> {
-        for section in self.elf.file.sections() {
-            let is_loaded = section.address() != 0;
-            if is_loaded
-                && let Ok(bytes) = section.data()
-                && Span::sized(section.address(), bytes.len() as u64).contains(address)
-            {
-                return Some(&bytes[(address - section.address()) as usize..]);
-            }
-        }
-        None
-    }
-
     pub fn words(&self, name: &str) -> Result<Words> {
         let Some(section) = self.elf.section(name)? else {
             return Ok(Words::default());
@@ -106,7 +90,7 @@ impl<'a> Host<'a> {
     }
 
     fn text_at(&self, address: u64) -> Option<String> {
-        let text = CStr::from_bytes_until_nul(self.at(address)?).ok()?;
+        let text = CStr::from_bytes_until_nul(self.elf.at(address)?).ok()?;
         Some(text.to_string_lossy().into_owned())
     }
 
@@ -156,7 +140,7 @@ impl<'a> Host<'a> {
     }
 
     fn elf_in(&self, span: Span) -> Option<&'static [u8]> {
-        let bytes = self.at(span.begin)?.get(..span.len() as usize)?;
+        let bytes = self.elf.at(span.begin)?.get(..span.len() as usize)?;
         bytes.starts_with(&object::elf::ELFMAG).then_some(bytes)
     }
 }

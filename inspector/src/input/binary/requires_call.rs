@@ -46,7 +46,7 @@ fn passed_by(host: &Host, mut address: u64, slots: &[u64]) -> Option<Requirement
 }
 
 fn instruction_at(host: &Host, address: u64) -> Option<Instruction> {
-    let code = host.at(address)?;
+    let code = host.elf.at(address)?;
     let instruction = Decoder::with_ip(64, code, address, DecoderOptions::NONE).decode();
     (!instruction.is_invalid()).then_some(instruction)
 }

@@ -1,12 +1,12 @@
 //! One executable or library. A unit's entries are read only when a question needs them.
 
 use super::die::{Die, DieRef, Reader, Sections, Unit};
-use super::files;
 use super::model::{Parameter, Shape};
 use super::scope::{self, Index};
 use super::source::Checksum;
 use super::symbols::{self, Symbols, Variables};
 use super::types::Types;
+use super::{files, moved};
 use crate::input::elf::Elf;
 use crate::input::names::{demangled, is_outlined};
 use crate::input::place::Place;
@@ -89,6 +89,16 @@ impl Binary {
             }
         }
         places
+    }
+
+    /// The same for an access by the host.
+    pub fn access_frames(&self, address: u64) -> Vec<Place> {
+        let own = self.frames(address);
+        if own[0].line.is_some() {
+            return own;
+        }
+        let user = moved::user_of_load(&self.elf, address).unwrap_or(address);
+        self.frames(self.nearest_with_line(user))
     }
 
     /// The same in a device image. Without a line, a function is named with the offset in it.

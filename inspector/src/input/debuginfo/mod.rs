@@ -8,6 +8,7 @@ mod binary;
 mod die;
 mod files;
 pub mod model;
+mod moved;
 mod resolve;
 mod saved;
 mod scope;
@@ -23,6 +24,7 @@ pub use source::LARGEST_SOURCE;
 use super::files::{entries, is_saved_file};
 use super::names::ItemName;
 use super::place::{Place, file_name};
+use super::syntax::{UpdatePoint, WrittenScalar};
 use binary::Binary;
 use model::{Object, Parameter};
 use omplens_core::trace::Module;
@@ -116,12 +118,21 @@ impl DebugInfo {
 
     /// The places of a call, from the innermost inlined function outwards. There is at least one.
     pub fn frames(&self, at: &Address) -> Vec<Place> {
+        self.frames_by(at, Binary::frames)
+    }
+
+    /// The same for an instruction that touches memory.
+    pub fn access_frames(&self, at: &Address) -> Vec<Place> {
+        self.frames_by(at, Binary::access_frames)
+    }
+
+    fn frames_by(&self, at: &Address, on_host: fn(&Binary, u64) -> Vec<Place>) -> Vec<Place> {
         let key = at.key();
         let mut state = self.state();
         if !state.answers.frames.contains_key(&key) {
             let frames = match state.binary(at, &self.search) {
                 Some(binary) if at.module.image.is_some() => binary.kernel_frames(at.call()),
-                Some(binary) => binary.frames(at.call()),
+                Some(binary) => on_host(binary, at.call()),
                 None => Vec::new(),
             };
             state.answers.frames.insert(key.clone(), frames);
@@ -208,17 +219,64 @@ impl DebugInfo {
         state.answers.renamed.get(&key).cloned()
     }
 
-    /// Adds the statement's text to the place of the call at `at`.
-    pub fn with_source(&self, at: &Address, mut place: Place) -> Place {
+    /// For a scalar that the kernel at `place` gets by value.
+    pub fn lost_scalar(&self, at: &Address, place: &Place, name: &str) -> Option<WrittenScalar> {
+        let key = format!("{} {place} {name}", at.module_key());
+        let file_key = format!("{} {}", at.module_key(), place.file.as_ref()?);
+        let mut state = self.state();
+        if !state.answers.lost_scalars.contains_key(&key)
+            && !state.answers.changed_files.contains(&file_key)
+        {
+            let scalar = state
+                .sources
+                .syntax(place, &self.search)?
+                .lost_scalar(place.line?, name)?;
+            state.answers.lost_scalars.insert(key.clone(), scalar);
+        }
+        state.answers.lost_scalars.get(&key).cloned()
+    }
+
+    /// For the items of the directive at `place`, and a read in the same file.
+    pub fn update_point(
+        &self,
+        at: &Address,
+        place: &Place,
+        items: &str,
+        read_line: u32,
+    ) -> Option<UpdatePoint> {
+        let key = format!("{} {place} {items} {read_line}", at.module_key());
+        let mut state = self.state();
+        if !state.answers.update_points.contains_key(&key) {
+            let point = state.sources.syntax(place, &self.search)?.update_point(
+                place.line?,
+                items,
+                read_line,
+            )?;
+            state.answers.update_points.insert(key.clone(), point);
+        }
+        state.answers.update_points.get(&key).cloned()
+    }
+
+    /// Adds the statement's text to the place of the directive or the routine's call at `at`.
+    pub fn with_source(&self, at: &Address, place: Place) -> Place {
+        self.with_text(at, place, at.module.image.is_some())
+    }
+
+    /// The same for a line that can be anything, with the lines around it.
+    pub fn with_any_source(&self, at: &Address, place: Place) -> Place {
+        self.with_text(at, place, true)
+    }
+
+    fn with_text(&self, at: &Address, mut place: Place, is_any_line: bool) -> Place {
         let key = format!("{} {place}", at.module_key());
         let file = place.file.clone().unwrap_or_default();
         let file_key = format!("{} {file}", at.module_key());
         let mut state = self.state();
         if !state.answers.statements.contains_key(&key) {
-            let statement = state.read_statement(at, &place, &file_key, &self.search);
+            let statement = state.read_statement(at, &place, &file_key, &self.search, is_any_line);
             let text = statement.as_ref().map(|it| it.text.clone());
             state.answers.statements.insert(key.clone(), text);
-            if let Some(statement) = statement.filter(|_| at.module.image.is_some()) {
+            if let Some(statement) = statement.filter(|_| is_any_line) {
                 let context = statement.context.into();
                 state.answers.contexts.insert(key.clone(), context);
             }
@@ -248,10 +306,10 @@ impl State {
         place: &Place,
         file_key: &str,
         search: &[PathBuf],
+        is_any_line: bool,
     ) -> Option<Statement> {
         let mut candidates = self.sources.candidates(place, search);
-        // A kernel's line can be anything.
-        candidates.retain(|it| at.module.image.is_some() || it.is_openmp_or_cuda());
+        candidates.retain(|it| is_any_line || it.is_openmp_or_cuda());
         if candidates.is_empty() {
             return None;
         }

@@ -3,6 +3,7 @@
 use super::model::{Object, Parameter};
 use crate::input::files::{SAVED_ENDING, read_whole};
 use crate::input::place::{Excerpt, Place};
+use crate::input::syntax::{UpdatePoint, WrittenScalar};
 use serde::Deserialize;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
@@ -42,6 +43,12 @@ pub struct Answers {
     pub parameters: BTreeMap<String, Vec<Parameter>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub variables: BTreeMap<String, BTreeMap<u64, String>>,
+    /// The scalars whose kernel's result is lost.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub lost_scalars: BTreeMap<String, WrittenScalar>,
+    /// Where a `target update` can stand before a read.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub update_points: BTreeMap<String, UpdatePoint>,
 }
 
 impl Answers {
@@ -57,6 +64,8 @@ impl Answers {
         self.nameable.extend(saved.nameable);
         self.parameters.extend(saved.parameters);
         self.variables.extend(saved.variables);
+        self.lost_scalars.extend(saved.lost_scalars);
+        self.update_points.extend(saved.update_points);
         Ok(())
     }
 

@@ -3,8 +3,10 @@
 use crate::input::directive::{self, Directive};
 use crate::input::files::{on_disk, read_whole};
 use crate::input::place::{Excerpt, Place, file_name};
+use crate::input::syntax::Syntax;
 use crate::text::words;
 use md5::{Digest, Md5};
+use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -24,6 +26,7 @@ struct Source {
     text: Vec<u8>,
     line_starts: Vec<usize>,
     version: Version,
+    syntax: OnceCell<Option<Syntax>>,
 }
 
 /// The MD5 by which DWARF knows a file.
@@ -77,6 +80,17 @@ impl Sources {
         Some(names)
     }
 
+    /// Of the file at a place, unless it is known to be another than the one that was compiled.
+    pub fn syntax(&mut self, place: &Place, search: &[PathBuf]) -> Option<&Syntax> {
+        let source = self
+            .files_of(place, search)
+            .find(|it| place.file_hash.is_none_or(|hash| hash == it.version.hash))?;
+        source
+            .syntax
+            .get_or_init(|| Syntax::parse(&source.text, place))
+            .as_ref()
+    }
+
     fn files_of(&mut self, place: &Place, search: &[PathBuf]) -> impl Iterator<Item = &Source> {
         let mut paths = Vec::from_iter(place.path().map(|path| on_disk(&path)));
         if let Some(file) = &place.file {
@@ -108,6 +122,7 @@ impl Source {
             text,
             line_starts,
             version,
+            syntax: OnceCell::new(),
         })
     }
 
