@@ -24,9 +24,18 @@ pub struct Options {
     /// Also compare bytes and follow the heap; writes a pattern into fresh device memory
     #[arg(long)]
     deep: bool,
-    /// Also check every access that a kernel makes on the host plugin; implies --deep
+    /// Also check the accesses of kernels on the host plugin, and of the host; implies --deep
     #[arg(long)]
     sanitize: bool,
+    /// Leave a part of --sanitize out
+    #[arg(
+        long,
+        value_enum,
+        value_name = "PART",
+        value_delimiter = ',',
+        requires = "sanitize"
+    )]
+    skip: Vec<Part>,
     /// Record each process's arguments, which reports then show; they can hold secrets
     #[arg(long)]
     arguments: bool,
@@ -48,6 +57,12 @@ pub struct Options {
     silence: SilenceOptions,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Part {
+    /// The host's own accesses, and what nothing waited for
+    Host,
+}
+
 impl Options {
     pub fn run(self) -> Result<ExitCode> {
         if self.fail_on.is_some() && self.error_exitcode.is_none() {
@@ -60,6 +75,7 @@ impl Options {
             folder: self.output.as_deref(),
             deep: self.deep,
             sanitize: self.sanitize,
+            skips_host: self.skip.contains(&Part::Host),
             records_arguments: self.arguments,
             fail_on,
             notes: Notes::for_options(self.notes, fail_on),

@@ -33,6 +33,7 @@ pub struct Request<'a> {
     pub folder: Option<&'a Path>,
     pub deep: bool,
     pub sanitize: bool,
+    pub skips_host: bool,
     pub records_arguments: bool,
     pub fail_on: Severity,
     pub notes: Notes,
@@ -116,6 +117,9 @@ impl<'a> Run<'a> {
             if is_on {
                 command.env(variable, "1");
             }
+        }
+        if self.request.skips_host {
+            command.env("OMPLENS_SKIP", "host");
         }
         Ok(command)
     }

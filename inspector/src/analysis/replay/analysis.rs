@@ -1,5 +1,6 @@
 //! What a replay offers to those who observe it.
 
+use super::host::{HostTouch, Race};
 use super::mapping::Mapping;
 use super::process::Process;
 use super::step::Step;
@@ -24,6 +25,9 @@ pub enum Event<'a> {
         usage: &'a Usage,
     },
 
+    HostTouch(&'a HostTouch),
+    /// It follows the construct that it is about.
+    Race(&'a Race),
     /// A `declare target` variable or an association was `Created` or `Removed`.
     Permanent {
         action: Action,

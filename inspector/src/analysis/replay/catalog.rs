@@ -6,6 +6,7 @@ use crate::input::debuginfo::model::Type;
 use crate::input::debuginfo::{Address, DebugInfo};
 use crate::input::names::{self, ItemName};
 use crate::input::place::Place;
+use crate::input::syntax::{UpdatePoint, WrittenScalar};
 use omplens_core::map::{self, Entry, Flags};
 use omplens_core::span::Span;
 use omplens_core::trace::{self, Code, Construct, Module};
@@ -76,6 +77,7 @@ impl<'a> Catalog<'a> {
         new.is_in_template |= is_in_template;
         new.kernel = site.kernel.clone();
         new.nowait = site.nowait;
+        new.number = Some(site.id);
         self.sites.insert(site.id, new.into());
     }
 
@@ -112,12 +114,17 @@ impl<'a> Catalog<'a> {
             .flat_map(|at| self.debug_info.frames(&at))
     }
 
-    /// The same for a kernel's stack, with the text of each line.
+    /// The same for an access's stack, with the text of each line.
     pub fn frames_with_source(&self, stack: &[Code]) -> Vec<Place> {
         let mut places = Vec::new();
         for at in stack.iter().filter_map(|code| self.address(*code)) {
-            for place in self.debug_info.frames(&at) {
-                places.push(self.debug_info.with_source(&at, place));
+            let frames = if places.is_empty() {
+                self.debug_info.access_frames(&at)
+            } else {
+                self.debug_info.frames(&at)
+            };
+            for place in frames {
+                places.push(self.debug_info.with_any_source(&at, place));
             }
         }
         places
@@ -137,6 +144,39 @@ impl<'a> Catalog<'a> {
     pub fn can_name(&self, site: &Site, name: &str) -> bool {
         let at = site.address.as_ref();
         at.is_some_and(|at| self.debug_info.can_name(at, name))
+    }
+
+    pub fn lost_scalar(&self, launch: &Site, name: &str) -> Option<WrittenScalar> {
+        self.debug_info
+            .lost_scalar(launch.address.as_ref()?, &launch.place, name)
+    }
+
+    /// Where an update of a clause's items can stand before a read.
+    pub fn update_point(&self, clause: &Clause, read: &Place) -> Option<UpdatePoint> {
+        let site = clause.site();
+        let line = read
+            .line
+            .filter(|_| read.whole_path() == site.place.whole_path())?;
+        self.debug_info.update_point(
+            site.address.as_ref()?,
+            &site.place,
+            &clause.listed_parts(),
+            line,
+        )
+    }
+
+    /// Another line of a directive's function.
+    pub fn line_beside(&self, site: &Site, line: u32) -> Place {
+        let place = Place {
+            line: Some(line),
+            column: None,
+            source: None,
+            ..site.place.clone()
+        };
+        match &site.address {
+            Some(at) => self.debug_info.with_any_source(at, place),
+            None => place,
+        }
     }
 
     pub fn module(&self, id: u32) -> Option<&Module> {
@@ -233,6 +273,7 @@ impl<'a> Catalog<'a> {
             kind,
             kernel: None,
             nowait: false,
+            number: None,
             is_fortran: place.is_fortran(),
             is_in_template,
             place,

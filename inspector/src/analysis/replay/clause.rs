@@ -16,6 +16,8 @@ use std::sync::Arc;
 pub struct Site {
     /// Unique in its process.
     pub id: usize,
+    /// Its id in the trace, unless it is a routine's call.
+    pub number: Option<u32>,
     pub kind: Construct,
     pub place: Place,
     pub address: Option<Address>,

@@ -4,8 +4,8 @@ use super::step::Change;
 use omplens_core::model::Action;
 use omplens_core::span::Span;
 use omplens_core::trace::{
-    Access, Argument, DeviceFault, Difference, DifferenceKind, HashedCopy, Hashes, Pointer,
-    Unchecked, Unobserved, Usage,
+    Access, Argument, DeviceFault, Difference, DifferenceKind, HashedCopy, Hashes, Pointer, Race,
+    Resent, Unchecked, Unobserved, Usage,
 };
 use rustc_hash::FxHashMap;
 
@@ -21,6 +21,8 @@ pub struct Evidence {
     pub accesses: Vec<Access>,
     pub arguments: Vec<Argument>,
     pub usages: Vec<Usage>,
+    pub resent: Vec<Resent>,
+    pub races: Vec<Race>,
     pub unchecked: Vec<Unchecked>,
     pub unobserved: Vec<Unobserved>,
     pub device_fault: Option<DeviceFault>,

@@ -38,4 +38,6 @@ pub enum Topic {
     Bytes,
     /// Which of the host's heap blocks were freed.
     Heap,
+    /// What the host's own code read and wrote. It is inferred where some of that ran unchecked.
+    Host,
 }

@@ -3,14 +3,17 @@
 
 use super::clause::{Clause, Site};
 use super::evidence::{Evidence, is_guess};
+use super::host::{Earlier, HostTouch, Race, Racer};
 use super::known::Known;
 use super::mapping::Mapping;
 use super::process::Process;
 use super::step::{BlindSpot, HostPointer, Step, Unsent};
-use super::touch::{KernelSource, Touch};
+use super::touch::{CodeSource, Touch};
 use omplens_core::model::{Action, Tenure};
 use omplens_core::span::Span;
-use omplens_core::trace::{Access, DeviceBlock, DifferenceKind, Pointer, Provenance, Unobserved};
+use omplens_core::trace::{
+    self, Access, DeviceBlock, DifferenceKind, HostAccess, Pointer, Provenance, Unobserved,
+};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
@@ -39,6 +42,7 @@ pub fn add_evidence(process: &Process, step: &mut Step, evidence: &mut Evidence)
         let touch = touch(process, step.site(), step.device, access);
         step.touches.push(touch);
     }
+    step.resent = std::mem::take(&mut evidence.resent);
     step.arguments = std::mem::take(&mut evidence.arguments);
     add_coverage(process, step, evidence);
 }
@@ -118,7 +122,7 @@ fn touch(process: &Process, launch: &Site, device: i64, mut seen: Access) -> Tou
         variable_type = process.catalog.type_of(launch, origin.label());
     }
     Touch {
-        source: KernelSource::new(&process.catalog, launch, &seen.stack),
+        source: CodeSource::new(&process.catalog, Some(launch), &seen.stack),
         mapping,
         holder,
         variable_type,
@@ -154,4 +158,71 @@ fn mapping_of(process: &Process, block: &DeviceBlock) -> Option<Rc<Mapping>> {
         .overlapping(block.device.into(), host)
         .last()
         .cloned()
+}
+
+/// The live mapping of a host address, or the latest that has ended.
+fn mapping_at(process: &Process, address: u64, has_ended: bool) -> Option<Rc<Mapping>> {
+    let live = process
+        .overlapping_on_any_device(Span::sized(address, 1))
+        .next();
+    let ended = process.earlier.ended.get(address).map(|it| &it.value);
+    if has_ended {
+        ended.or(live)
+    } else {
+        live.or(ended)
+    }
+    .cloned()
+}
+
+pub fn host_touch(process: &Process, seen: HostAccess) -> HostTouch {
+    let address = match seen.block {
+        Some(block) => block.to_host(seen.span.begin),
+        None => Some(seen.span.begin),
+    };
+    let has_ended = seen.newer.is_some_and(|it| it.is_lost);
+    HostTouch {
+        source: CodeSource::new(&process.catalog, None, &seen.stack),
+        mapping: address.and_then(|it| mapping_at(process, it, has_ended)),
+        fetch: process
+            .earlier
+            .fetches
+            .get(seen.span.begin)
+            .map(|it| it.value.clone()),
+        seen,
+    }
+}
+
+pub fn race(process: &Process, seen: trace::Race) -> Race {
+    let address = match seen.block {
+        Some(block) => block.to_host(seen.span.begin),
+        None => Some(seen.span.begin),
+    };
+    let unfinished = Racer::new(&process.catalog, &seen.unfinished);
+    let other = Racer::new(&process.catalog, &seen.other);
+    let earlier = &process.earlier;
+    Race {
+        mapping: address.and_then(|it| mapping_at(process, it, false)),
+        argument: earlier
+            .argument_of(&other, &seen.other)
+            .or(earlier.argument_of(&unfinished, &seen.unfinished)),
+        unfinished,
+        other,
+        seen,
+    }
+}
+
+/// Keeps what later accesses of the host may be about.
+pub fn remember(earlier: &mut Earlier, step: &Step) {
+    if step.is_launch() {
+        earlier.lists.insert(step.site().id, step.clauses.clone());
+    }
+    for change in &step.changes {
+        if change.action == Action::Removed {
+            earlier
+                .ended
+                .insert(change.mapping.span, change.mapping.clone());
+        } else if change.action == Action::CopiedOut {
+            earlier.fetches.insert(change.span, change.clause.clone());
+        }
+    }
 }

@@ -45,6 +45,7 @@ impl Player {
             intact: Vec::new(),
             as_at_start: Vec::new(),
             touches: Vec::new(),
+            resent: Vec::new(),
             accesses: Known::Unknown,
             unchecked: Vec::new(),
             blind_spots: Vec::new(),
@@ -104,6 +105,9 @@ impl Player {
         weigh(process, &mut step, &pending.evidence);
         step.placed = pending.evidence.placed;
         process.recent_counts.add(&step);
+        if process.ledger.knows(Topic::Host) != Known::Unknown {
+            locate::remember(&mut process.earlier, &step);
+        }
         step
     }
 

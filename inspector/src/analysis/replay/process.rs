@@ -3,6 +3,7 @@
 use super::catalog::Catalog;
 use super::clause::{Clause, Site};
 use super::counts::RecentCounts;
+use super::host::Earlier;
 use super::known::Known;
 use super::ledger::{Ledger, Venue};
 use super::mapping::Mapping;
@@ -47,6 +48,7 @@ pub struct Process<'a> {
     pub now: u64,
     pub exited: bool,
 
+    pub(super) earlier: Earlier,
     /// At the end of the trace.
     pub(super) threads_in_flight: Vec<u32>,
     /// The permanent mappings that have come or gone, and that no analysis has seen yet.
@@ -80,6 +82,7 @@ impl<'a> Process<'a> {
             now: 0,
             exited: false,
 
+            earlier: Earlier::default(),
             threads_in_flight: Vec::new(),
             news: Vec::new(),
 
@@ -297,6 +300,17 @@ impl<'a> Process<'a> {
             }
             Record::Freed(freed) => {
                 self.heap.remove(freed.span.begin);
+                self.earlier.forget(freed.span);
+            }
+            Record::Memcpy(copy) if !self.offloads_to(copy.to_device.into()) => {
+                self.earlier
+                    .fetches
+                    .remove_overlapping(Span::sized(copy.to, copy.size));
+            }
+            Record::HostUnchecked(unchecked) => {
+                let place = self.catalog.frames(unchecked.code.as_slice()).last();
+                self.ledger
+                    .note_unchecked_code(unchecked.cause, place.unwrap_or_default());
             }
             Record::End(end) => {
                 self.exited = true;

@@ -5,7 +5,7 @@ use super::builds::Builds;
 use super::catalog::Components;
 use super::dry;
 use super::evidence::{Evidence, is_guess};
-use super::known::Known;
+use super::known::{Known, Topic};
 use super::ledger::Gap;
 use super::locate;
 use super::pending::Pending;
@@ -15,7 +15,7 @@ use super::summary::{InFlight, Summary};
 use omplens_core::lineage::Lineage;
 use omplens_core::llvm::Llvm;
 use omplens_core::map::Flags;
-use omplens_core::trace::{Begin, Construct, Difference, List, Mapper, Record, Usage};
+use omplens_core::trace::{Begin, Construct, Difference, List, Mapper, Race, Record, Usage};
 use std::path::Path;
 
 const DAMAGED_LINES_NAMED: u64 = 5;
@@ -118,6 +118,16 @@ impl<'a, A: Analysis> Reader<'a, A> {
                 let spot = locate::blind_spot(&self.process, unobserved);
                 self.process.ledger.note_blind_spot(&spot);
             }
+            Record::Resent(resent) => self.witness(resent.thread, |it| it.resent.push(resent)),
+            Record::HostAccess(access) => {
+                let touch = locate::host_touch(&self.process, access);
+                self.analysis
+                    .observe(&self.process, &Event::HostTouch(&touch));
+            }
+            Record::Race(race) if self.current(race.thread).is_some() => {
+                self.witness(race.thread, |it| it.races.push(race))
+            }
+            Record::Race(race) => self.tell_race(race),
             Record::DeviceFault(fault) if self.current(fault.thread).is_some() => {
                 self.witness(fault.thread, |it| it.device_fault = Some(fault))
             }
@@ -166,6 +176,7 @@ impl<'a, A: Analysis> Reader<'a, A> {
 
         summary.builds = Builds::of(&self.process);
         summary.llvm = self.process.lineage.map(|it| it.llvm.major());
+        summary.checked_host = self.process.ledger.knows(Topic::Host) != Known::Unknown;
         summary.exited |= self.process.exited;
         summary.complete = summary.exited && self.damaged_lines == 0 && !self.lost_records;
         summary.account = self.process.ledger.close();
@@ -285,12 +296,21 @@ impl<'a, A: Analysis> Reader<'a, A> {
         }
     }
 
-    fn play(&mut self, pending: Pending, took: Option<u64>) {
+    fn tell_race(&mut self, race: Race) {
+        let race = locate::race(&self.process, race);
+        self.analysis.observe(&self.process, &Event::Race(&race));
+    }
+
+    fn play(&mut self, mut pending: Pending, took: Option<u64>) {
+        let races = std::mem::take(&mut pending.evidence.races);
         let step = self.player.finish(&mut self.process, pending, took);
         self.process.ledger.note_step(&step);
         self.summary.checked_kernels += u64::from(step.is_launch() && step.accesses == Known::Seen);
         self.pass_on_news();
         self.analysis.observe(&self.process, &Event::Step(&step));
+        for race in races {
+            self.tell_race(race);
+        }
         if took.is_some() && dry::ends_the_run(&self.process, &step) {
             self.would_have_ended = true;
             self.pending.clear();

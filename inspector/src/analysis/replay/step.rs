@@ -7,8 +7,8 @@ use super::touch::Touch;
 use omplens_core::model::Action;
 use omplens_core::span::Span;
 use omplens_core::trace::{
-    Argument, Blindness, Construct, DeviceFault, Difference, DifferenceKind, Pointer, Unchecked,
-    Usage,
+    Argument, Blindness, Construct, DeviceFault, Difference, DifferenceKind, Pointer, Resent,
+    Unchecked, Usage,
 };
 
 use std::rc::Rc;
@@ -100,6 +100,7 @@ pub struct Step {
     /// The ranges, mapped without a copy, that the host has not changed since then.
     pub as_at_start: Vec<Span>,
     pub touches: Vec<Touch>,
+    pub resent: Vec<Resent>,
     /// What a launch's own code read and wrote.
     pub accesses: Known,
     /// Why some of that code ran without checks.

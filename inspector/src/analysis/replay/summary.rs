@@ -23,6 +23,8 @@ pub struct Summary {
     pub kernels: u64,
     /// Those whose accesses `--sanitize` checked.
     pub checked_kernels: u64,
+    /// So were the host's.
+    pub checked_host: bool,
     /// Some ran where `--sanitize` works, and it was not asked for.
     #[serde(skip)]
     pub could_check_kernels: bool,

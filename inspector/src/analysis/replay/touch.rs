@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub struct Touch {
     pub seen: Access,
-    pub source: KernelSource,
+    pub source: CodeSource,
     /// The live mapping whose block it is about.
     pub mapping: Option<Rc<Mapping>>,
     /// The mapping that holds the pointer which led there.
@@ -22,8 +22,8 @@ pub struct Touch {
     pub variable_type: Option<Arc<Type>>,
 }
 
-/// An instruction of a kernel, in the user's terms.
-pub struct KernelSource {
+/// An instruction, in the user's terms.
+pub struct CodeSource {
     /// The innermost line that is the user's own.
     pub place: Place,
     /// The library function that was called there, if the instruction lies inside one.
@@ -44,23 +44,30 @@ impl Touch {
     }
 }
 
-impl KernelSource {
-    pub fn new(catalog: &Catalog, launch: &Site, stack: &[Code]) -> Self {
+impl CodeSource {
+    /// `launch` is that of a kernel's instruction.
+    pub fn new(catalog: &Catalog, launch: Option<&Site>, stack: &[Code]) -> Self {
         let frames = catalog.frames_with_source(stack);
         let own = frames.iter().position(Place::is_users).unwrap_or(0);
         let mut place = frames.get(own).cloned().unwrap_or_default();
         let mut calls = Vec::new();
         for pair in frames.get(own..).unwrap_or_default().windows(2) {
             match &pair[0].function {
-                Some(callee) if !is_outlined(callee) => calls.push(Call {
-                    place: pair[1].clone(),
-                    callee: callee.clone(),
-                }),
+                Some(callee)
+                    if !is_outlined(callee)
+                        && !["main", "main program"].contains(&callee.as_str())
+                        && (launch.is_some() || pair[1].is_users()) =>
+                {
+                    calls.push(Call {
+                        place: pair[1].clone(),
+                        callee: callee.clone(),
+                    })
+                }
                 _ => break,
             }
         }
         if place.line.is_some() && place.function.as_deref().is_some_and(is_outlined) {
-            place.function = launch.place.function.clone();
+            place.function = launch.and_then(|it| it.place.function.clone());
         }
         let callee = own
             .checked_sub(1)

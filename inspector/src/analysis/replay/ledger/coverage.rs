@@ -1,7 +1,7 @@
 //! How each kind of fact is known, at one point of a trace. Only here do a run's options matter.
 
 use crate::analysis::replay::known::{Known, Topic};
-use omplens_core::trace::{Header, Record};
+use omplens_core::trace::{Header, HostObstacle, Record};
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Coverage {
@@ -10,6 +10,10 @@ pub struct Coverage {
     device: Known,
     bytes: Known,
     heap: Known,
+    /// Some of the host's code is checked.
+    host: Known,
+    /// All of it is.
+    rest_of_host: Known,
 }
 
 impl Coverage {
@@ -21,6 +25,8 @@ impl Coverage {
             device: Known::Seen,
             bytes: Known::seen_if(header.deep),
             heap: Known::seen_if(header.deep),
+            host: Known::Unknown,
+            rest_of_host: Known::Seen,
         }
     }
 
@@ -31,6 +37,7 @@ impl Coverage {
             Topic::Device => self.device,
             Topic::Bytes => self.bytes.min(self.device),
             Topic::Heap => self.heap,
+            Topic::Host => self.host.min(self.rest_of_host).min(self.device),
         }
     }
 
@@ -49,6 +56,12 @@ impl Coverage {
             // The constructs that were left out changed no mapping, taken together.
             Record::Skipped(_) => self.sequence = Known::Unknown,
             Record::Untraced(_) | Record::Dropped(_) => self.doubt_table(),
+            Record::HostChecked(_) => self.host = Known::Seen,
+            Record::HostUnchecked(it)
+                if !matches!(it.cause, HostObstacle::SlowTask | HostObstacle::ManyTasks) =>
+            {
+                self.rest_of_host = Known::Inferred;
+            }
             Record::Devices(devices) => self.device = Known::seen_if(!devices.is_dry()),
             _ => {}
         }

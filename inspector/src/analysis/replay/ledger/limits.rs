@@ -217,6 +217,10 @@ fn describe_blindness(cause: Blindness, what: &str) -> String {
             "--deep looked for repeated bytes in only the first {} copies of {what}",
             Hashes::MOST
         ),
+        Blindness::HostWroteUnseen => format!(
+            "a library changed {what} on the host while the device had newer bytes, so the host's reads of \
+     those were not judged"
+        ),
         Blindness::HeapBlockInDoubt => format!(
             "the heap blocks of {what} may have been resized or freed unseen, through `dlsym` or \
              by a library that had just been opened, so their bounds were not checked"

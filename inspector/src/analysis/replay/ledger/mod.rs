@@ -8,6 +8,7 @@
 mod coverage;
 mod gaps;
 mod limits;
+mod unchecked_code;
 mod untyped;
 
 pub use coverage::Coverage;
@@ -17,13 +18,14 @@ use super::clause::Site;
 use super::known::{Known, Topic};
 use super::mapping::Mapping;
 use super::step::{BlindSpot, Change, Step};
-use crate::input::place::file_name;
+use crate::input::place::{Place, file_name};
 use gaps::Gaps;
 use limits::Limits;
 use omplens_core::model::Tenure;
-use omplens_core::trace::{Blindness, Header, Record};
+use omplens_core::trace::{Blindness, Header, HostObstacle, Record};
 use std::collections::BTreeSet;
 use std::rc::Rc;
+use unchecked_code::UncheckedCode;
 use untyped::Untyped;
 
 pub struct Ledger {
@@ -35,6 +37,7 @@ pub struct Ledger {
     are_checks_due: bool,
     gaps: Gaps,
     limits: Limits,
+    unchecked_code: UncheckedCode,
     untyped: Untyped,
     notices: BTreeSet<String>,
 }
@@ -68,6 +71,14 @@ impl Ledger {
         }
     }
 
+    /// How it is known whether the host read a mapping's outdated bytes.
+    pub fn host_accesses_to(&self, mapping: &Mapping) -> Known {
+        let is_marked = Known::seen_if(self.accesses_on(mapping.device) == Known::Seen);
+        self.knows(Topic::Host)
+            .min(is_marked)
+            .min(Known::seen_unless(self.lost_sight_of(mapping)))
+    }
+
     /// Whether no construct is missing.
     pub fn is_whole(&self) -> bool {
         self.coverage.of_all(&[Topic::Table, Topic::Sequence]) == Known::Seen
@@ -89,6 +100,7 @@ impl Ledger {
             are_checks_due: header.sanitize,
             gaps: Gaps::default(),
             limits: Limits::default(),
+            unchecked_code: UncheckedCode::new(header),
             untyped: Untyped::default(),
             notices: BTreeSet::new(),
         }
@@ -124,6 +136,10 @@ impl Ledger {
         }
     }
 
+    pub(super) fn note_unchecked_code(&mut self, cause: HostObstacle, place: Place) {
+        self.unchecked_code.add(cause, &place);
+    }
+
     pub(super) fn note_launch_begun(&mut self, site: &Rc<Site>, venue: Venue) {
         self.gaps.note_launch_begun(site, venue);
     }
@@ -156,6 +172,7 @@ impl Ledger {
         let gaps = self.gaps.finish(self.are_checks_due, &mut self.notices);
         let mut limits = self.untyped.describe();
         limits.extend(self.limits.describe());
+        limits.extend(self.unchecked_code.describe());
         Account {
             gaps,
             limits,
