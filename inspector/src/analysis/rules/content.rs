@@ -132,3 +132,11 @@ pub fn value_name(touch: &Touch, name: &str) -> String {
         _ => name.into(),
     }
 }
+
+/// `u[5]` or `cell.flux`, as far as the types tell.
+pub fn name_at(mapping: &Mapping, address: u64) -> String {
+    match content_at(mapping, None, address) {
+        Content::Leaf(leaf) => leaf.path,
+        Content::Hole | Content::Unknown => mapping.origin.label().into(),
+    }
+}

@@ -99,6 +99,19 @@ impl Findings {
         reported
     }
 
+    /// The same for what was seen, whatever else is missing from the trace.
+    pub fn report_seen(
+        &mut self,
+        severity: Severity,
+        subject: Subject,
+        describe: impl FnOnce() -> Finding,
+    ) -> Reported {
+        let basis = std::mem::replace(&mut self.basis, Known::Seen);
+        let reported = self.report(severity, subject, describe);
+        self.basis = basis;
+        reported
+    }
+
     pub fn note_limit(&mut self, limit: &str) {
         let text = format!("`{}` {limit}", self.rule);
         if !self.limits.contains(&text) {
