@@ -1,8 +1,8 @@
 //! Host memory was freed or left scope while it was mapped.
 
 use super::findings::Findings;
-use super::kernel;
 use super::rule::{Check, Needs, Rule};
+use super::{data_race, kernel};
 use crate::analysis::finding::Finding;
 use crate::analysis::replay::{Change, Clause, Event, Known, Mapping, Process, Step, Topic};
 use crate::analysis::severity::Severity;
@@ -48,6 +48,7 @@ impl Check for Dangling {
                 }
             }
             Event::Record(Record::Freed(freed)) => self.freed(process, freed),
+            Event::Race(race) if race.seen.is_release => data_race::report(process, race, findings),
             Event::Finished if process.exited => {
                 for mapping in process.live() {
                     self.outlived(process, mapping, findings);

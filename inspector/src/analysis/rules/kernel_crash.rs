@@ -4,7 +4,7 @@ use super::findings::Findings;
 use super::rule::{Check, Needs, Rule};
 use crate::analysis::finding::Finding;
 use crate::analysis::remedy::Copies;
-use crate::analysis::replay::{Clause, Clauses, Event, KernelSource, Known, Process, Step, Topic};
+use crate::analysis::replay::{Clause, Clauses, CodeSource, Event, Known, Process, Step, Topic};
 use crate::analysis::severity::Severity;
 use crate::input::place::Place;
 use crate::text::bytes;
@@ -174,7 +174,7 @@ fn report_signal(process: &Process, step: &Step, crash: &Crash, findings: &mut F
     let name = directive.into();
     let reported = findings.report(Severity::Error, step.about(&name), || finding);
     if let Some(code) = crash.code {
-        let source = KernelSource::new(&process.catalog, step.site(), &[code]);
+        let source = CodeSource::new(&process.catalog, Some(step.site()), &[code]);
         findings[reported].relate(&source.place, "it died here");
     }
 }

@@ -4,9 +4,11 @@ mod address_mixup;
 mod bad_device;
 mod content;
 mod dangling;
+mod data_race;
 mod duplicate_transfer;
 mod extension;
 mod findings;
+mod host;
 mod indexing;
 mod kernel;
 mod kernel_crash;
@@ -54,6 +56,7 @@ pub static ALL: &[&Rule] = &[
     &uninitialized_copy::RULE,
     &uninitialized_read::RULE,
     &address_mixup::RULE,
+    &data_race::RULE,
     &kernel_crash::RULE,
     &dangling::RULE,
     &leak::RULE,
@@ -141,6 +144,7 @@ impl Analysis for Checks {
             checked.findings.extend(applied.findings.into_list());
         }
         kernel_crash::drop_explained(&mut checked.findings);
+        stale_on_host::drop_explained(&mut checked.findings);
         checked
     }
 }

@@ -33,6 +33,13 @@ pub struct Rule {
     pub(super) new: fn() -> Box<dyn Check>,
 }
 
+impl Rule {
+    /// Whether a dry run misses all or most of what it finds.
+    pub fn needs_device(&self) -> bool {
+        self.rests_on.contains(&Topic::Device) || self.needs != Needs::Calls
+    }
+}
+
 /// A rule at work on one process.
 pub(super) trait Check {
     fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings);

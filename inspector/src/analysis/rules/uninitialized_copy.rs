@@ -1,17 +1,20 @@
 //! Device bytes that were never initialised reach the host.
 
-use super::content::{content_at, first_datum};
+use super::content::{content_at, first_datum, name_at};
 use super::findings::Findings;
+use super::host;
 use super::leaf::{Content, Leaf};
 use super::rule::{Check, Needs, Rule};
 use super::wording::share;
 use crate::analysis::finding::{Finding, Likelihood};
 use crate::analysis::remedy::Remedy;
-use crate::analysis::replay::{Change, Clause, Event, Process, Step, Topic};
+use crate::analysis::replay::{
+    Change, Clause, Event, HostTouch, Known, Mapping, Process, Step, Topic,
+};
 use crate::analysis::severity::Severity;
 use omplens_core::model::{Action, PerMapping};
 use omplens_core::span::Span;
-use omplens_core::trace::{Difference, DifferenceKind};
+use omplens_core::trace::{Difference, DifferenceKind, HostFault};
 use std::collections::BTreeMap;
 
 pub static RULE: Rule = Rule {
@@ -54,12 +57,15 @@ struct Tally {
 }
 
 impl Check for UninitializedCopy {
-    fn check(&mut self, _: &Process, event: &Event, findings: &mut Findings) {
+    fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
         match event {
             Event::Step(step) => {
                 for copy in step.copies().filter(|it| !it.is_pointer()) {
-                    self.follow(step, copy, findings);
+                    self.follow(process, step, copy, findings);
                 }
+            }
+            Event::HostTouch(touch) if touch.seen.fault == HostFault::Unset => {
+                check_read(process, touch, findings)
             }
             Event::Finished => self.report_sums(findings),
             _ => {}
@@ -68,10 +74,15 @@ impl Check for UninitializedCopy {
 }
 
 impl UninitializedCopy {
-    fn follow(&mut self, step: &Step, copy: &Change, findings: &mut Findings) {
+    fn follow(&mut self, process: &Process, step: &Step, copy: &Change, findings: &mut Findings) {
         let is_first = self.copied.get(copy.mapping.id).is_none();
         self.copied.insert(copy.mapping.id, ());
-        if let Some(difference) = copy.difference(DifferenceKind::UnwrittenCopied) {
+        // Where the host's reads were seen, they tell whether it uses such bytes. They miss those that a
+        // kernel has only passed on.
+        let are_reads_seen = process.ledger.host_accesses_to(&copy.mapping) == Known::Seen;
+        if let Some(difference) = copy.difference(DifferenceKind::UnwrittenCopied)
+            && (!are_reads_seen || is_stored_by_kernel(step, copy))
+        {
             check_unwritten(step, copy, difference, findings);
         }
         if copy.action != Action::CopiedOut {
@@ -106,6 +117,31 @@ impl UninitializedCopy {
     }
 }
 
+fn check_read(process: &Process, touch: &HostTouch, findings: &mut Findings) {
+    let (Some(mapping), Some(fetch)) = (&touch.mapping, &touch.fetch) else {
+        return host::report_nameless(
+            process,
+            touch,
+            "that came from device bytes which nothing had written",
+            findings,
+        );
+    };
+    let address = touch.seen.span.begin;
+    // A member may be used, and not the hole that is loaded with it.
+    if mapping.is_pointer() || matches!(content_at(mapping, Some(fetch), address), Content::Hole) {
+        return;
+    }
+    findings.report_host(Severity::Warning, fetch.on(mapping.device), touch, || {
+        let message = format!(
+            "{} `{}`, which came from device memory that nothing had written",
+            host::action(touch),
+            name_at(mapping, address)
+        );
+        describe(mapping, fetch, address, message)
+            .also(fetch.site(), "copied it over the host's own value")
+    });
+}
+
 fn check_unwritten(step: &Step, copy: &Change, difference: &Difference, findings: &mut Findings) {
     let size = difference.span.len();
     let is_unwritten = |run: Span, leaf: Option<&Leaf>| match leaf {
@@ -130,7 +166,7 @@ fn check_unwritten(step: &Step, copy: &Change, difference: &Difference, findings
             clause.label()
         );
         let unwritten = share(difference.bytes, difference.span);
-        describe(copy, message).note(format!(
+        describe(&copy.mapping, clause, copy.span.begin, message).note(format!(
             "{unwritten} were never written, starting at `{}`",
             datum.name
         ))
@@ -180,18 +216,18 @@ fn describe_sum(copy: &Change) -> Finding {
         "`{}` comes back as a sum that started from uninitialised device memory",
         copy.clause.label()
     );
-    describe(copy, message)
+    describe(&copy.mapping, &copy.clause, copy.span.begin, message)
 }
 
-fn describe(copy: &Change, message: String) -> Finding {
+fn describe(mapping: &Mapping, fetch: &Clause, address: u64, message: String) -> Finding {
     let help = format!(
         "have the kernel set all of `{}`, fetch only what it sets, or send the host's values first",
-        copy.clause.written()
+        fetch.written()
     );
-    let part = copy.mapping.origin.part_at(copy.span.begin);
+    let part = mapping.origin.part_at(address);
     let finding = Finding::new(message, help).mended_by(part.as_ref().and_then(Remedy::copy_in));
-    let origin = copy.mapping.origin.site();
-    if origin.place == copy.clause.site().place {
+    let origin = mapping.origin.site();
+    if origin.place == fetch.site().place {
         return finding;
     }
     finding.also(origin, "allocated it without a copy")

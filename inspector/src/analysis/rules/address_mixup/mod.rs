@@ -1,5 +1,6 @@
 //! An address of one side is given where that of another is expected.
 
+mod host_accesses;
 mod kernels;
 
 use super::findings::{Findings, Subject};
@@ -45,6 +46,7 @@ impl Check for AddressMixup {
                 kernels::check_arguments(step, findings);
                 kernels::check_touches(process, step, findings);
             }
+            Event::HostTouch(touch) => host_accesses::check(process, touch, findings),
             Event::Record(Record::Memcpy(copy)) => {
                 for side in Side::of_copy(copy) {
                     self.check_side(process, &side, findings);

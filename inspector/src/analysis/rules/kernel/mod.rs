@@ -10,7 +10,7 @@ pub mod pointer;
 use super::findings::{Findings, Reported, Subject};
 use crate::analysis::finding::Finding;
 use crate::analysis::remedy::{Copies, Remedy};
-use crate::analysis::replay::{Clause, KernelSource, Known, Mapping, Process, Site, Step, Touch};
+use crate::analysis::replay::{Clause, CodeSource, Mapping, Process, Site, Step, Touch};
 use crate::analysis::severity::Severity;
 use crate::text::words;
 use omplens_core::map::Flags;
@@ -44,10 +44,7 @@ impl Findings {
         touch: &Touch,
         describe: impl FnOnce() -> Finding,
     ) -> Reported {
-        // The access was seen, whatever else is missing from the trace.
-        let basis = std::mem::replace(&mut self.basis, Known::Seen);
-        let reported = self.report(severity, subject, describe);
-        self.basis = basis;
+        let reported = self.report_seen(severity, subject, describe);
         let finding = &mut self[reported];
         if finding.count == 1 {
             finding.point_at(&touch.source);
@@ -64,7 +61,7 @@ impl Findings {
 }
 
 impl Finding {
-    pub(super) fn point_at(&mut self, source: &KernelSource) {
+    pub(super) fn point_at(&mut self, source: &CodeSource) {
         self.place = source.place.clone();
         for call in &source.calls {
             self.relate(&call.place, &format!("calls `{}`", call.callee));
@@ -160,7 +157,7 @@ pub fn update_of(
     process: &Process,
     variable: &Mapping,
     launch: &Site,
-    access: &KernelSource,
+    access: &CodeSource,
     copies: Copies,
 ) -> Remedy {
     let origin = &variable.origin;

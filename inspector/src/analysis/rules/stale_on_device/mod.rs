@@ -2,11 +2,12 @@
 
 mod long_mapper;
 mod never_sent;
+mod undone;
 mod variables;
 
-use super::content::{Datum, first_datum};
+use super::content::{Datum, content_at, first_datum};
 use super::findings::{Findings, Reported};
-use super::leaf::Leaf;
+use super::leaf::{Content, Leaf};
 use super::rule::{Check, Needs, Rule};
 use super::wording::{count_history, send_help, share, with_origin};
 use crate::analysis::finding::{Finding, Likelihood};
@@ -17,7 +18,8 @@ use omplens_core::llvm::Llvm;
 use omplens_core::map::Flags;
 use omplens_core::model::{Action, PerMapping, Tenure};
 use omplens_core::span::Span;
-use omplens_core::trace::{Difference, DifferenceKind, Fault};
+use omplens_core::trace::{Difference, DifferenceKind, Fault, HostFault};
+use rustc_hash::FxHashMap;
 
 pub static RULE: Rule = Rule {
     name: "stale-on-device",
@@ -30,6 +32,9 @@ pub static RULE: Rule = Rule {
 #[derive(Default)]
 struct StaleOnDevice {
     mappings: PerMapping<State>,
+    /// For each finding about a read of bytes that no clause was to send: whether the host has sent
+    /// them afterwards, as a pipeline does.
+    reads: FxHashMap<Reported, bool>,
 }
 
 #[derive(Default)]
@@ -38,6 +43,8 @@ struct State {
     /// The latest kernel that took the mapping as a parameter.
     user: Option<Clause>,
     was_reported: bool,
+    /// The findings about such reads, with the bytes.
+    reads: Vec<(Reported, Span)>,
 }
 
 /// A data directive whose `to` copied nothing although the bytes differed. An update may still
@@ -69,6 +76,17 @@ impl Check for StaleOnDevice {
                 .at(mapping.id)
                 .check_end(mapping, difference, findings);
         }
+        if let Event::HostTouch(touch) = event
+            && touch.seen.fault == HostFault::Undone
+        {
+            undone::check(touch, findings);
+        }
+        if let Event::Finished = event {
+            for (reported, _) in self.reads.iter().filter(|(_, was_sent)| !**was_sent) {
+                findings[*reported].severity = Severity::Warning
+                    .given(findings.basis.min(process.ledger.knows(Topic::Sequence)));
+            }
+        }
         let Event::Step(step) = event else { return };
         if long_mapper::check(step, findings)
             || process.ledger.knows(Topic::Bytes) == Known::Unknown
@@ -77,9 +95,11 @@ impl Check for StaleOnDevice {
         }
         for touch in step.touches_with(Fault::Stale) {
             if let Some(mapping) = &touch.mapping {
-                self.mappings
-                    .at(mapping.id)
-                    .check_read(process, step, touch, mapping, findings);
+                let state = self.mappings.at(mapping.id);
+                state.check_read(process, step, touch, mapping, findings);
+                for (reported, _) in &state.reads {
+                    self.reads.entry(*reported).or_default();
+                }
             }
         }
         for unsent in &step.unsent {
@@ -91,7 +111,14 @@ impl Check for StaleOnDevice {
             }
             let state = self.mappings.at(change.mapping.id);
             match change.action {
-                Action::CopiedIn => state.skipped = None,
+                Action::CopiedIn => {
+                    state.skipped = None;
+                    let sent = state
+                        .reads
+                        .extract_if(.., |(_, read)| read.overlaps(change.span));
+                    self.reads
+                        .extend(sent.map(|(reported, _)| (reported, true)));
+                }
                 // What a checked kernel does not read is no fault.
                 Action::Found
                     if step.is_launch() && step.accesses_to(&change.mapping) == Known::Seen => {}
@@ -153,6 +180,14 @@ impl State {
             .or_else(|| self.report_skipped(step, mapping.span, findings));
         if let Some(reported) = reported {
             findings[reported].relate_touch(touch);
+            let address = touch.host_address().unwrap_or(0);
+            let is_data = matches!(content_at(mapping, None, address), Content::Leaf(leaf) if !leaf.is_pointer && !leaf.is_shared);
+            if is_data
+                && findings[reported].severity == Severity::Note
+                && self.reads.iter().all(|it| it.0 != reported)
+            {
+                self.reads.push((reported, Span::sized(address, 1)));
+            }
         }
     }
 

@@ -1,0 +1,42 @@
+//! The host reads or writes through a device address.
+
+use super::super::findings::{Findings, Subject};
+use super::super::{host, wording};
+use crate::analysis::finding::Finding;
+use crate::analysis::replay::{HostTouch, Process};
+use crate::analysis::severity::Severity;
+use std::rc::Rc;
+
+pub fn check(process: &Process, touch: &HostTouch, findings: &mut Findings) {
+    let Some(block) = touch.seen.block else {
+        return;
+    };
+    let origin = touch.mapping.as_ref().map(|it| &it.origin);
+    let allocation = process.allocation(block.span.begin);
+    let access = process.catalog.call_site(touch.seen.stack.first().copied());
+    let name = origin.map_or(Rc::from("device memory"), |it| it.item().label.clone());
+    let subject = Subject {
+        site: origin
+            .map(|it| it.site())
+            .or(allocation.as_deref())
+            .unwrap_or(&access),
+        name: &name,
+        device: Some(block.device.into()),
+    };
+    findings.report_host(Severity::Error, subject, touch, || {
+        let action = host::action(touch);
+        let finding = match origin {
+            Some(origin) => {
+                let message = format!("{action} the device's copy of `{name}` through its device address");
+                let help = "use the host's own address here, outside `use_device_ptr`, and copy the values with `target update`";
+                wording::with_origin(Finding::new(message, help), origin)
+            }
+            None => Finding::new(format!("{action} device memory"), "copy it with `omp_target_memcpy`, and use the host's copy"),
+        };
+        let finding = finding.note("the host plugin forgives this, and with a GPU the program would crash");
+        match &allocation {
+            Some(site) if origin.is_none() => finding.also(site, "allocated it"),
+            _ => finding,
+        }
+    });
+}
