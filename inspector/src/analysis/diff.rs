@@ -104,8 +104,9 @@ fn in_source_order(findings: &[Finding]) -> Vec<usize> {
 }
 
 /// How `run` saw less than `other`, so that a finding which it lacks may still be in its program.
-pub fn shortfall(run: &Report, other: &Report) -> Option<&'static str> {
-    let (own, other) = (&run.summary, &other.summary);
+pub fn shortfall(run: &Report, other_run: &Report) -> Option<&'static str> {
+    let (own, other) = (&run.summary, &other_run.summary);
+    let checked_host = |report: &Report| report.processes.iter().any(|it| it.checked_host);
     let shortfalls = [
         (
             own.constructs == 0 && other.constructs > 0,
@@ -116,6 +117,10 @@ pub fn shortfall(run: &Report, other: &Report) -> Option<&'static str> {
         (
             own.checked_kernels == 0 && own.kernels > 0 && other.checked_kernels > 0,
             "did not check kernels with --sanitize",
+        ),
+        (
+            !checked_host(run) && checked_host(other_run),
+            "did not check the host",
         ),
         (
             !own.complete && other.complete,

@@ -3,7 +3,7 @@
 use super::finding::{self, Finding};
 use super::fix;
 use super::remedy::hazards::Hazards;
-use super::replay::{Analysed, Analysis, Event, Gap, Process, Summary, Topic, Traces};
+use super::replay::{Analysed, Analysis, Event, Gap, Process, Summary, Traces};
 use super::rules::{self, Checks, Needs};
 use super::severity::Severity;
 use super::silence::Silence;
@@ -109,7 +109,7 @@ impl Report {
         let mut needs_deep = Vec::new();
         let mut needs_device = Vec::new();
         for rule in rules::ALL {
-            if rule.rests_on.contains(&Topic::Device) && summary.dry_run {
+            if rule.needs_device() && summary.dry_run {
                 needs_device.push(rule.name);
             } else if rule.needs == Needs::Deep && !summary.deep {
                 needs_deep.push(rule.name);

@@ -2,13 +2,16 @@
 
 use super::sheet::Sheet;
 use super::wording::numbered;
-use crate::analysis::history::{Deed, Episode, Extremes, Reason, Story};
+use crate::analysis::history::{Access, Deed, Episode, Extremes, Reason, Story};
 use crate::input::place::Place;
 use crate::text::{Align, bytes, counted, quoted_list};
+use omplens_core::trace::Operation;
 use serde::Serialize;
 use std::collections::BTreeSet;
 
 const ALIASES_NAMED: usize = 8;
+const FIRST_ACCESSES: &str =
+    "of the host's accesses, only the first after each kernel or copy is listed";
 const BY_ADDRESS: &str = "mappings under different names are taken for one variable because they \
                           have one address; with --deep, a free in between would part them";
 
@@ -18,6 +21,7 @@ pub struct Page {
     /// What directives call it and its parts.
     names: Vec<String>,
     events: Vec<Event>,
+    accesses: BTreeSet<Access>,
     notices: BTreeSet<String>,
     #[serde(skip)]
     story: Story,
@@ -125,6 +129,7 @@ impl Page {
             name: name.into(),
             names: story.names().into_iter().map(String::from).collect(),
             events: events.filter(|event| event.count > 0).collect(),
+            accesses: story.accesses.clone(),
             notices,
             story,
         }
@@ -133,9 +138,33 @@ impl Page {
     pub fn lines(&self) -> Vec<String> {
         let mut lines = vec![headline(&self.name, &self.story)];
         lines.extend(sheet(&self.story, usize::MAX).lines());
+        lines.extend(access_lines(&self.accesses));
         lines.extend(self.notices.iter().map(|it| format!("omplens: {it}")));
         lines
     }
+}
+
+fn access_lines(accesses: &BTreeSet<Access>) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (side, title) in [("device", "kernels"), ("host", "the host")] {
+        for (verb, does) in [
+            ("wrote", Operation::writes as fn(Operation) -> bool),
+            ("read", Operation::reads),
+        ] {
+            let own = accesses
+                .iter()
+                .filter(|it| it.side == side && does(it.operation));
+            let mut places = Vec::from_iter(own.map(|it| it.place.shown()));
+            places.dedup();
+            if !places.is_empty() {
+                lines.push(format!("{title} {verb} it at {}", places.join(", ")));
+            }
+        }
+    }
+    if !lines.is_empty() {
+        lines.push(format!("omplens: {FIRST_ACCESSES}"));
+    }
+    lines
 }
 
 pub fn doubt(story: &Story) -> Option<&'static str> {

@@ -24,8 +24,13 @@ pub fn about_fix(finding: &Finding) -> Option<String> {
     }
     let edit = finding.edits().first()?;
     let option = if finding.is_waste() { " --waste" } else { "" };
+    let does = if edit.is_insertion() {
+        "adds it before"
+    } else {
+        "edits the directive at"
+    };
     Some(format!(
-        "`omplens fix{option}` edits the directive at {}",
+        "`omplens fix{option}` {does} {}",
         edit.place.shown()
     ))
 }
@@ -167,7 +172,9 @@ pub fn notices(report: &Report) -> Vec<String> {
         notices.push(format!("--deep would also check {rules}"));
     }
     if report.processes.iter().any(|it| it.could_check_kernels) {
-        notices.push("--sanitize would also check what the kernels read and write".into());
+        notices.push(
+            "--sanitize would also check what the kernels and the host read and write".into(),
+        );
     }
     notices
 }

@@ -152,3 +152,28 @@ fn what_kernels_did_settles_a_lost_change() {
     );
     assert!(findings(ALLOC, reread).is_empty());
 }
+
+pub fn data_race(version: Version) -> Script {
+    let mut script = checked();
+    script.add(HostChecked { module: 0 });
+    script.launch(10, &[GRID.whole(Flags::FROM)]);
+    if version == Version::Faulty {
+        let party = |site, operation, stack| Party {
+            site,
+            operation,
+            argument: None,
+            stack,
+            function: None,
+        };
+        let read = script.code(13);
+        script.add(Race {
+            thread: THREAD,
+            unfinished: party(Some(10), Operation::Write, Vec::new()),
+            other: party(None, Operation::Read, vec![read]),
+            span: Span::sized(GRID.address + 24, 8),
+            block: None,
+            is_release: false,
+        });
+    }
+    script.end()
+}

@@ -16,7 +16,15 @@ const CRATES: [(&str, &[&str]); 4] = [
     ("src", &[]),
     (
         "rewriter/src",
-        &["image", "trap", "moving", "dataflow", "kernel_checks"],
+        &[
+            "image",
+            "trap",
+            "moving",
+            "lazy",
+            "dataflow",
+            "kernel_checks",
+            "host_checks",
+        ],
     ),
     (
         "preload/src",

@@ -30,6 +30,7 @@ fn scenario(rule: &str, version: Version) -> Script {
         "uninitialized-copy" => faults::uninitialized_copy,
         "uninitialized-read" => kernels::uninitialized_read,
         "address-mixup" => kernels::address_mixup,
+        "data-race" => kernels::data_race,
         "kernel-crash" => kernels::kernel_crash,
         "dangling" => faults::dangling,
         "leak" => faults::leak,

@@ -113,7 +113,10 @@ impl Life {
                 (!usage.wrote, Hazard::KernelsOnlyReadIt),
                 (usage.host_changed, Hazard::HostIsNewer),
             ],
-            Role::Made => Vec::new(),
+            Role::Made => vec![
+                (usage.left_unset, Hazard::HasUnsetBytes),
+                (usage.host_changed, Hazard::HostIsNewer),
+            ],
         }
     }
 }

@@ -130,10 +130,13 @@ impl Proposal {
     fn edits(self) -> Result<Vec<Edit>, &'static str> {
         let mut edits: Vec<Edit> = Vec::new();
         for (place, plan) in self.plans {
-            let edit = Edit::new(&place, plan.changes)?;
+            let edit = match plan.new_line {
+                Some(new_line) => Edit::insertion(&place, new_line),
+                None => Edit::new(&place, plan.changes)?,
+            };
             match edits.iter().find(|it| it.place.is_same_line(&place)) {
                 None => edits.push(edit),
-                Some(known) if known.changes == edit.changes => {}
+                Some(known) if known.result == edit.result => {}
                 Some(_) => return Err("the directive's runs need different edits"),
             }
         }

@@ -7,8 +7,8 @@ use crate::input::debuginfo::LARGEST_SOURCE;
 use crate::input::directive::{self, Change, Directive};
 use crate::input::files::{on_disk, read_whole};
 use crate::input::place::Place;
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use xxhash_rust::xxh3::xxh3_64;
@@ -184,7 +184,22 @@ impl File<'_> {
         let mut start = 0;
         let mut done = 0;
         for (number, line) in (1..).zip(directive::lines(&self.text)) {
-            if let Some(edits) = self.directives.get(&number)
+            let all = self.directives.get(&number).into_iter().flatten().copied();
+            let (insertions, edits): (Vec<&Edit>, Vec<&Edit>) =
+                all.partition(|it| it.is_insertion());
+            if start >= done {
+                new.extend(&self.text[done..start]);
+                done = start;
+                let ending = if line.ends_with(b"\r\n") {
+                    "\r\n"
+                } else {
+                    "\n"
+                };
+                for new_line in BTreeSet::from_iter(insertions.iter().map(|it| &it.result)) {
+                    new.extend(new_line.bytes().chain(ending.bytes()));
+                }
+            }
+            if !edits.is_empty()
                 && start >= done
                 && let Some(directive) = Directive::parse(&self.text[start..], &edits[0].place)
             {
@@ -194,7 +209,6 @@ impl File<'_> {
                         changes.push(change.clone());
                     }
                 }
-                new.extend(&self.text[done..start]);
                 new.extend(directive.rewritten(&changes));
                 done = start + directive.text().len();
             }

@@ -3,11 +3,12 @@
 use super::memory::{Claim, Folded, Kind, MOST_IDLE, Memories, Repeats, Subject};
 use super::name::{self, Path, Relation};
 use super::visit::{Deed, Deeds, Reason, Visit, Visitor};
-use super::{Extremes, Story, Tally};
-use crate::analysis::replay::{Analysis, Clause, Event, Mapping, Process};
+use super::{Access, Extremes, Story, Tally};
+use crate::analysis::replay::{Analysis, Clause, CodeSource, Event, Mapping, Process};
+use crate::input::place::Place;
 use omplens_core::model::{Action, Tenure};
 use omplens_core::span::Span;
-use omplens_core::trace::Record;
+use omplens_core::trace::{Record, Touched};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -41,6 +42,9 @@ pub struct Collector {
     labels: FxHashMap<Rc<str>, Rc<Label>>,
     visit_count: u64,
     spare: Vec<Visit>,
+    /// Those of the running kernels, whose mappings are not known yet.
+    touched: Vec<Touched>,
+    accesses: BTreeMap<Rc<str>, BTreeSet<Access>>,
 }
 
 impl Analysis for Collector {
@@ -54,14 +58,21 @@ impl Analysis for Collector {
                 self.file(process, step.device, step.site().directive(), &visits);
                 visits.clear();
                 self.spare = visits;
+                for touched in std::mem::take(&mut self.touched) {
+                    self.file_access(process, &touched);
+                }
             }
+            Event::Record(Record::Touched(touched)) if touched.site.is_some() => {
+                self.touched.push(touched.clone())
+            }
+            Event::Record(Record::Touched(touched)) => self.file_access(process, touched),
             Event::Permanent { action, mapping } => self.file_permanent(process, *action, mapping),
             Event::Record(Record::Freed(freed)) => self.memories.free(freed.span),
             _ => {}
         }
     }
 
-    fn output(self) -> Gathered {
+    fn output(mut self) -> Gathered {
         let mut gathered = Gathered::default();
         if self.memories.has_forgotten {
             gathered.notices.insert(format!(
@@ -69,7 +80,10 @@ impl Analysis for Collector {
                  much later under another name is not recognised"
             ));
         }
-        for (subject, story) in self.memories.into_stories() {
+        for (subject, mut story) in self.memories.into_stories() {
+            if !subject.is_pointer {
+                story.accesses = self.accesses.remove(&subject.name).unwrap_or_default();
+            }
             // What holds a pointer has to do if nothing else has the name.
             let name = subject.name.to_string();
             if !subject.is_pointer || !gathered.stories.contains_key(&name) {
@@ -92,6 +106,36 @@ impl Collector {
         Self {
             question: Some(question),
             ..Self::default()
+        }
+    }
+
+    fn file_access(&mut self, process: &Process, touched: &Touched) {
+        let subjects = self
+            .memories
+            .holding(touched.address)
+            .map_or(&[][..], |it| &it.subjects);
+        for (subject, _) in subjects
+            .iter()
+            .filter(|(it, span)| !it.is_pointer && span.contains(touched.address))
+        {
+            let launch = touched.site.and_then(|it| process.catalog.site(it));
+            let source = CodeSource::new(&process.catalog, launch.map(Rc::as_ref), &touched.stack);
+            self.accesses
+                .entry(subject.name.clone())
+                .or_default()
+                .insert(Access {
+                    side: if touched.site.is_some() {
+                        "device"
+                    } else {
+                        "host"
+                    },
+                    place: Place {
+                        column: None,
+                        context: None,
+                        ..source.place
+                    },
+                    operation: touched.operation,
+                });
         }
     }
 

@@ -104,6 +104,7 @@ impl Folded {
             tally: repeats.tally,
         });
         Story {
+            accesses: Default::default(),
             episodes: episodes.collect(),
             processes: 1,
             rests_on_addresses: self.rests_on_addresses,

@@ -14,6 +14,7 @@ pub use visit::{Deed, Deeds, Reason};
 
 use crate::analysis::traffic::Traffic;
 use crate::input::place::Place;
+use omplens_core::trace::Operation;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The life of the memory that a name stands for.
@@ -21,9 +22,20 @@ use std::collections::{BTreeMap, BTreeSet};
 pub struct Story {
     /// In the order of their first runs.
     pub episodes: Vec<Episode>,
+    /// Who was seen to read and write it.
+    pub accesses: BTreeSet<Access>,
     pub processes: usize,
     /// Two mappings under different names were joined for their address alone.
     pub rests_on_addresses: bool,
+}
+
+#[derive(Clone, Eq, Ord, PartialEq, PartialOrd, serde::Serialize)]
+pub struct Access {
+    /// `host` or `device`.
+    pub side: &'static str,
+    #[serde(flatten)]
+    pub place: Place,
+    pub operation: Operation,
 }
 
 /// The runs of one directive in which it did the same to one item.
@@ -124,6 +136,7 @@ impl Story {
     /// Adds another process's story, and joins the instances of a template.
     fn add(&mut self, other: Self) {
         self.processes += other.processes;
+        self.accesses.extend(other.accesses);
         self.rests_on_addresses |= other.rests_on_addresses;
         let mut positions = BTreeMap::new();
         let earlier = std::mem::take(&mut self.episodes);

@@ -1,4 +1,4 @@
-//! A change to one directive, as a replacement in its file.
+//! A change to one directive, or a new one, as a replacement in its file.
 
 use crate::input::directive::{Change, Directive};
 use crate::input::place::Place;
@@ -31,6 +31,26 @@ pub struct Edit {
 }
 
 impl Edit {
+    /// A new line before the place's.
+    pub fn insertion(place: &Place, new_line: String) -> Self {
+        let line = place.line.unwrap_or(1) as usize;
+        Self {
+            file: place.file.clone(),
+            directory: place.directory.clone(),
+            line,
+            column: 1,
+            end_line: line,
+            end_column: 1,
+            text: format!("{new_line}\n"),
+            result: new_line,
+            place: place.clone(),
+            changes: Vec::new(),
+        }
+    }
+
+    pub fn is_insertion(&self) -> bool {
+        self.changes.is_empty()
+    }
     /// An error says why the text cannot be edited. `changes` are missing if the directive does not
     /// list the item.
     pub fn new(place: &Place, changes: Option<Vec<Change>>) -> Result<Self, &'static str> {

@@ -4,6 +4,7 @@ use super::hazards::{Hazard, Hazards};
 use crate::analysis::replay::Clause;
 use crate::input::directive::{Change, Directive, Header, ItemIndex};
 use crate::input::place::Place;
+use crate::input::syntax::UpdatePoint;
 use omplens_core::map::Flags;
 use omplens_core::trace::Construct;
 
@@ -26,6 +27,12 @@ enum Aim {
     CopyOut(Item),
     /// Leave out the copies that no run needs.
     Tighten(Item),
+    /// Put this directive on a line of its own.
+    Insert {
+        at: Box<Place>,
+        directive: String,
+        indent: String,
+    },
     /// `None` if the source does not list the items.
     Realign(Option<Vec<Change>>),
     /// This occurrence has no edit, for that reason, so the others' edits would leave the bug.
@@ -63,6 +70,8 @@ pub struct Plan {
     pub help: Option<String>,
     /// `None` if the source does not list the item.
     pub changes: Option<Vec<Change>>,
+    /// A line to put before the place, which is then no directive's.
+    pub new_line: Option<String>,
 }
 
 /// What forbids each aim. The first that holds is given as the reason.
@@ -109,6 +118,16 @@ mod forbidding {
         KernelsOnlyReadIt,
         HasOtherReferences,
         HoldsPointer,
+        IsDeferred,
+    ];
+    pub const UPDATE_FROM: &[Hazard] = &[
+        NotSanitized,
+        NotObserved,
+        HostIsNewer,
+        HasUnsetBytes,
+        HoldsPointer,
+        HostFreesIt,
+        SharesObject,
         IsDeferred,
     ];
     pub const TIGHTEN: &[Hazard] = &[NotSanitized, NotObserved];
@@ -199,6 +218,7 @@ impl Item {
         Plan {
             help: Some(format!("{lead} by {verb} {clause}")),
             changes,
+            new_line: None,
         }
     }
 }
@@ -291,6 +311,48 @@ impl Remedy {
         }
     }
 
+    /// An update of all that `origin` has mapped, before a read by the host.
+    pub fn fetch_at(origin: &Clause, read: &Place, point: UpdatePoint) -> Self {
+        /// Fortran's limit.
+        const LONGEST_LINE: usize = 132;
+        let site = origin.site();
+        let directive = format!(
+            "{} target update from({})",
+            site.sentinel(),
+            origin.listed_parts()
+        );
+        // C's directives keep the margin that the function's others have.
+        let own_margin = site
+            .place
+            .source
+            .as_deref()
+            .is_some_and(|it| it.starts_with('#'));
+        let indent = if own_margin {
+            String::new()
+        } else {
+            point.indent
+        };
+        if site.is_fortran && indent.len() + directive.len() > LONGEST_LINE {
+            return Self::none("the update would not fit on one line");
+        }
+        let at = Box::new(Place {
+            line: Some(point.line),
+            column: None,
+            source: None,
+            context: None,
+            ..read.clone()
+        });
+        Self::new(
+            &site.place,
+            origin.label(),
+            Aim::Insert {
+                at,
+                directive,
+                indent,
+            },
+        )
+    }
+
     pub fn none(reason: &'static str) -> Self {
         Self::new(&Place::default(), "", Aim::Nothing(reason))
     }
@@ -312,7 +374,10 @@ impl Remedy {
                 || self.variable.as_deref().is_some_and(of_variable)
         };
         match (self.aim.plan(&has), &self.otherwise) {
-            (Ok(plan), _) => Ok((self.place.clone(), plan)),
+            (Ok(plan), _) => match &self.aim {
+                Aim::Insert { at, .. } => Ok(((**at).clone(), plan)),
+                _ => Ok((self.place.clone(), plan)),
+            },
             (Err(_), Some(otherwise)) => otherwise.judge(hazards),
             (Err(objection), None) => Err(objection),
         }
@@ -342,7 +407,7 @@ impl Aim {
             Self::CopyOut(item) => {
                 rule_out(forbidding::COPY_OUT)?;
                 let copies = item.copies | Copies::FROM;
-                Ok(item.plan("unless it is scratch space, copy it back", false, copies))
+                Ok(item.plan("copy it back", false, copies))
             }
             Self::Tighten(item) => {
                 rule_out(forbidding::TIGHTEN)?;
@@ -361,6 +426,17 @@ impl Aim {
                 Ok(Plan {
                     help: None,
                     changes: changes.clone(),
+                    new_line: None,
+                })
+            }
+            Self::Insert {
+                directive, indent, ..
+            } => {
+                rule_out(forbidding::UPDATE_FROM)?;
+                Ok(Plan {
+                    help: Some(format!("fetch it by adding `{directive}`")),
+                    changes: None,
+                    new_line: Some(format!("{indent}{directive}")),
                 })
             }
             Self::Nothing(reason) => Err(reason),
