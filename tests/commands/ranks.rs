@@ -19,12 +19,11 @@ const APP: &str = "
     }";
 
 fn app() -> Program {
-    let program = offload(
+    offload(
         22,
         &source("app.c", APP),
-        &["-g", "-I/usr/include/x86_64-linux-gnu/mpich", "-lmpich"],
-    );
-    program.env("UCX_TLS", "self,sm")
+        &[&["-g"], &MPI_FLAGS[..]].concat(),
+    )
 }
 
 #[track_caller]
@@ -163,8 +162,8 @@ fn the_threads_of_mpi_do_not_hide_a_kernels_write() {
           for (volatile long i = 0; i < 100000000; i++) *job.result = 1;
           return MPI_Finalize();
         }";
-    let flags = ["-g", "-I/usr/include/x86_64-linux-gnu/mpich", "-lmpich"];
-    let program = offload(22, &source("job.c", code), &flags).env("UCX_TLS", "self,sm");
+    let flags = [&["-g"], &MPI_FLAGS[..]].concat();
+    let program = offload(22, &source("job.c", code), &flags);
     assert_eq!(
         program.run(&["--deep"]).faults(),
         ["warning unattached-pointer job.result"]

@@ -61,6 +61,14 @@ impl Case {
         )
     }
 
+    pub fn flags<'a>(&self, level: &'a str) -> Vec<&'a str> {
+        let mut flags = vec!["-g", level];
+        if self.source.contains("<mpi.h>") {
+            flags.extend(MPI_FLAGS);
+        }
+        flags
+    }
+
     pub fn is_faulty_on(&self, llvm: u32) -> bool {
         self.header("llvm").unwrap().contains(&llvm.to_string())
     }
@@ -177,7 +185,7 @@ pub fn check_all(cases: &[Case], versions: &[u32], level: &str, options: &[&str]
     let mut failures = Vec::new();
     for case in cases {
         for &llvm in versions.iter().filter(|llvm| case.builds_on(**llvm)) {
-            let run = offload(llvm, &case.path, &["-g", level]).run(options);
+            let run = offload(llvm, &case.path, &case.flags(level)).run(options);
             assert!(!run.done.stderr.contains("panicked"), "{}", run.done.stderr);
             if case.header("expect") == Some("clean") {
                 assert!(

@@ -23,31 +23,35 @@ fn optimised() {
 #[test]
 fn the_advice_mends_each_program() {
     for case in cases().into_iter().chain(Case::all("mixup_")) {
-        let Some(edits) = case.header("edit") else {
-            assert_eq!(case.header("expect"), Some("clean"));
-            continue;
-        };
-        let name = case.path.file_name().unwrap().to_str().unwrap();
-        let faulty = offload(22, &case.path, &["-g", "-O0"]).run(&["--sanitize"]);
-        let findings = faulty.findings(case.header("expect").unwrap());
-        assert_contains(string(&findings[0]["help"]), case.header("help").unwrap());
-
-        let mut code = case
-            .source
-            .split_once(" why: ")
-            .unwrap()
-            .1
-            .split_once('\n')
-            .unwrap()
-            .1
-            .to_owned();
-        for edit in edits.split(" | ") {
-            let (old, new) = edit.split_once(" => ").unwrap();
-            assert_contains(&code, old);
-            code = code.replace(old, &new.replace("\\n", "\n"));
-        }
-        let mended = snippet(22, name, &code).run(&["--sanitize"]);
-        assert_eq!(mended.done.status, 0, "{name}: {}", mended.done.stderr);
-        assert_eq!(mended.faults(), [""; 0], "{name}");
+        apply_advice(&case);
     }
+}
+
+pub fn apply_advice(case: &Case) {
+    let Some(edits) = case.header("edit") else {
+        return assert_eq!(case.header("expect"), Some("clean"));
+    };
+    let name = case.path.file_name().unwrap().to_str().unwrap();
+    let faulty = offload(22, &case.path, &case.flags("-O0")).run(&["--sanitize"]);
+    let findings = faulty.findings(case.header("expect").unwrap());
+    assert_contains(string(&findings[0]["help"]), case.header("help").unwrap());
+
+    let mut code = case
+        .source
+        .split_once(" why: ")
+        .unwrap()
+        .1
+        .split_once('\n')
+        .unwrap()
+        .1
+        .to_owned();
+    for edit in edits.split(" | ") {
+        let (old, new) = edit.split_once(" => ").unwrap();
+        let old = old.replace("\\n", "\n");
+        assert_contains(&code, &old);
+        code = code.replace(&old, &new.replace("\\n", "\n"));
+    }
+    let mended = offload(22, &source(name, &code), &case.flags("-O0")).run(&["--sanitize"]);
+    assert_eq!(mended.done.status, 0, "{name}: {}", mended.done.stderr);
+    assert_eq!(mended.faults(), [""; 0], "{name}");
 }

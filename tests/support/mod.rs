@@ -140,6 +140,8 @@ impl Program {
     pub fn on(self, llvm: u32) -> Self {
         self.libraries(runtime(llvm))
             .env("OMP_TARGET_OFFLOAD", "mandatory")
+            // MPI needs no network.
+            .env("UCX_TLS", "self,sm")
     }
 
     pub fn args<T: ToString>(mut self, arguments: impl IntoIterator<Item = T>) -> Self {

@@ -15,6 +15,8 @@ pub const VERSIONS: [u32; 9] = [14, 15, 16, 17, 18, 19, 21, 22, 23];
 /// These come from a later Debian, with its glibc.
 const BORROWED: [u32; 4] = [17, 18, 21, 23];
 
+pub const MPI_FLAGS: [&str; 2] = ["-I/usr/include/x86_64-linux-gnu/mpich", "-lmpich"];
+
 type ElfHeader = elf::FileHeader64<object::LittleEndian>;
 
 const ELF_64_START: &[u8] = b"\x7fELF\x02\x01\x01";
