@@ -6,6 +6,7 @@ mod debug_info;
 mod dry_runs;
 mod fortran;
 mod gpu_kernels;
+mod host;
 mod kernels;
 mod misaligned;
 mod random_kernels;

@@ -90,6 +90,11 @@ fn every_kernel_case_is_mended_or_left_alone() {
 }
 
 #[test]
+fn every_host_case_is_mended_or_left_alone() {
+    mend_cases("host", 22, |case| !case.source.contains("<mpi.h>"));
+}
+
+#[test]
 fn an_old_runtime_accepts_the_edits_too() {
     for folder in ["cases", "kernels"] {
         mend_cases(folder, 16, |case| case.header("fix") == Some("yes"));

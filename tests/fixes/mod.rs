@@ -5,3 +5,4 @@ mod applied;
 pub mod held_edits;
 mod random_fixes;
 mod random_programs;
+mod updates;
