@@ -4,7 +4,8 @@
 //! have the fault, `gpu` says whether a GPU misaligns it too, and `HERE` marks the line to blame.
 //! Any other error or warning fails a case, unless `also` names it. `ACCESS` marks a kernel's
 //! access. `says`, `notes` and `help` are parts of the finding's texts, and `never` lists the waste
-//! that a correct program must not be accused of.
+//! that a correct program must not be accused of. `one-memory: no` marks a program that relies on its
+//! two copies differing, which `--sanitize` reports.
 
 use crate::support::*;
 use serde_json::Value;
@@ -265,8 +266,10 @@ fn fortran_names_survive_optimisation() {
 
 #[test]
 fn correct_programs_with_their_kernels_checked() {
-    check("clean_", &VERSIONS, "-O0", &["--sanitize"]);
-    check("clean_", &[22], "-O2", &["--sanitize"]);
+    let mut cases = Case::all("clean_");
+    cases.retain(|case| case.header("one-memory") != Some("no"));
+    check_all(&cases, &VERSIONS, "-O0", &["--sanitize"]);
+    check_all(&cases, &[22], "-O2", &["--sanitize"]);
 }
 
 #[test]

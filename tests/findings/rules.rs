@@ -19,7 +19,7 @@ fn case(llvm: u32, name: &str) -> Program {
 #[test]
 fn each_rules_examples_do_what_its_page_says() {
     let listing = explain(&[]);
-    assert_eq!(listing.lines().count(), 21);
+    assert_eq!(listing.lines().count(), 22);
     for line in listing.lines() {
         let rule = line.split(' ').next().unwrap();
         let mode = if line.contains("--sanitize") {

@@ -246,6 +246,7 @@ fn two_edits_of_one_item_are_left_alone() {
           for (int i = 0; i < 64; i++) u[i] = i;
           #pragma omp target map(to: u[3:40])
           u[8] = 1;
+          return u[8] != 1;
         }";
     let project = Project::new(22, "both.c", code);
     assert_left_alone(&project, &project.check(), "collides");

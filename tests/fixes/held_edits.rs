@@ -108,12 +108,15 @@ fn always_that_would_leave_a_later_change_unsent() {
 
 #[test]
 fn always_on_one_of_two_fetches() {
-    let code = "int u[16] = {0};
+    let code = "static int first(int *u) { return u[0]; }
+        MAIN
+        int u[16] = {0};
         #pragma omp target enter data map(to: u)
         #pragma omp target enter data map(to: u)
         #pragma omp target map(from: u)
         u[0] = 1;
-        #pragma omp target exit data map(from: u)";
+        #pragma omp target exit data map(from: u)
+        return first(u) != 1;";
     is_held_back(code, "would not fetch all", "map(always");
 }
 
@@ -231,7 +234,8 @@ fn a_fetch_of_less_than_the_kernels_wrote() {
             #pragma omp target enter data map(to: u[0:16])
             #pragma omp target
             for (int i = 0; i < 16; i++) u[i] = i + 1;
-            #pragma omp target exit data map(release: u{section})"
+            #pragma omp target exit data map(release: u{section})
+            return u[9] != 10;"
         );
         is_held_back(&code, "does not cover all", &format!("from: u{section}"));
     }
@@ -244,7 +248,8 @@ fn a_fetch_over_what_the_host_has_written() {
         #pragma omp target
         u[8] = 1;
         u[0] = 5;
-        #pragma omp target exit data map(release: u)";
+        #pragma omp target exit data map(release: u)
+        return u[0] + u[8] != 6;";
     is_held_back(code, "overwrite what the host has written", "map(from: u");
 }
 
@@ -308,7 +313,8 @@ fn a_suspicion_or_an_unseen_access_leads_to_no_edit() {
             }}"
         );
         let project = Project::new(22, "right.c", &code);
-        let run = project.check();
+        // Where the host's reads are seen, the first two raise no suspicion.
+        let run = project.build().run(&["--sanitize", "--skip", "host"]);
         assert!(!list(&run.report()["findings"]).is_empty());
         project.fix_waste(&run).succeeded();
         assert_eq!(project.code(), code);

@@ -111,7 +111,7 @@ impl Report {
         for rule in rules::ALL {
             if rule.needs_device() && summary.dry_run {
                 needs_device.push(rule.name);
-            } else if rule.needs == Needs::Deep && !summary.deep {
+            } else if matches!(rule.needs, Needs::Heap | Needs::Deep) && !summary.deep {
                 needs_deep.push(rule.name);
             }
         }

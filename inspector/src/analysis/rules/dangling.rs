@@ -14,7 +14,7 @@ use omplens_core::trace::{DifferenceKind, Freed, Record};
 pub static RULE: Rule = Rule {
     name: "dangling",
     manual: include_str!("manual/dangling.md"),
-    needs: Needs::Deep,
+    needs: Needs::Heap,
     rests_on: &[Topic::Table],
     new: || Box::<Dangling>::default(),
 };

@@ -145,6 +145,7 @@ impl Analysis for Checks {
         }
         kernel_crash::drop_explained(&mut checked.findings);
         stale_on_host::drop_explained(&mut checked.findings);
+        stale_on_device::drop_explained(&mut checked.findings);
         checked
     }
 }

@@ -7,6 +7,8 @@ use crate::analysis::replay::{Event, Process, Topic};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Needs {
     Calls,
+    /// The host's heap, which a dry run has too.
+    Heap,
     Deep,
     Sanitize,
 }
@@ -16,7 +18,7 @@ impl Needs {
     pub fn option(self) -> &'static str {
         match self {
             Self::Calls => "",
-            Self::Deep => "--deep",
+            Self::Heap | Self::Deep => "--deep",
             Self::Sanitize => "--sanitize",
         }
     }
@@ -36,7 +38,8 @@ pub struct Rule {
 impl Rule {
     /// Whether a dry run misses all or most of what it finds.
     pub fn needs_device(&self) -> bool {
-        self.rests_on.contains(&Topic::Device) || self.needs != Needs::Calls
+        self.rests_on.contains(&Topic::Device)
+            || matches!(self.needs, Needs::Deep | Needs::Sanitize)
     }
 }
 

@@ -11,7 +11,7 @@ use omplens_core::device::marks::{self, Marks, STALE, VALID, WRITTEN};
 use omplens_core::effect::{Access, Effect};
 use omplens_core::shadow::PATTERN;
 use omplens_core::span::Span;
-use omplens_core::trace::{DeviceBlock, Fault, Touched, Writer};
+use omplens_core::trace::{DeviceBlock, Fault, Operation, Touched, Writer};
 use omplens_rewriter::Loaded;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -120,7 +120,10 @@ impl Judge<'_> {
             return Some(Found { fault, offset });
         }
         let offset = marks.position(marks::unset)?;
-        if self.only_copies {
+        // A library computes a new value from the old one, as `rand_r` does.
+        let is_used_by_library =
+            access.operation == Operation::Update && !marks.any_has(marks::USABLE);
+        if self.only_copies && !is_used_by_library {
             return None;
         }
         if was_written_unseen(block, access.span) {
@@ -134,10 +137,8 @@ impl Judge<'_> {
             Loaded::Whole
         };
         let fault = Fault::Unset;
-        self.image
-            .use_of(self.site, loaded)
-            .is_used
-            .then_some(Found { fault, offset })
+        let is_used = self.only_copies || self.image.use_of(self.site, loaded).is_used;
+        is_used.then_some(Found { fault, offset })
     }
 }
 

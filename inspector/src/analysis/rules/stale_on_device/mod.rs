@@ -145,6 +145,14 @@ impl Check for StaleOnDevice {
     }
 }
 
+/// A routine that is given a host address for a device's changes the host's bytes. That is one bug.
+pub fn drop_explained(findings: &mut Vec<Finding>) {
+    let mixups = findings.iter().filter(|it| it.rule == "address-mixup");
+    let messages = Vec::from_iter(mixups.map(|it| it.message.clone()));
+    let is_mixed_up = |name: &String| messages.iter().any(|it| it.contains(&format!("`{name}`")));
+    findings.retain(|it| it.rule != RULE.name || !it.subject.as_ref().is_some_and(is_mixed_up));
+}
+
 impl State {
     fn note_skipped_copy(&mut self, process: &Process, step: &Step, change: &Change) {
         // Otherwise the update that mends it may be missing.
