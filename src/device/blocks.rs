@@ -19,7 +19,7 @@ pub struct Block {
     /// What its marks no longer show.
     pub usage: Usage,
     pub has_stale_bytes: bool,
-    /// For a variable: the launch for which it was last compared with the host's.
+    /// For a variable or a block without any value: the launch for which it was last compared with the host's.
     pub compared_for: u64,
     /// The latest launch that gave it to an unknown function.
     pub lent_in: u64,

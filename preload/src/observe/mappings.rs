@@ -140,3 +140,11 @@ pub(super) fn forked() {
         table.bytes.forked();
     }
 }
+
+/// For a mapping that was made without a copy.
+pub fn has_host_changed(mapping: &Mapping) -> bool {
+    let table = TABLE.lock();
+    table
+        .as_ref()
+        .is_some_and(|it| it.bytes.has_host_changed(mapping))
+}

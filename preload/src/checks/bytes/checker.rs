@@ -79,6 +79,11 @@ impl Checker {
         endings::at_exit(self, mapping);
     }
 
+    /// For a mapping that was made without a copy.
+    pub fn has_host_changed(&self, mapping: &Mapping) -> bool {
+        self.host_hashes.has_changed(mapping)
+    }
+
     pub fn mapping_ended(&mut self, mapping: &Mapping) {
         self.shadows.end(mapping.id);
         self.host_hashes.end(mapping);

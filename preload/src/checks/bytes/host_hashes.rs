@@ -28,6 +28,11 @@ impl HostHashes {
         first.is_some_and(|hash| hash_of(mapping.span) == Some(*hash))
     }
 
+    pub fn has_changed(&self, mapping: &Mapping) -> bool {
+        let first = self.0.get(mapping.id);
+        first.is_some_and(|hash| hash_of(mapping.span).is_some_and(|now| now != *hash))
+    }
+
     pub fn end(&mut self, mapping: &Mapping) {
         self.0.remove(mapping.id);
     }

@@ -5,8 +5,8 @@
 //! device's, and get their real marks. The host's writes then clear those without a trap. Before the
 //! next kernel, the device's marks learn of these writes, and the page is armed again.
 //!
-//! A library can write without clearing marks. So an armed page has a hash of its marked bytes, and
-//! an open one a copy. If they no longer match, nothing is claimed about the page.
+//! A library can write without clearing marks. So an armed page has hashes of its marked bytes, and
+//! an open one a copy. Where they no longer match, nothing is claimed.
 
 use super::marks;
 use crate::base::peek;
@@ -36,11 +36,16 @@ pub struct Pages {
 }
 
 enum Page {
-    Armed {
-        hash: u64,
-    },
+    /// A library that writes to one mapping says nothing about its neighbours, so each has a hash.
+    Armed(Vec<Hashed>),
     /// With how it was when that was last worked out, if it has marks that writes clear.
     Open(Option<Snapshot>),
+}
+
+/// A part of a page.
+struct Hashed {
+    span: Span,
+    hash: u64,
 }
 
 struct Snapshot {
@@ -93,8 +98,8 @@ impl Bytes {
             .map(|it| u64::from_le_bytes(*it))
     }
 
-    /// Of the bytes that are armed.
-    fn hash(mut self, page: Span) -> u64 {
+    /// With zeros for the bytes that are not armed.
+    fn armed(mut self, page: Span) -> Self {
         for (word, marks) in self
             .0
             .as_chunks_mut()
@@ -105,7 +110,7 @@ impl Bytes {
             let armed = whole_bytes(marks.load(Relaxed) & ARMED);
             *word = (u64::from_le_bytes(*word) & armed).to_le_bytes();
         }
-        xxh3_64(&self.0)
+        self
     }
 }
 
@@ -219,17 +224,22 @@ impl Pages {
     /// Afterwards its marks say what is true. A page that is new is taken to be as it was when
     /// kernels wrote its copies.
     pub fn open(&mut self, memory: &mut DeviceMemory, page: Span) {
-        let hash = match self.all.get(&page.begin) {
+        let hashes = match self.all.get_mut(&page.begin) {
             Some(Page::Open(_)) => return,
-            Some(Page::Armed { hash }) => Some(*hash),
-            None => None,
+            Some(Page::Armed(hashes)) => std::mem::take(hashes),
+            None => Vec::new(),
         };
         self.open.push(page.begin);
         self.all.insert(page.begin, Page::Open(None));
         let Some(bytes) = Bytes::of_host(page) else {
             return marks::of(page).update(|word| word & !(ARMED | OF_VALUE));
         };
-        let is_intact = hash.is_none_or(|hash| hash == bytes.clone().hash(page));
+        let mut armed = bytes.clone().armed(page);
+        let changed = Vec::from_iter(
+            hashes
+                .iter()
+                .filter(|it| it.hash != xxh3_64(armed.part(it.span))),
+        );
         for_each_copy(memory, page, |block, host| {
             if block.marks_of_host(host).any_has(WRITTEN)
                 && let Some(copy) = Copy::read(block, block.copy_of(host), host)
@@ -248,8 +258,8 @@ impl Pages {
                 })),
             );
         }
-        if !is_intact {
-            self.distrust(memory, page);
+        for Hashed { span, .. } in changed {
+            self.distrust(memory, *span);
         }
         marks::of(page).update(|word| word & !ARMED);
     }
@@ -275,8 +285,9 @@ impl Pages {
         is_intact
     }
 
-    fn distrust(&mut self, memory: &mut DeviceMemory, page: Span) {
-        for_each_copy(memory, page, |block, host| {
+    /// For a part of an open page.
+    fn distrust(&mut self, memory: &mut DeviceMemory, part: Span) {
+        for_each_copy(memory, part, |block, host| {
             if marks::of(host).any_has(OUTDATED)
                 && let Some(link) = block.link
             {
@@ -284,8 +295,7 @@ impl Pages {
             }
             give_up_on(block, host);
         });
-        marks::of(page).update(|word| word & !OF_VALUE);
-        self.all.insert(page.begin, Page::Open(None));
+        self.clear(part, OF_VALUE);
     }
 
     /// Tells the devices' marks what the host has written since the page was opened.
@@ -333,7 +343,9 @@ impl Pages {
         bytes: impl FnOnce() -> Option<Bytes>,
     ) {
         let all = marks::of(page);
+        let mut cuts = vec![page.begin, page.end];
         for_each_copy(memory, page, |_, host| {
+            cuts.extend([host.begin, host.end]);
             marks::of(host).update(|word| word | ARMED)
         });
         all.update(|word| {
@@ -341,19 +353,22 @@ impl Pages {
             kept | (whole_bytes(kept & WRONG) & ARMED)
         });
         if let Some(bytes) = all.any_has(ARMED).then(bytes).flatten() {
-            let hash = bytes.hash(page);
-            self.all.insert(page.begin, Page::Armed { hash });
+            cuts.sort_unstable();
+            cuts.dedup();
+            let mut armed = bytes.armed(page);
+            let parts = cuts.windows(2).map(|pair| Span::between(pair[0], pair[1]));
+            let hashed = |span| Hashed {
+                span,
+                hash: xxh3_64(armed.part(span)),
+            };
+            self.all
+                .insert(page.begin, Page::Armed(parts.map(hashed).collect()));
             return;
         }
         all.update(|word| word & !(ARMED | WRONG));
         if all.any_has(u64::MAX) {
             // An unfinished task, or `history`, still has marks here.
-            self.all.insert(
-                page.begin,
-                Page::Armed {
-                    hash: Bytes::zeros().hash(page),
-                },
-            );
+            self.all.insert(page.begin, Page::Armed(Vec::new()));
         } else {
             self.all.remove(&page.begin);
         }

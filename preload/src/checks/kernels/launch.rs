@@ -38,6 +38,8 @@ pub struct Plan {
     pub entries: Vec<Entry>,
     /// To be called before the kernel's first access to a `declare target` variable's device copy.
     pub variable_touched: fn(variable: &Mapping, copy: Span),
+    /// For a mapping that was made without a copy.
+    pub has_host_changed: fn(&Mapping) -> bool,
 }
 
 pub struct Launch {

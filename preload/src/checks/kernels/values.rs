@@ -9,6 +9,7 @@ use crate::process::touches::{self, Toucher};
 use omplens_core::device::Block;
 use omplens_core::device::marks::{self, Marks, STALE, VALID, WRITTEN};
 use omplens_core::effect::{Access, Effect};
+use omplens_core::model::Mapping;
 use omplens_core::shadow::PATTERN;
 use omplens_core::span::Span;
 use omplens_core::trace::{DeviceBlock, Fault, Operation, Touched, Writer};
@@ -61,8 +62,12 @@ impl Judge<'_> {
         let marks = block.marks(access.span);
         let mut required = required_for(access.operation);
         let mut found = None;
+        let mut empty_inbox = None;
         if access.operation.reads() && !marks.all_have(required) {
             found = self.without_value(block, access, &marks);
+            if found.is_none() {
+                empty_inbox = self.without_any_value(block);
+            }
             let is_tolerated =
                 !self.only_copies && !self.image.use_of(self.site, Loaded::Whole).is_used;
             if found.is_some() || is_tolerated {
@@ -81,10 +86,26 @@ impl Judge<'_> {
         drop((memory, state));
         self.tell_history(access, described);
 
+        // Copying is no use, but the host has filled this buffer and never sent it, as with a halo.
+        if empty_inbox.is_some_and(|it| (self.launch.plan.has_host_changed)(&it)) {
+            found = Some(Found {
+                fault: Fault::Unset,
+                offset: 0,
+            });
+        }
         if let Some(found) = found {
             access.span.begin += found.offset as u64;
             self.report(found.fault, access, Some(described));
         }
+    }
+
+    /// Gives the mapping of a block in which nothing is set, once in each launch.
+    fn without_any_value(&self, block: &mut Block) -> Option<Mapping> {
+        let is_first =
+            std::mem::replace(&mut block.compared_for, self.launch.number) < self.launch.number;
+        let is_empty =
+            is_first && !block.usage.lent && !block.all_marks().any_has(marks::USABLE | STALE);
+        Some(block.link.filter(|_| is_empty)?.mapping)
     }
 
     fn tell_history(&self, access: Access, block: DeviceBlock) {

@@ -199,6 +199,7 @@ impl InFlight {
                 frame: self.frame,
                 entries,
                 variable_touched: mappings::variable_touched,
+                has_host_changed: mappings::has_host_changed,
             }));
         }
         self.records.stopwatch.start();
