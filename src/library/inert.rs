@@ -69,13 +69,16 @@ const OPENMP_ALLOCATORS: &str = "\
     omp_alloc omp_aligned_alloc omp_calloc omp_aligned_calloc omp_free __kmpc_alloc \
     __kmpc_aligned_alloc __kmpc_free __kmpc_omp_task_alloc";
 
+/// Our routines for flang import it, to ask whether `--sanitize` runs the kernel's threads.
+pub const FLANG_PROBE: &str = "omplens_runs_threads";
+
 fn lists(list: &str, name: &str) -> bool {
     list.split(' ').any(|listed| listed == name)
 }
 
 /// Whether calls of it need not even be seen.
 pub fn is_inert(name: &str) -> bool {
-    if lists(OPENMP_ALLOCATORS, name) {
+    if lists(OPENMP_ALLOCATORS, name) || name == FLANG_PROBE {
         return true;
     }
     if let Some(routine) = name.strip_prefix("omp_") {

@@ -14,7 +14,7 @@ pub mod mpi;
 mod tests;
 
 pub use call::{Arguments, Call, Memory};
-pub use inert::is_inert;
+pub use inert::{FLANG_PROBE, is_inert};
 
 use crate::effect::Effect;
 

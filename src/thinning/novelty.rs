@@ -57,6 +57,7 @@ impl Novelty {
                 kind.subkind = unobserved.cause as u8;
                 variant = unobserved.address.unwrap_or(0);
             }
+            Record::RaceCheck(check) => kind.subkind = check.reach as u8,
             Record::Unchecked(unchecked) => kind.subkind = unchecked.cause as u8,
             Record::Pointer(pointer) => variant = pointer.value,
             Record::Argument(argument) => variant = argument.entry.into(),
@@ -66,6 +67,8 @@ impl Novelty {
             | Record::HostAccess(_)
             | Record::Resent(_)
             | Record::Race(_)
+            | Record::Conflict(_)
+            | Record::Asked(_)
             | Record::Touched(_)
             | Record::HostUnchecked(_) => return true,
             _ => return site.is_none(),

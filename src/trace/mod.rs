@@ -25,6 +25,7 @@ mod evidence;
 mod host;
 mod kernels;
 mod process;
+mod races;
 mod regions;
 
 pub use constructs::*;
@@ -33,6 +34,7 @@ pub use evidence::*;
 pub use host::*;
 pub use kernels::*;
 pub use process::*;
+pub use races::*;
 pub use regions::*;
 
 macro_rules! records {
@@ -79,6 +81,7 @@ records! {
     Region, Release, Query, Block, Freed, Difference, Pointer, Hashes, Notice, Dropped, End,
     Checked, Access, Usage, Argument, Crash, ZeroCopy, Memset, Lookup, Unchecked, Unobserved,
     Skipped, DeviceFault, ReadOnly, HostChecked, HostUnchecked, HostAccess, Resent, Race, Touched,
+    Conflict, RaceCheck, Asked,
 }
 
 impl Record {
@@ -102,6 +105,8 @@ impl Record {
             Self::ReadOnly(it) => it.thread,
             Self::Resent(it) => it.thread,
             Self::Race(it) => it.thread,
+            Self::Conflict(it) => it.thread,
+            Self::RaceCheck(it) => it.thread,
             _ => return None,
         })
     }

@@ -34,6 +34,9 @@ format_types! {
         /// It was made with `--skip host`.
         #[serde(default, skip_serializing_if = "crate::is_default")]
         pub skips_host: bool,
+        /// It was made with `--skip races`.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub skips_races: bool,
     }
 
     /// An executable or shared library.
