@@ -5,7 +5,7 @@
 //! put code before each instruction. A check that finds something unusual takes a `trap` into a
 //! [`Handler`], which sees the instruction as an [`Event`]. `kernel_checks` is the set for kernels.
 //! `lazy` moves the functions of a module that is running, and `host_checks` is the set for those.
-//! `dataflow` tells a handler what becomes of a loaded value.
+//! A kernel's checks also fill an `access_log` on request. `dataflow` tells a handler what becomes of a loaded value.
 
 mod image;
 
@@ -16,6 +16,8 @@ mod moving;
 
 mod lazy;
 
+#[allow(unsafe_code)]
+mod access_log;
 mod dataflow;
 mod host_checks;
 mod kernel_checks;
@@ -23,6 +25,9 @@ mod kernel_checks;
 #[allow(unsafe_code)]
 mod random_code;
 
+pub use access_log::{
+    AccessLog, BATCH, divert_next_kernel, diverted_body, empty_full_log, log_access,
+};
 pub use dataflow::{Loaded, Use};
 pub use host_checks::{CHUNK_BITS, HostChecks, watch_stack_from};
 pub use image::operand::WIDEST_ACCESS;

@@ -21,6 +21,7 @@ const CRATES: [(&str, &[&str]); 4] = [
             "trap",
             "moving",
             "lazy",
+            "access_log",
             "dataflow",
             "kernel_checks",
             "host_checks",

@@ -4,7 +4,7 @@ use super::operand::Classifier;
 use super::{Function, Image, Import, masks};
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use rustc_hash::FxHashSet;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Where a call or jump leads, as far as the instruction says.
 #[derive(Clone, Copy)]
@@ -17,6 +17,12 @@ pub enum Destination<'a> {
 pub struct Decoded<'a> {
     pub function: &'a Function,
     pub instructions: Vec<Instruction>,
+}
+
+/// By their names.
+pub struct Reached<'a> {
+    pub functions: Vec<&'a str>,
+    pub imports: BTreeSet<&'a str>,
 }
 
 pub struct Program<'a> {
@@ -66,6 +72,36 @@ impl Image {
         } else {
             Vec::new()
         }
+    }
+
+    /// What a function can call, itself or through others.
+    pub fn reached_from(&self, address: u64) -> Reached<'_> {
+        let is_computed_call = |it: &Instruction| {
+            it.is_call_near_indirect() && matches!(self.destination(it), Destination::Computed)
+        };
+        let mut found = reach(self, vec![address]);
+        if found
+            .iter()
+            .flat_map(|it| &it.instructions)
+            .any(is_computed_call)
+        {
+            found = reach(self, [&self.pointers[..], &[address]].concat());
+        }
+        let instructions = found.iter().flat_map(|it| &it.instructions);
+        let addresses = instructions.flat_map(|it| self.addresses_in(it));
+        let imports =
+            addresses.filter_map(|it| self.imports.get(&it).or_else(|| self.import_of_stub(it)));
+        Reached {
+            functions: found.iter().map(|it| it.function.name.as_str()).collect(),
+            imports: imports.map(|it| it.name.as_str()).collect(),
+        }
+    }
+
+    /// How many bytes the instruction at an address loads, unless it is a call or a string instruction.
+    pub fn size_loaded_at(&self, address: u64) -> Option<usize> {
+        let instruction = self.instruction_at(address);
+        let is_plain = !is_branch(&instruction) && !instruction.is_string_instruction();
+        is_plain.then(|| instruction.memory_size().size())
     }
 
     pub fn function_at(&self, address: u64) -> Option<&Function> {

@@ -6,6 +6,7 @@ use super::controls::{self, Word};
 use super::plan::Scratch;
 use super::width::Width;
 use super::{ARENA_BITS, MARK_SKEW};
+use crate::access_log::{Entry, Pending};
 use crate::image::operand::Operand;
 use crate::moving::{Label, Output, Registers, Target, own};
 use iced_x86::{Code, ConditionCode, Instruction, MemoryOperand};
@@ -23,6 +24,7 @@ pub struct AccessCheck {
     /// The marks do not allow it, or are not the operand's because its anchor is outside the arena.
     refused: Label,
     done: Label,
+    logging: Pending,
 }
 
 /// Where a check finds its marks.
@@ -36,6 +38,8 @@ struct MarksAt<'a> {
 pub struct Emitter<'a> {
     pub out: &'a mut Output,
     pub cache: CacheOffsets,
+    /// For the instruction that is being checked.
+    pub entry: Entry,
 }
 
 impl Emitter<'_> {
@@ -60,6 +64,9 @@ impl Emitter<'_> {
             first_read: self.out.code.label(),
             refused: self.out.code.label(),
             done: self.out.code.label(),
+            logging: self
+                .entry
+                .pending(self.out, operand, scratch.registers.value),
         };
         if scratch.from_anchor.is_none() {
             self.compare_with_arena(&check);
@@ -78,10 +85,12 @@ impl Emitter<'_> {
             self.change_marks(check.marks(), check.refused);
         }
         self.out.code.place(check.done);
+        check.logging.write(self.out);
         check
     }
 
     pub fn rest_of_access(&mut self, check: &AccessCheck) {
+        check.logging.write_rest(self.out);
         if check.operand.operation == Operation::Read {
             self.out.code.place(check.first_read);
             self.change_marks(check.marks(), check.refused);

@@ -22,6 +22,7 @@ mod width;
 pub use cache::Allowance;
 pub use controls::Controls;
 
+use crate::access_log::{self, Entry};
 use crate::image::operand::Access;
 use crate::image::program::{self, Decoded, Destination};
 use crate::image::{Image, masks};
@@ -45,22 +46,35 @@ pub fn with_kernel_checks(image: &Image) -> Moved {
 #[derive(Default)]
 struct KernelChecks {
     /// One for each instruction that is still to come in the current function.
-    planned: std::vec::IntoIter<Option<Check>>,
+    planned: std::vec::IntoIter<Option<(Check, Entry)>>,
     unfinished: Vec<AccessCheck>,
 }
 
 impl Checks for KernelChecks {
     fn begin_function(&mut self, out: &mut Output, scope: &Scope, function: &Decoded) {
-        self.planned = plan::checks(scope.image, &scope.program, function).into_iter();
+        let checks = plan::checks(scope.image, &scope.program, function).into_iter();
+        let with_entry = |(index, check): (usize, Option<Check>)| {
+            let entry = match check.as_ref()? {
+                Check::Inline { operand, .. } | Check::Masked { operand, .. } => Entry::new(
+                    scope.image,
+                    &function.instructions[..=index],
+                    operand.operation,
+                ),
+                Check::Trap(_) => Entry::default(),
+            };
+            Some((check?, entry))
+        };
+        self.planned = Vec::from_iter(checks.enumerate().map(with_entry)).into_iter();
         if function.function.is_kernel {
             let site = out.site(&function.instructions[0], Kind::KernelEntry);
             out.trap(site);
+            access_log::divert_kernel(out, function.function.span.begin);
         }
     }
 
     fn before(&mut self, out: &mut Output, scope: &Scope, instruction: &Instruction) {
-        if let Some(check) = self.planned.next().flatten() {
-            self.check_access(out, instruction, check);
+        if let Some((check, entry)) = self.planned.next().flatten() {
+            self.check_access(out, instruction, check, entry);
         }
         if program::is_branch(instruction) {
             check_branch(out, scope, instruction);
@@ -77,24 +91,31 @@ impl Checks for KernelChecks {
     fn end_function(&mut self, out: &mut Output) {
         for check in self.unfinished.drain(..) {
             out.stand_for_site(check.site);
-            emitter(out).rest_of_access(&check);
+            emitter(out, Entry::default()).rest_of_access(&check);
         }
     }
 }
 
 impl KernelChecks {
-    fn check_access(&mut self, out: &mut Output, instruction: &Instruction, check: Check) {
+    fn check_access(
+        &mut self,
+        out: &mut Output,
+        instruction: &Instruction,
+        check: Check,
+        entry: Entry,
+    ) {
         let mut site_for = |operand| out.site(instruction, Kind::Access(Access::Plain(operand)));
         match check {
             Check::Inline { operand, scratch } => {
                 let site = site_for(operand);
                 self.unfinished
-                    .push(emitter(out).access(site, operand, scratch));
+                    .push(emitter(out, entry).access(site, operand, scratch));
             }
             Check::Masked { operand, scratch } => {
                 let elements = masks::elements(instruction, &operand);
                 let sites = Vec::from_iter(elements.iter().copied().map(site_for));
-                let checks = emitter(out).masked_access(sites[0], instruction, &elements, scratch);
+                let checks =
+                    emitter(out, entry).masked_access(sites[0], instruction, &elements, scratch);
                 self.unfinished.extend(checks);
             }
             Check::Trap(access) => out.trap_before(instruction, Kind::Access(access)),
@@ -114,8 +135,9 @@ fn check_branch(out: &mut Output, scope: &Scope, branch: &Instruction) {
     }
 }
 
-fn emitter(out: &mut Output) -> Emitter<'_> {
+fn emitter(out: &mut Output, entry: Entry) -> Emitter<'_> {
     Emitter {
+        entry,
         out,
         cache: CacheOffsets::of_this_library(),
     }

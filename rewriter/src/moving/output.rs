@@ -4,7 +4,7 @@ use super::assembler::{Assembler, Target, relative};
 use super::unwind::Origin;
 
 use crate::image::operand::Operand;
-use crate::trap::{self, Kind, Offsets, Site};
+use crate::trap::{self, Handler, Kind, Offsets, Site};
 use iced_x86::Register::{self, FS, RSP};
 use iced_x86::{Code, IcedError, Instruction, MemoryOperand, UsedMemory};
 
@@ -59,10 +59,30 @@ impl Output {
 
     /// Calls the handler, and keeps every register and flag.
     pub fn trap(&mut self, site: usize) {
-        let below_red_zone = MemoryOperand::with_base_displ(RSP, -trap::RED_ZONE);
-        self.add(Instruction::with2(Code::Lea_r64_m, RSP, below_red_zone));
+        self.skip_red_zone();
         let push = Instruction::with1(Code::Push_rm64, relative());
         self.code.add_relative(push, Word::Handler.into());
+        self.call_handler(site);
+    }
+
+    /// The same for another handler than the module's, at the cost of a register.
+    pub fn trap_into(&mut self, handler: &'static &'static dyn Handler, scratch: Register) {
+        self.skip_red_zone();
+        self.add(Instruction::with2(
+            Code::Mov_r64_imm64,
+            scratch,
+            std::ptr::from_ref(handler) as u64,
+        ));
+        self.add(Instruction::with1(Code::Push_r64, scratch));
+        self.call_handler(0);
+    }
+
+    fn skip_red_zone(&mut self) {
+        let below = MemoryOperand::with_base_displ(RSP, -trap::RED_ZONE);
+        self.add(Instruction::with2(Code::Lea_r64_m, RSP, below));
+    }
+
+    fn call_handler(&mut self, site: usize) {
         self.add(Instruction::with1(Code::Pushq_imm32, site as i32));
         let call = Instruction::with1(Code::Call_rm64, relative());
         self.code.add_relative(call, Word::TrapEntry.into());

@@ -55,6 +55,7 @@ struct Frame {
     handler: &'static &'static dyn Handler,
 }
 
+#[derive(Clone)]
 #[repr(C)]
 struct ThreadMemory {
     address_register: Cell<u64>,
@@ -69,6 +70,21 @@ struct ThreadMemory {
 thread_local! {
     // SAFETY: it consists of integers.
     static MEMORY: ThreadMemory = const { unsafe { std::mem::zeroed() } };
+}
+
+/// For work in a trap that runs other checks on this thread, which use the same words.
+pub fn keeping_thread_memory(work: fn()) {
+    let kept = MEMORY.with(ThreadMemory::clone);
+    work();
+    MEMORY.with(|memory| {
+        memory.address_register.swap(&kept.address_register);
+        memory.value_register.swap(&kept.value_register);
+        memory.rax.swap(&kept.rax);
+        memory.flags.swap(&kept.flags);
+        memory.destination.swap(&kept.destination);
+        memory.mask.swap(&kept.mask);
+        memory.indices.swap(&kept.indices);
+    });
 }
 
 /// From the thread pointer to each word of `ThreadMemory`. A library that is loaded at start-up has
