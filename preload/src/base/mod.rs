@@ -4,6 +4,8 @@
 #[macro_use]
 pub mod arch;
 pub mod fault;
+#[allow(unsafe_code)]
+pub mod fibres;
 pub mod guard;
 pub mod linker;
 pub mod lock;

@@ -214,6 +214,11 @@ pub fn processor_time(thread: i32) -> Option<Duration> {
     time.ok().map(Duration::from)
 }
 
+pub fn processors() -> u32 {
+    // SAFETY: the call has no precondition.
+    unsafe { libc::sysconf(libc::_SC_NPROCESSORS_CONF) }.max(1) as u32
+}
+
 pub fn page_size() -> u64 {
     // SAFETY: the call has no precondition.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }

@@ -1,10 +1,13 @@
 //! The `OMPLENS_*` variables, read once.
 
 use crate::base::fault::warn_once;
+use crate::base::sys;
 use once_cell::race::OnceBox;
 use std::path::PathBuf;
 
 const DEFAULT_FOLDER: &str = "omplens-trace";
+/// It costs only address space.
+const LEAST_STACK_SIZE: u64 = 64 << 20;
 const DEFAULT_SIZE_CAP: u64 = 1 << 30;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -25,6 +28,14 @@ pub struct Settings {
     pub sanitize: bool,
     /// Never without `sanitize`.
     pub checks_host: bool,
+    /// The same.
+    pub checks_races: bool,
+    /// Races are looked for in all of every launch.
+    pub is_exhaustive: bool,
+    /// For each of a kernel's threads.
+    pub stack_size: u64,
+    /// How many threads libomp gives to all teams together.
+    pub most_team_threads: u32,
     /// The trace may hold the program's command line.
     pub arguments: bool,
     pub observe: Observe,
@@ -49,9 +60,10 @@ fn read() -> Settings {
     let run = setting("OMPLENS_RUN", "a name without `/`", run_name);
     let deep = setting("OMPLENS_DEEP", "0 or 1", switch);
     let sanitize = setting("OMPLENS_SANITIZE", "0 or 1", switch).unwrap_or(false);
-    let skips_host = setting("OMPLENS_SKIP", "`host`", |it| {
-        it.eq_ignore_ascii_case("host").then_some(())
-    });
+    let skipped =
+        setting("OMPLENS_SKIP", "`host`, `races` or `host,races`", parts).unwrap_or_default();
+    let checks = |part| sanitize && folder.is_some() && !skipped.contains(&part);
+    let exhaustive = setting("OMPLENS_EXHAUSTIVE", "0 or 1", switch);
     let arguments = setting("OMPLENS_ARGUMENTS", "0 or 1", switch);
     let observe = setting("OMPLENS_OBSERVE", "off, sampled or all", observe);
     let size_cap = setting("OMPLENS_MAX_SIZE", "a size such as 500M or 4G", size);
@@ -59,7 +71,12 @@ fn read() -> Settings {
     Settings {
         deep: (sanitize || deep.unwrap_or(false)) && folder.is_some(),
         sanitize: sanitize && folder.is_some(),
-        checks_host: sanitize && folder.is_some() && skips_host.is_none(),
+        checks_host: checks("host"),
+        checks_races: checks("races"),
+        is_exhaustive: exhaustive.unwrap_or(false),
+        stack_size: stack_size(),
+        most_team_threads: libomp_setting("KMP_TEAMS_THREAD_LIMIT", |it| it.parse().ok())
+            .unwrap_or(sys::processors()),
         folder,
         run,
         arguments: arguments.unwrap_or(false),
@@ -88,6 +105,27 @@ fn setting<T>(name: &str, expected: &str, parse: fn(&str) -> Option<T>) -> Optio
         ));
     }
     value
+}
+
+/// libomp itself complains of a bad one.
+fn libomp_setting<T>(name: &str, parse: fn(&str) -> Option<T>) -> Option<T> {
+    parse(std::env::var(name).ok()?.trim())
+}
+
+fn stack_size() -> u64 {
+    let in_kibibytes = |text: &str| text.parse::<u64>().ok()?.checked_mul(1 << 10);
+    let asked = libomp_setting("OMP_STACKSIZE", |it| Some(it.to_owned()));
+    let asked = asked.and_then(|it| in_kibibytes(&it).or(size(&it)));
+    asked.unwrap_or(0).max(LEAST_STACK_SIZE)
+}
+
+fn parts(text: &str) -> Option<Vec<&'static str>> {
+    let known = |word: &str| {
+        ["host", "races"]
+            .into_iter()
+            .find(|it| word.trim().eq_ignore_ascii_case(it))
+    };
+    text.split(',').map(known).collect()
 }
 
 fn run_name(text: &str) -> Option<String> {

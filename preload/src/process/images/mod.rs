@@ -49,10 +49,18 @@ pub struct Loaded {
     module: u32,
     file: PathBuf,
     is_present: AtomicBool,
+    parsed: OnceBox<Option<elf::Parsed>>,
     next: OnceBox<Loaded>,
 }
 
 impl Loaded {
+    /// The first call must precede any patch.
+    pub fn parsed(&self) -> Option<&elf::Parsed> {
+        self.parsed
+            .get_or_init(|| Box::new(elf::parse(self)))
+            .as_ref()
+    }
+
     pub fn code(&self, address: u64) -> Code {
         Code {
             module: self.module,
@@ -138,6 +146,7 @@ impl Images {
                 module,
                 file: candidate.file.clone(),
                 is_present: AtomicBool::new(true),
+                parsed: OnceBox::new(),
                 next: OnceBox::new(),
             })
         });

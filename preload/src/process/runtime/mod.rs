@@ -7,6 +7,8 @@ mod calls;
 pub mod devices;
 #[allow(unsafe_code)]
 mod foreign;
+#[allow(unsafe_code)]
+pub mod libomp;
 
 pub use calls::{Runtime, parallel_level};
 pub use devices::{Device, device, device_copy_at};

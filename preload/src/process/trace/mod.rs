@@ -231,6 +231,7 @@ impl Recorder {
             deep: settings::get().deep,
             sanitize: settings::get().sanitize,
             skips_host: settings::get().sanitize && !settings::get().checks_host,
+            skips_races: settings::get().sanitize && !settings::get().checks_races,
         }));
         for record in self.lasting.clone() {
             self.append(&record);

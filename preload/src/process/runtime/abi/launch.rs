@@ -1,6 +1,7 @@
 //! The argument of `__tgt_target_kernel`.
 
 use super::list::{Arrays, List};
+use omplens_core::teams::Counts;
 
 /// Version 1 ends before `flags`.
 #[repr(C)]
@@ -49,6 +50,10 @@ impl KernelArgs {
 
     pub fn nowait(&self) -> bool {
         self.flags & Self::NOWAIT != 0
+    }
+
+    pub fn counts(&self) -> Counts {
+        Counts::from_arguments(self.teams[0] as i32, self.threads[0] as i32)
     }
 
     /// How many entries must stay at the end of the list.
