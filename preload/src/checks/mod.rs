@@ -6,6 +6,7 @@
 pub mod bytes;
 pub mod host;
 pub mod kernels;
+pub mod races;
 
 use crate::base::arch::Caller;
 use crate::process::runtime::{Device, Runtime};

@@ -2,8 +2,8 @@
 
 use super::mappings;
 use crate::base::guard::own;
-use crate::checks::host;
 use crate::checks::kernels::{self, Checking};
+use crate::checks::{host, races};
 use crate::process::runtime::{Runtime, devices};
 use crate::process::{device_memory, heap, regions, settings, trace};
 use omplens_core::span::Span;
@@ -45,6 +45,7 @@ pub fn heap_block_allocated(block: Span, is_the_programs: bool) {
     if kernels::is_in_kernel() {
         heap::evict(block);
         kernels::kernel_allocated(block);
+        races::allocated(block);
     } else if is_the_programs && !regions::is_inside_runtime() {
         heap::add(block);
     } else {

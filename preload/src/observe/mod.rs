@@ -9,8 +9,8 @@ mod overlaps;
 pub mod registration;
 pub mod tasks;
 
-use crate::base::linker;
-use crate::checks::{host, kernels};
+use crate::base::{fibres, linker};
+use crate::checks::{host, kernels, races};
 use crate::process::{device_memory, heap, images, regions, runtime, touches, trace};
 use std::any::Any;
 
@@ -26,6 +26,8 @@ pub fn take_every_lock() -> Vec<Box<dyn Any>> {
         Box::new(kernels::STATE.lock()),
         Box::new(device_memory::MEMORY.lock()),
         Box::new(kernels::USES.lock()),
+        Box::new(races::KERNELS.lock()),
+        Box::new(fibres::STOCK.lock()),
         Box::new(touches::TOLD.lock()),
         Box::new(trace::RECORDER.lock()),
         Box::new(linker::LINKER.lock()),

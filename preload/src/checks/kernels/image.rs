@@ -11,6 +11,7 @@ use crate::process::images::{Loaded, elf};
 
 use omplens_core::device::marks;
 use omplens_core::effect::Effect;
+use omplens_core::races::{Logged, Shape};
 use omplens_core::span::Span;
 use omplens_core::trace::{Code, Obstacle, Operation};
 use omplens_rewriter::{self as rewriter, Controls, Event, Handler, Moved, Site, Trap, Use};
@@ -23,7 +24,7 @@ pub const EVERYTHING: Span = Span {
 
 pub struct CheckedImage {
     pub loaded: &'static Loaded,
-    pub parsed: elf::Parsed,
+    pub parsed: &'static elf::Parsed,
     pub controls: Controls,
     sites: Vec<Site>,
     /// The start of its device's arena, once a kernel has run.
@@ -36,7 +37,7 @@ pub struct OpenSite {
 }
 
 pub fn rewrite(loaded: &'static Loaded) -> Result<(), Obstacle> {
-    let parsed = elf::parse(loaded).ok_or(Obstacle::NotEntered)?;
+    let parsed = loaded.parsed().ok_or(Obstacle::NotEntered)?;
     let rewritten = rewriter::with_kernel_checks(&parsed.image);
     let placed = install::place(&rewritten, parsed.image.code_span());
     let placed = placed.ok_or(Obstacle::AddressSpace)?;
@@ -119,6 +120,30 @@ impl CheckedImage {
         }
     }
 
+    /// For what a library or a string instruction is about to do, which no check writes down.
+    pub fn log(&self, site: &Site, function: Option<&str>, effects: &[Effect]) {
+        let name = function.unwrap_or_default();
+        // The runtime's locks are no data.
+        if name.starts_with("omp_") || name.starts_with("pthread_") {
+            return;
+        }
+        let is_atomic = name.starts_with("__atomic_") || name.starts_with("__sync_");
+        for access in effects
+            .iter()
+            .flat_map(|it| it.accesses())
+            .filter(|it| !it.span.is_empty())
+        {
+            rewriter::log_access(Logged {
+                address: access.span.begin,
+                previous: 0,
+                instruction: (site.address() - self.parsed.image.code_address) as u32,
+                shape: Shape::new(access.operation, access.span.len())
+                    .with(Shape::BULK, true)
+                    .with(Shape::ATOMIC | Shape::ACQUIRES, is_atomic),
+            });
+        }
+    }
+
     /// Does without a lock what the inline checks do, for the instructions that have none.
     pub fn settle_quickly(&self, site: &Site, effects: &[Effect]) -> bool {
         let is_plain = |operation: Operation, span: Span| {
@@ -162,5 +187,6 @@ impl Handler for Trapped {
         if judged.is_none() {
             image.let_pass(site);
         }
+        rewriter::empty_full_log();
     }
 }

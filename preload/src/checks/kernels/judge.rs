@@ -55,6 +55,12 @@ impl<'a> Judge<'a> {
             }
             _ => None,
         };
+        if let Some(effects) = effects
+            .as_ref()
+            .filter(|_| !matches!(event, Event::Single(_)))
+        {
+            image.log(site, function, effects);
+        }
         let settles = |effects: &Vec<Effect>| image.settle_quickly(site, effects);
         if !throws && effects.as_ref().is_some_and(settles) {
             return;

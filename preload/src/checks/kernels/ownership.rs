@@ -9,7 +9,7 @@ use super::launch::Launch;
 use crate::base::guard::own;
 use crate::base::linker::{self, Object};
 use crate::base::peek;
-use crate::base::{memory, sys};
+use crate::base::{fibres, memory, sys};
 use crate::process::threads;
 use crate::process::{accessibility, heap, trace};
 use omplens_core::shadow::PAGE;
@@ -130,6 +130,9 @@ fn owner_by_place(image: &CheckedImage, launch: &Launch, address: u64) -> Owner 
 }
 
 fn on_a_stack(launch: &Launch, address: u64) -> Option<Owner> {
+    if let Some(stacks) = fibres::area_at(address) {
+        return Some(Owner::Kernel(stacks));
+    }
     let stack = sys::whole_stack();
     if launch.thread != trace::thread() && stack.contains(address) {
         return Some(Owner::Kernel(stack));

@@ -71,8 +71,7 @@ pub fn checking(runtime: &Runtime, device: i32, target: Device) -> Checking {
 }
 
 pub fn image_loaded(image: &'static Loaded) {
-    let is_wanted = MEMORY.lock().has_an_arena();
-    if is_wanted && let Err(obstacle) = image::rewrite(image) {
+    if let Err(obstacle) = image::rewrite(image) {
         STATE.lock().image_obstacle = obstacle;
     }
 }

@@ -14,6 +14,7 @@ use crate::process::runtime::abi::{Arrays, Descriptor, Ident, Item, KernelArgs, 
 use crate::process::runtime::note_untraced;
 use crate::process::settings;
 use omplens_core::requires::Requirements;
+use omplens_core::teams::Counts;
 use omplens_core::trace::Construct::{Enter, Exit, Launch, Update};
 
 /// The entry points that take a map list as separate arrays. A launch has its kernel before them,
@@ -21,7 +22,7 @@ use omplens_core::trace::Construct::{Enter, Exit, Launch, Update};
 macro_rules! list_hooks {
     ($(
         fn $name:ident($($kernel:ident,)? ..list $(, $more:ident: $ty:ty)* $(,)?) $(-> $result:ty)?
-            => $kind:ident, nowait: $nowait:literal;
+            => $kind:ident, nowait: $nowait:literal $(, asks: $teams:ident x $threads:ident)?;
     )*) => {
         hooks! {$(
             fn $name(
@@ -45,9 +46,11 @@ macro_rules! list_hooks {
                     location,
                     device,
                     region: 0 $(+ $kernel)?,
+                    counts: None$(.or(Some(Counts::from_arguments($teams, $threads))))?.unwrap_or_default(),
                     // SAFETY: they are this call's own arguments.
                     list: unsafe { List::new(count, arrays) },
                     reserved_slots: 0,
+                    follow_new_objects: imports::redirect,
                 };
                 record(call, |replacement| {
                     let Some(list) = replacement else {
@@ -80,10 +83,10 @@ list_hooks! {
     fn __tgt_target_nowait_mapper(kernel, ..list, n: u64, deps: u64, m: u64, no_alias: u64) -> i32
         => Launch, nowait: true;
     fn __tgt_target_teams_mapper(kernel, ..list, teams: i32, threads: i32) -> i32
-        => Launch, nowait: false;
+        => Launch, nowait: false, asks: teams x threads;
     fn __tgt_target_teams_nowait_mapper(
         kernel, ..list, teams: i32, threads: i32, n: u64, deps: u64, m: u64, no_alias: u64,
-    ) -> i32 => Launch, nowait: true;
+    ) -> i32 => Launch, nowait: true, asks: teams x threads;
 }
 
 hooks! {
@@ -179,8 +182,10 @@ impl KernelLaunch {
             location: self.location,
             device: self.device,
             region: self.region,
+            counts: args.counts(),
             list: args.list(),
             reserved_slots: args.reserved_slots(),
+            follow_new_objects: imports::redirect,
         };
         record(call, |replacement| match replacement {
             Some(list) => args.with_list(list.count, list.arrays, forward),

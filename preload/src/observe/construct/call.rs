@@ -5,6 +5,7 @@ use crate::base::user_pointer::UserPointer;
 use crate::process::runtime::abi::{Ident, List};
 use crate::process::runtime::{Device, Runtime, devices};
 use crate::process::trace::SiteKey;
+use omplens_core::teams::Counts;
 use omplens_core::trace::Construct;
 
 const DEFAULT_DEVICE: i64 = -1;
@@ -18,9 +19,13 @@ pub struct Call {
     pub device: i64,
     /// What identifies a launch's kernel; otherwise 0.
     pub region: u64,
+    /// Those that a launch asks for.
+    pub counts: Counts,
     pub list: List,
     /// So many entries at its end must stay there.
     pub reserved_slots: usize,
+    /// Hooks the allocator in the objects that are new.
+    pub follow_new_objects: fn(),
 }
 
 impl Call {

@@ -9,11 +9,11 @@ use super::records::Records;
 use super::watch::Watch;
 use crate::base::memory;
 use crate::checks::kernels::{self, Checking, Plan, Running};
-use crate::checks::{self, host};
+use crate::checks::{self, host, races};
 use crate::observe::{self, crash, mappings};
 use crate::process::runtime::abi::{Item, MapperFn, Substitute, add_bounds};
 use crate::process::runtime::{Runtime, devices};
-use crate::process::{heap, images, settings};
+use crate::process::{device_memory, heap, images, settings};
 use omplens_core::map::{Entry, Flags};
 use omplens_core::requires::Requirements;
 use omplens_core::trace::{Construct, Obstacle};
@@ -35,6 +35,7 @@ pub struct InFlight {
     watch: Option<Watch>,
     kernel: Option<Running>,
     beside_host: Option<host::Launch>,
+    threads: Option<races::Running>,
 }
 
 impl InFlight {
@@ -82,6 +83,7 @@ impl InFlight {
             watch,
             kernel: None,
             beside_host: None,
+            threads: None,
         };
         construct.announce(None, foreign);
         Some(construct)
@@ -177,8 +179,12 @@ impl InFlight {
     }
 
     fn before_kernel(&mut self) {
+        // The runtime may have loaded the kernel's image only just now.
+        if self.is_checked {
+            (self.call.follow_new_objects)();
+        }
         if self.records.is_sampled || self.watch.is_some() || self.is_checked {
-            images::look_for_new(kernels::image_loaded);
+            images::look_for_new(image_loaded);
         }
         self.observe_addresses();
         if self.records.is_sampled && !self.records.requirements.shares_memory() {
@@ -201,6 +207,14 @@ impl InFlight {
                 variable_touched: mappings::variable_touched,
                 has_host_changed: mappings::has_host_changed,
             }));
+            self.threads = Some(races::Running::start(races::Plan {
+                site: self.records.site,
+                counts: self.call.counts,
+                // The runtime may add one of its own.
+                arguments: self.call.list.length() + 1,
+            }));
+        } else if self.records.is_sampled && self.setting.target.is_host_plugin() {
+            races::note_asked(self.records.site, self.call.counts);
         }
         self.records.stopwatch.start();
     }
@@ -214,6 +228,7 @@ impl InFlight {
     }
 
     fn end_kernel(&mut self) {
+        self.threads = None;
         if let Some(kernel) = self.kernel.take() {
             kernel.finish();
         }
@@ -252,6 +267,13 @@ impl InFlight {
         if self.call.kind == Construct::Enter {
             reveal_addresses(&self.call, self.setting.device, &self.list.entries);
         }
+    }
+}
+
+fn image_loaded(image: &'static images::Loaded) {
+    if device_memory::MEMORY.lock().has_an_arena() {
+        races::image_loaded(image);
+        kernels::image_loaded(image);
     }
 }
 
