@@ -24,12 +24,13 @@ pub use source::LARGEST_SOURCE;
 use super::files::{entries, is_saved_file};
 use super::names::ItemName;
 use super::place::{Place, file_name};
-use super::syntax::{UpdatePoint, WrittenScalar};
+use super::syntax::{self, Syntax, UpdatePoint, WrittenScalar};
 use binary::Binary;
 use model::{Object, Parameter};
 use omplens_core::trace::Module;
 use saved::Answers;
 use source::{Sources, Statement};
+use std::collections::BTreeMap;
 use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -147,6 +148,16 @@ impl DebugInfo {
         frames
     }
 
+    /// Whether an optimiser has taken the line from a kernel's instruction, as it does when it moves one.
+    pub fn has_lost_its_line(&self, at: &Address) -> bool {
+        let mut state = self.state();
+        let has_no_line = |binary: &mut Binary| binary.frames(at.call())[0].line.is_none();
+        if state.binary(at, &self.search).is_some_and(has_no_line) {
+            state.answers.without_lines.insert(at.key());
+        }
+        state.answers.without_lines.contains(&at.key())
+    }
+
     /// What a list item of the directive at `at` can designate.
     pub fn objects(&self, at: &Address, name: &ItemName) -> Vec<Arc<Object>> {
         let line = name.declared_at.unwrap_or(0);
@@ -221,19 +232,13 @@ impl DebugInfo {
 
     /// For a scalar that the kernel at `place` gets by value.
     pub fn lost_scalar(&self, at: &Address, place: &Place, name: &str) -> Option<WrittenScalar> {
-        let key = format!("{} {place} {name}", at.module_key());
-        let file_key = format!("{} {}", at.module_key(), place.file.as_ref()?);
-        let mut state = self.state();
-        if !state.answers.lost_scalars.contains_key(&key)
-            && !state.answers.changed_files.contains(&file_key)
-        {
-            let scalar = state
-                .sources
-                .syntax(place, &self.search)?
-                .lost_scalar(place.line?, name)?;
-            state.answers.lost_scalars.insert(key.clone(), scalar);
-        }
-        state.answers.lost_scalars.get(&key).cloned()
+        self.ask_syntax(
+            at,
+            place,
+            name,
+            |it| &mut it.lost_scalars,
+            |syntax, line| syntax.lost_scalar(line, name),
+        )
     }
 
     /// For the items of the directive at `place`, and a read in the same file.
@@ -244,17 +249,53 @@ impl DebugInfo {
         items: &str,
         read_line: u32,
     ) -> Option<UpdatePoint> {
-        let key = format!("{} {place} {items} {read_line}", at.module_key());
+        let ask = |syntax: &Syntax, line| syntax.update_point(line, items, read_line);
+        self.ask_syntax(
+            at,
+            place,
+            &format!("{items} {read_line}"),
+            |it| &mut it.update_points,
+            ask,
+        )
+    }
+
+    pub fn racing_statement(&self, at: &Address, place: &Place) -> Option<syntax::Statement> {
+        let ask = |syntax: &Syntax, line| Some(syntax.statement_at(line, place.column));
+        let column = place.column.unwrap_or(0).to_string();
+        self.ask_syntax(at, place, &column, |it| &mut it.racing_statements, ask)
+    }
+
+    /// For a scalar of the kernel at `place`.
+    pub fn sure_reduction(&self, at: &Address, place: &Place, name: &str) -> Option<String> {
+        self.ask_syntax(
+            at,
+            place,
+            name,
+            |it| &mut it.reductions,
+            |syntax, line| syntax.sure_reduction(line, name),
+        )
+    }
+
+    /// Parses the file of `place` only if no answer was saved. `question` tells one from another.
+    fn ask_syntax<T: Clone>(
+        &self,
+        at: &Address,
+        place: &Place,
+        question: &str,
+        saved: fn(&mut Answers) -> &mut BTreeMap<String, T>,
+        ask: impl FnOnce(&Syntax, u32) -> Option<T>,
+    ) -> Option<T> {
+        let key = format!("{} {place} {question}", at.module_key());
+        let file_key = format!("{} {}", at.module_key(), place.file.as_ref()?);
         let mut state = self.state();
-        if !state.answers.update_points.contains_key(&key) {
-            let point = state.sources.syntax(place, &self.search)?.update_point(
-                place.line?,
-                items,
-                read_line,
-            )?;
-            state.answers.update_points.insert(key.clone(), point);
+        if !saved(&mut state.answers).contains_key(&key)
+            && !state.answers.changed_files.contains(&file_key)
+        {
+            let line = place.line.filter(|it| *it > 0)?;
+            let answer = ask(state.sources.syntax(place, &self.search)?, line)?;
+            saved(&mut state.answers).insert(key.clone(), answer);
         }
-        state.answers.update_points.get(&key).cloned()
+        saved(&mut state.answers).get(&key).cloned()
     }
 
     /// Adds the statement's text to the place of the directive or the routine's call at `at`.

@@ -3,7 +3,7 @@
 use super::model::{Object, Parameter};
 use crate::input::files::{SAVED_ENDING, read_whole};
 use crate::input::place::{Excerpt, Place};
-use crate::input::syntax::{UpdatePoint, WrittenScalar};
+use crate::input::syntax::{Statement, UpdatePoint, WrittenScalar};
 use serde::Deserialize;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
@@ -49,6 +49,15 @@ pub struct Answers {
     /// Where a `target update` can stand before a read.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub update_points: BTreeMap<String, UpdatePoint>,
+    /// The racing instructions that have no line of their own.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub without_lines: BTreeSet<String>,
+    /// The statements at which threads race.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub racing_statements: BTreeMap<String, Statement>,
+    /// The operators of the `reduction` clauses that are sure to mend a race.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub reductions: BTreeMap<String, String>,
 }
 
 impl Answers {
@@ -66,6 +75,9 @@ impl Answers {
         self.variables.extend(saved.variables);
         self.lost_scalars.extend(saved.lost_scalars);
         self.update_points.extend(saved.update_points);
+        self.racing_statements.extend(saved.racing_statements);
+        self.without_lines.extend(saved.without_lines);
+        self.reductions.extend(saved.reductions);
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! Changes a directive's `map` clauses, and keeps every other byte.
+//! Changes a directive's clauses, and keeps every other byte.
 //!
 //! A clause is split where it stands, so no item moves past another, a comment or a line's end.
 
@@ -22,6 +22,8 @@ pub enum Change {
     Remove(ItemIndex),
     /// A new item, in a clause at the end.
     Add(Header, String),
+    /// A `reduction` clause at the end, with an operator and an item.
+    Reduce(String, String),
 }
 
 impl Change {
@@ -36,7 +38,7 @@ impl Change {
     fn item(&self) -> Option<ItemIndex> {
         match self {
             Self::Remap(item, _) | Self::Respell(item, _) | Self::Remove(item) => Some(*item),
-            Self::Add(..) => None,
+            Self::Add(..) | Self::Reduce(..) => None,
         }
     }
 }
@@ -162,6 +164,17 @@ impl Directive {
                 range: end..end,
                 text: format!(" {opening}: {})", items.join(", ")),
             });
+        }
+        for (index, change) in changes.iter().enumerate() {
+            if let Change::Reduce(operator, item) = change
+                && !changes[..index].contains(change)
+            {
+                let opening = self.in_its_case(&format!("reduction({operator}"));
+                splices.push(Splice {
+                    range: end..end,
+                    text: format!(" {opening}: {item})"),
+                });
+            }
         }
     }
 

@@ -3,7 +3,7 @@
 use super::{Syntax, descendants};
 use tree_sitter::Node;
 
-const ASSIGNMENTS: [&str; 2] = ["assignment_expression", "assignment_statement"];
+pub const ASSIGNMENTS: [&str; 2] = ["assignment_expression", "assignment_statement"];
 /// Their first child is the variable that they are a part of.
 const PARTS: [&str; 5] = [
     "subscript_expression",
@@ -74,7 +74,7 @@ impl Syntax {
         mentions
     }
 
-    fn role_of(&self, node: Node, name: &str) -> Role {
+    pub(super) fn role_of(&self, node: Node, name: &str) -> Role {
         let Some(parent) = node.parent() else {
             return Role::Read;
         };
@@ -94,9 +94,14 @@ impl Syntax {
             "update_expression" | "assignment_expression" if is_in_loop_head && is_first => {
                 Role::Counts
             }
+            // A reduction's running value is no use, as in `queue[count++]`.
+            "update_expression" | "assignment_expression" if is_first && !is_statement(parent) => {
+                Role::Updated(None)
+            }
             "update_expression" => Role::Updated(Some("+")),
             "assignment_expression" if is_first && operator != "=" => {
-                Role::Updated(reduction_for(operator.trim_end_matches('=')))
+                let is_once = self.uses_in(parent, name).count() == 1;
+                Role::Updated(reduction_for(operator.trim_end_matches('=')).filter(|_| is_once))
             }
             kind if ASSIGNMENTS.contains(&kind) && is_first => {
                 self.role_in_assignment(parent, name)
@@ -129,19 +134,34 @@ impl Syntax {
         let Some(value) = assignment.child_by_field_name("right") else {
             return Role::Assigned;
         };
-        let is_it = |node: &Node| node.kind() == "identifier" && self.text(*node) == name;
-        let Some(old) = descendants(value).find(is_it) else {
-            return Role::Assigned;
-        };
-        let user = old.parent().unwrap_or(value);
-        let operator = match user.parent().filter(|_| user.kind() == "argument_list") {
-            Some(call) if call == value => call.named_child(0).map(|it| self.text(it)),
-            Some(_) => None,
-            // In `x = x + a + b`, the whole value is a sum too.
-            None => Some(self.operator_of(user))
-                .filter(|it| reduction_for(it) == reduction_for(&self.operator_of(value))),
-        };
-        Role::Updated(operator.and_then(|it| reduction_for(&it)))
+        match Vec::from_iter(self.uses_in(value, name))[..] {
+            [] => Role::Assigned,
+            [old] => Role::Updated(self.reduction_from(old, value)),
+            _ => Role::Updated(None),
+        }
+    }
+
+    fn uses_in<'a>(&self, scope: Node<'a>, name: &str) -> impl Iterator<Item = Node<'a>> {
+        descendants(scope).filter(move |it| it.kind() == "identifier" && self.text(*it) == name)
+    }
+
+    /// The one operator that leads from a variable's old value to its new one, as in `x + a - b`.
+    fn reduction_from(&self, old: Node, value: Node) -> Option<&'static str> {
+        let user = old.parent()?;
+        if user.kind() == "argument_list" {
+            let call = user.parent().filter(|it| *it == value)?;
+            return reduction_for(&self.text(call.named_child(0)?));
+        }
+        let whole = reduction_for(&self.operator_of(value))?;
+        let mut node = old;
+        while node != value {
+            let parent = node.parent()?;
+            let operator = self.operator_of(parent);
+            let is_negated = operator == "-" && !is_field(parent, "left", node);
+            (reduction_for(&operator) == Some(whole) && !is_negated).then_some(())?;
+            node = parent;
+        }
+        Some(whole)
     }
 
     fn operator_of(&self, node: Node) -> String {
@@ -157,6 +177,19 @@ pub fn is_known_reader(name: &str) -> bool {
     READERS
         .split(' ')
         .any(|it| it == name.trim_start_matches("std::"))
+}
+
+fn is_statement(node: Node) -> bool {
+    node.parent()
+        .is_some_and(|it| ["expression_statement", "comma_expression"].contains(&it.kind()))
+}
+
+/// The variable that an element or a member is a part of.
+pub fn root_of(mut node: Node) -> Option<Node> {
+    while PARTS.contains(&node.kind()) || node.kind() == "pointer_expression" {
+        node = node.named_child(0)?;
+    }
+    (node.kind() == "identifier").then_some(node)
 }
 
 fn is_part_of_target(mut node: Node) -> bool {

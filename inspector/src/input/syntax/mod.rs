@@ -6,11 +6,13 @@
 
 mod mentions;
 mod scalars;
+mod statements;
 #[cfg(test)]
 mod tests;
 mod updates;
 
 pub use scalars::WrittenScalar;
+pub use statements::Statement;
 pub use updates::UpdatePoint;
 
 use super::directive::{self, Directive};
@@ -171,14 +173,18 @@ impl Syntax {
                         .start,
             );
         }
+        Some(start..self.statement_after(placed)?.end_byte())
+    }
+
+    fn statement_after(&self, placed: &Placed) -> Option<Node<'_>> {
+        let Range { start, end } = placed.bytes;
         let around = self
             .tree
             .root_node()
-            .named_descendant_for_byte_range(placed.bytes.start, start)?;
+            .named_descendant_for_byte_range(start, end)?;
         let mut cursor = around.walk();
         let mut children = around.named_children(&mut cursor);
-        let statement = children.find(|it| it.start_byte() >= start && it.kind() != "comment")?;
-        Some(start..statement.end_byte())
+        children.find(|it| it.start_byte() >= end && it.kind() != "comment")
     }
 
     /// The code of each kernel in a function.
