@@ -107,6 +107,7 @@ fn in_source_order(findings: &[Finding]) -> Vec<usize> {
 pub fn shortfall(run: &Report, other_run: &Report) -> Option<&'static str> {
     let (own, other) = (&run.summary, &other_run.summary);
     let checked_host = |report: &Report| report.processes.iter().any(|it| it.checked_host);
+    let checked_races = |report: &Report| report.processes.iter().any(|it| it.checked_races);
     let shortfalls = [
         (
             own.constructs == 0 && other.constructs > 0,
@@ -121,6 +122,10 @@ pub fn shortfall(run: &Report, other_run: &Report) -> Option<&'static str> {
         (
             !checked_host(run) && checked_host(other_run),
             "did not check the host",
+        ),
+        (
+            !checked_races(run) && checked_races(other_run),
+            "did not look for races",
         ),
         (
             !own.complete && other.complete,

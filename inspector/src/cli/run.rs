@@ -24,7 +24,7 @@ pub struct Options {
     /// Also compare bytes and follow the heap; writes a pattern into fresh device memory
     #[arg(long)]
     deep: bool,
-    /// Also check the accesses of kernels on the host plugin, and of the host; implies --deep
+    /// Also check the accesses of kernels on the host plugin and of the host, and look for races; implies --deep
     #[arg(long)]
     sanitize: bool,
     /// Leave a part of --sanitize out
@@ -36,6 +36,9 @@ pub struct Options {
         requires = "sanitize"
     )]
     skip: Vec<Part>,
+    /// Look for races in all of every launch, and not only in a sample
+    #[arg(long, requires = "sanitize")]
+    exhaustive: bool,
     /// Record each process's arguments, which reports then show; they can hold secrets
     #[arg(long)]
     arguments: bool,
@@ -61,6 +64,17 @@ pub struct Options {
 enum Part {
     /// The host's own accesses, and what nothing waited for
     Host,
+    /// Races between a kernel's threads; kernels still get the teams and threads that they ask for
+    Races,
+}
+
+impl Part {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Host => "host",
+            Self::Races => "races",
+        }
+    }
 }
 
 impl Options {
@@ -75,7 +89,8 @@ impl Options {
             folder: self.output.as_deref(),
             deep: self.deep,
             sanitize: self.sanitize,
-            skips_host: self.skip.contains(&Part::Host),
+            skipped: self.skip.iter().map(|it| it.name()).collect(),
+            exhaustive: self.exhaustive,
             records_arguments: self.arguments,
             fail_on,
             notes: Notes::for_options(self.notes, fail_on),

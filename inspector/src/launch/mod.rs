@@ -33,7 +33,9 @@ pub struct Request<'a> {
     pub folder: Option<&'a Path>,
     pub deep: bool,
     pub sanitize: bool,
-    pub skips_host: bool,
+    /// The parts of `--sanitize` that are left out.
+    pub skipped: Vec<&'static str>,
+    pub exhaustive: bool,
     pub records_arguments: bool,
     pub fail_on: Severity,
     pub notes: Notes,
@@ -112,14 +114,15 @@ impl<'a> Run<'a> {
         for (variable, is_on) in [
             ("OMPLENS_DEEP", self.request.deep),
             ("OMPLENS_SANITIZE", self.request.sanitize),
+            ("OMPLENS_EXHAUSTIVE", self.request.exhaustive),
             ("OMPLENS_ARGUMENTS", self.request.records_arguments),
         ] {
             if is_on {
                 command.env(variable, "1");
             }
         }
-        if self.request.skips_host {
-            command.env("OMPLENS_SKIP", "host");
+        if !self.request.skipped.is_empty() {
+            command.env("OMPLENS_SKIP", self.request.skipped.join(","));
         }
         Ok(command)
     }

@@ -35,6 +35,8 @@ enum Aim {
     },
     /// `None` if the source does not list the items.
     Realign(Option<Vec<Change>>),
+    /// Add a `reduction` clause with this operator, for this scalar.
+    Reduce(String, String),
     /// This occurrence has no edit, for that reason, so the others' edits would leave the bug.
     Nothing(&'static str),
 }
@@ -353,6 +355,10 @@ impl Remedy {
         )
     }
 
+    pub fn reduce(kernel: &Place, operator: String, name: &str) -> Self {
+        Self::new(kernel, name, Aim::Reduce(operator, name.into()))
+    }
+
     pub fn none(reason: &'static str) -> Self {
         Self::new(&Place::default(), "", Aim::Nothing(reason))
     }
@@ -439,6 +445,13 @@ impl Aim {
                     new_line: Some(format!("{indent}{directive}")),
                 })
             }
+            Self::Reduce(operator, name) => Ok(Plan {
+                help: Some(format!(
+                    "combine the threads' parts by adding `reduction({operator}: {name})`"
+                )),
+                changes: Some(vec![Change::Reduce(operator.clone(), name.clone())]),
+                new_line: None,
+            }),
             Self::Nothing(reason) => Err(reason),
         }
     }

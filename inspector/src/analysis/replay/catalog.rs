@@ -6,7 +6,7 @@ use crate::input::debuginfo::model::Type;
 use crate::input::debuginfo::{Address, DebugInfo};
 use crate::input::names::{self, ItemName};
 use crate::input::place::Place;
-use crate::input::syntax::{UpdatePoint, WrittenScalar};
+use crate::input::syntax::{Statement, UpdatePoint, WrittenScalar};
 use omplens_core::map::{self, Entry, Flags};
 use omplens_core::span::Span;
 use omplens_core::trace::{self, Code, Construct, Module};
@@ -149,6 +149,22 @@ impl<'a> Catalog<'a> {
     pub fn lost_scalar(&self, launch: &Site, name: &str) -> Option<WrittenScalar> {
         self.debug_info
             .lost_scalar(launch.address.as_ref()?, &launch.place, name)
+    }
+
+    pub fn has_lost_its_line(&self, code: Code) -> bool {
+        self.address(code)
+            .is_some_and(|at| self.debug_info.has_lost_its_line(&at))
+    }
+
+    /// The one at a place in a kernel.
+    pub fn statement(&self, launch: &Site, place: &Place) -> Option<Statement> {
+        self.debug_info
+            .racing_statement(launch.address.as_ref()?, place)
+    }
+
+    pub fn sure_reduction(&self, launch: &Site, name: &str) -> Option<String> {
+        self.debug_info
+            .sure_reduction(launch.address.as_ref()?, &launch.place, name)
     }
 
     /// Where an update of a clause's items can stand before a read.

@@ -4,8 +4,8 @@ use super::step::Change;
 use omplens_core::model::Action;
 use omplens_core::span::Span;
 use omplens_core::trace::{
-    Access, Argument, DeviceFault, Difference, DifferenceKind, HashedCopy, Hashes, Pointer, Race,
-    Resent, Unchecked, Unobserved, Usage,
+    Access, Argument, Conflict, DeviceFault, Difference, DifferenceKind, HashedCopy, Hashes,
+    Pointer, Race, RaceCheck, Resent, Unchecked, Unobserved, Usage,
 };
 use rustc_hash::FxHashMap;
 
@@ -23,6 +23,8 @@ pub struct Evidence {
     pub usages: Vec<Usage>,
     pub resent: Vec<Resent>,
     pub races: Vec<Race>,
+    pub conflicts: Vec<Conflict>,
+    pub race_check: Option<RaceCheck>,
     pub unchecked: Vec<Unchecked>,
     pub unobserved: Vec<Unobserved>,
     pub device_fault: Option<DeviceFault>,

@@ -1,6 +1,7 @@
 //! Finds the mappings and the source that a construct's evidence is about, while its mappings are
 //! still in the table.
 
+use super::clash::{Clash, Contender};
 use super::clause::{Clause, Site};
 use super::evidence::{Evidence, is_guess};
 use super::host::{Earlier, HostTouch, Race, Racer};
@@ -12,7 +13,7 @@ use super::touch::{CodeSource, Touch};
 use omplens_core::model::{Action, Tenure};
 use omplens_core::span::Span;
 use omplens_core::trace::{
-    self, Access, DeviceBlock, DifferenceKind, HostAccess, Pointer, Provenance, Unobserved,
+    self, Access, DeviceBlock, DifferenceKind, HostAccess, Pointer, Provenance, Rival, Unobserved,
 };
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
@@ -42,6 +43,18 @@ pub fn add_evidence(process: &Process, step: &mut Step, evidence: &mut Evidence)
         let touch = touch(process, step.site(), step.device, access);
         step.touches.push(touch);
     }
+    for seen in evidence.conflicts.drain(..) {
+        let contender =
+            |rival: &Rival| Contender::new(&process.catalog, step.site(), rival.clone());
+        let clash = Clash {
+            earlier: contender(&seen.earlier),
+            later: contender(&seen.later),
+            mapping: seen.block.and_then(|it| mapping_of(process, &it)),
+            seen,
+        };
+        step.clashes.push(Rc::new(clash));
+    }
+    step.race_check = evidence.race_check.take();
     step.resent = std::mem::take(&mut evidence.resent);
     step.arguments = std::mem::take(&mut evidence.arguments);
     add_coverage(process, step, evidence);

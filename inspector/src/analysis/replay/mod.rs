@@ -8,6 +8,7 @@
 mod analysis;
 mod builds;
 mod catalog;
+mod clash;
 mod clause;
 mod counts;
 mod dry;
@@ -30,6 +31,7 @@ mod touch;
 mod traces;
 
 pub use analysis::{Analysed, Analysis, Event};
+pub use clash::{Clash, Contender};
 pub use clause::{Clause, Clauses, Item, ItemId, PerItem, Site};
 pub use counts::Past;
 pub use host::{HostTouch, Race, Racer};

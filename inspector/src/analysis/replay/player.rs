@@ -46,6 +46,8 @@ impl Player {
             as_at_start: Vec::new(),
             touches: Vec::new(),
             resent: Vec::new(),
+            clashes: Vec::new(),
+            race_check: None,
             accesses: Known::Unknown,
             unchecked: Vec::new(),
             blind_spots: Vec::new(),

@@ -119,6 +119,17 @@ impl<'a, A: Analysis> Reader<'a, A> {
                 self.process.ledger.note_blind_spot(&spot);
             }
             Record::Resent(resent) => self.witness(resent.thread, |it| it.resent.push(resent)),
+            Record::Conflict(conflict) => {
+                self.witness(conflict.thread, |it| it.conflicts.push(conflict))
+            }
+            Record::RaceCheck(check) => {
+                self.witness(check.thread, |it| it.race_check = Some(check))
+            }
+            Record::Asked(asked) => {
+                if let Some(site) = self.process.catalog.site(asked.site) {
+                    self.process.ledger.note_asked(site, &asked);
+                }
+            }
             Record::HostAccess(access) => {
                 let touch = locate::host_touch(&self.process, access);
                 self.analysis
@@ -176,6 +187,7 @@ impl<'a, A: Analysis> Reader<'a, A> {
 
         summary.builds = Builds::of(&self.process);
         summary.llvm = self.process.lineage.map(|it| it.llvm.major());
+        summary.checked_races = self.process.ledger.checks_races();
         summary.checked_host = self.process.ledger.knows(Topic::Host) != Known::Unknown;
         summary.exited |= self.process.exited;
         summary.complete = summary.exited && self.damaged_lines == 0 && !self.lost_records;

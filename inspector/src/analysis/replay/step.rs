@@ -1,5 +1,6 @@
 //! What one construct did.
 
+use super::clash::Clash;
 use super::clause::{Clause, Clauses, Site};
 use super::known::Known;
 use super::mapping::{Mapping, is_pointer};
@@ -7,8 +8,8 @@ use super::touch::Touch;
 use omplens_core::model::Action;
 use omplens_core::span::Span;
 use omplens_core::trace::{
-    Argument, Blindness, Construct, DeviceFault, Difference, DifferenceKind, Pointer, Resent,
-    Unchecked, Usage,
+    Argument, Blindness, Construct, DeviceFault, Difference, DifferenceKind, Pointer, RaceCheck,
+    Resent, Unchecked, Usage,
 };
 
 use std::rc::Rc;
@@ -101,6 +102,9 @@ pub struct Step {
     pub as_at_start: Vec<Span>,
     pub touches: Vec<Touch>,
     pub resent: Vec<Resent>,
+    pub clashes: Vec<Rc<Clash>>,
+    /// `None` unless it is a launch that was sampled for races.
+    pub race_check: Option<RaceCheck>,
     /// What a launch's own code read and wrote.
     pub accesses: Known,
     /// Why some of that code ran without checks.

@@ -25,6 +25,8 @@ pub struct Summary {
     pub checked_kernels: u64,
     /// So were the host's.
     pub checked_host: bool,
+    /// Races between a kernel's threads were looked for.
+    pub checked_races: bool,
     /// Some ran where `--sanitize` works, and it was not asked for.
     #[serde(skip)]
     pub could_check_kernels: bool,

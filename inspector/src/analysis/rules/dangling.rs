@@ -48,7 +48,9 @@ impl Check for Dangling {
                 }
             }
             Event::Record(Record::Freed(freed)) => self.freed(process, freed),
-            Event::Race(race) if race.seen.is_release => data_race::report(process, race, findings),
+            Event::Race(race) if race.seen.is_release => {
+                data_race::waits::report(process, race, findings)
+            }
             Event::Finished if process.exited => {
                 for mapping in process.live() {
                     self.outlived(process, mapping, findings);

@@ -8,6 +8,7 @@
 mod coverage;
 mod gaps;
 mod limits;
+mod threads;
 mod unchecked_code;
 mod untyped;
 
@@ -22,9 +23,10 @@ use crate::input::place::{Place, file_name};
 use gaps::Gaps;
 use limits::Limits;
 use omplens_core::model::Tenure;
-use omplens_core::trace::{Blindness, Header, HostObstacle, Record};
+use omplens_core::trace::{Asked, Blindness, Header, HostObstacle, Record};
 use std::collections::BTreeSet;
 use std::rc::Rc;
+use threads::Threads;
 use unchecked_code::UncheckedCode;
 use untyped::Untyped;
 
@@ -38,6 +40,7 @@ pub struct Ledger {
     gaps: Gaps,
     limits: Limits,
     unchecked_code: UncheckedCode,
+    threads: Threads,
     untyped: Untyped,
     notices: BTreeSet<String>,
 }
@@ -79,6 +82,10 @@ impl Ledger {
             .min(Known::seen_unless(self.lost_sight_of(mapping)))
     }
 
+    pub fn checks_races(&self) -> bool {
+        self.threads.checks_races()
+    }
+
     /// Whether no construct is missing.
     pub fn is_whole(&self) -> bool {
         self.coverage.of_all(&[Topic::Table, Topic::Sequence]) == Known::Seen
@@ -101,6 +108,7 @@ impl Ledger {
             gaps: Gaps::default(),
             limits: Limits::default(),
             unchecked_code: UncheckedCode::new(header),
+            threads: Threads::new(header),
             untyped: Untyped::default(),
             notices: BTreeSet::new(),
         }
@@ -140,6 +148,10 @@ impl Ledger {
         self.unchecked_code.add(cause, &place);
     }
 
+    pub(super) fn note_asked(&mut self, site: &Site, asked: &Asked) {
+        self.threads.note_asked(site, asked);
+    }
+
     pub(super) fn note_launch_begun(&mut self, site: &Rc<Site>, venue: Venue) {
         self.gaps.note_launch_begun(site, venue);
     }
@@ -147,6 +159,7 @@ impl Ledger {
     pub(super) fn note_step(&mut self, step: &Step) {
         if self.are_checks_due && step.is_launch() && step.is_offloaded {
             self.gaps.note_due_launch(step);
+            self.threads.note_launch(step);
         }
         for spot in &step.blind_spots {
             mark_mappings(spot, &step.changes);
@@ -173,6 +186,7 @@ impl Ledger {
         let mut limits = self.untyped.describe();
         limits.extend(self.limits.describe());
         limits.extend(self.unchecked_code.describe());
+        limits.extend(self.threads.describe());
         Account {
             gaps,
             limits,

@@ -1,36 +1,15 @@
 //! An unfinished `nowait` construct and other work touch the same bytes, and one of them writes.
 
-use super::findings::{Findings, Subject};
-use super::rule::{Check, Needs, Rule};
-use super::{content, host};
+use super::super::findings::{Findings, Subject};
+use super::super::{content, host};
 use crate::analysis::finding::Finding;
-use crate::analysis::replay::{Event, Known, Process, Race, Racer, Topic};
+use crate::analysis::replay::{Known, Process, Race, Racer};
 use crate::analysis::severity::Severity;
 use omplens_core::library::mpi;
 use omplens_core::trace::{Construct, Party};
 use std::rc::Rc;
 
-pub static RULE: Rule = Rule {
-    name: "data-race",
-    manual: include_str!("manual/data-race.md"),
-    needs: Needs::Sanitize,
-    rests_on: &[Topic::Device],
-    new: || Box::new(DataRace),
-};
-
 const POSTED: &str = "the call only posts the receive, and when the message arrived was not seen";
-
-struct DataRace;
-
-impl Check for DataRace {
-    fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
-        if let Event::Race(race) = event
-            && !race.seen.is_release
-        {
-            report(process, race, findings);
-        }
-    }
-}
 
 /// Also for `dangling`, where the other work frees the bytes.
 pub fn report(process: &Process, race: &Race, findings: &mut Findings) {
