@@ -98,7 +98,10 @@ fn the_readme_and_the_walkthroughs_work_from_a_fresh_clone() {
         "&a    is accessible: 0\nb[:5] is accessible: 1",
     );
     assert_contains(&shown.stdout, "c.flux) map(alloc: c.origin)\n");
-    for block in blocks("README.md", "text") {
+    for block in ["README.md", "docs/host.md", "docs/races.md"]
+        .iter()
+        .flat_map(|it| blocks(it, "text"))
+    {
         assert_contains(&shown.stderr, &block);
     }
 

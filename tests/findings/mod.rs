@@ -9,6 +9,7 @@ mod gpu_kernels;
 mod host;
 mod kernels;
 mod misaligned;
+mod races;
 mod random_kernels;
 mod random_structs;
 mod rules;

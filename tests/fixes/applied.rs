@@ -95,6 +95,11 @@ fn every_host_case_is_mended_or_left_alone() {
 }
 
 #[test]
+fn every_race_is_mended_or_left_alone() {
+    mend_cases("races", 22, |case| case.header("expect") != Some("clean"));
+}
+
+#[test]
 fn an_old_runtime_accepts_the_edits_too() {
     for folder in ["cases", "kernels"] {
         mend_cases(folder, 16, |case| case.header("fix") == Some("yes"));

@@ -5,4 +5,5 @@ mod applied;
 pub mod held_edits;
 mod random_fixes;
 mod random_programs;
+mod reductions;
 mod updates;
