@@ -54,7 +54,8 @@ format_types! {
         /// The library function that makes the access.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub function: Option<String>,
-        /// That function is not known, and was only given the address.
+        /// That function is not known, and was only given the address. Without a function, it is a
+        /// vector load that may drop these bytes.
         #[serde(default, skip_serializing_if = "is_default")]
         pub is_guess: bool,
         /// The device block that has the newer bytes, or that is touched.

@@ -8,6 +8,8 @@ use crate::input::names::{demangled, without_arguments};
 use omplens_core::trace::{Newer, Operation};
 use std::rc::Rc;
 
+const WIDENED: &str = "the optimiser may have widened the read; a build with -O0 settles it";
+
 impl Findings {
     /// The finding points at its first access, and later ones are related to it.
     pub fn report_host(
@@ -21,6 +23,9 @@ impl Findings {
         let finding = &mut self[reported];
         if finding.count == 1 {
             finding.point_at(&touch.source);
+            if touch.seen.is_guess && touch.seen.function.is_none() {
+                finding.notes.push(WIDENED.into());
+            }
         } else if !finding.mentions(&touch.source.place) {
             finding.relate(
                 &touch.source.place,

@@ -12,6 +12,8 @@ use omplens_core::shadow::PAGE;
 use omplens_core::span::Span;
 use omplens_core::trace::Operation;
 
+/// A scalar that kernels read and change is a sum, and no input of which the host wants its original.
+const LARGEST_SCALAR: u64 = 16;
 /// `history` learns of the first read of so many bytes of each copy to the host.
 const FOLLOWED_FOR_HISTORY: u64 = 16 * PAGE;
 
@@ -186,7 +188,7 @@ fn end_mapping(state: &mut State, memory: &mut DeviceMemory, begin: u64) -> Opti
             device: block.device,
             writer: block.usage.writer,
             written_in: block.written_in,
-            read_input: all.any_has(READ_AS_SENT),
+            read_input: all.any_has(READ_AS_SENT) && mapped.len() > LARGEST_SCALAR,
             was_reread: all.any(|word| word & READ_AS_WRITTEN | device::written_and_read(word)),
         };
         state.losses.insert(mapped, loss);

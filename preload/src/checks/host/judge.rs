@@ -56,6 +56,15 @@ impl<'a> Actor<'a> {
         }
     }
 
+    /// A vector load may cover the gaps of a stride, whose lanes it then drops.
+    fn may_drop_lanes(&self, access: Access) -> bool {
+        self.instruction.is_some_and(|(image, address)| {
+            image.size_loaded_at(address) > Some(size_of::<u64>())
+                && access.operation == Operation::Read
+                && !image.use_of(address, Loaded::Part).may_matter
+        })
+    }
+
     /// Compilers load more than they need, and move what has no value.
     fn depends_on(&self, fault: HostFault, is_whole: bool, is_copy: bool) -> bool {
         let Some((image, address)) = self.instruction.filter(|_| !is_copy) else {
@@ -101,6 +110,7 @@ fn on_device(actor: &Actor, access: Access) {
             access,
             block,
             newer: None,
+            may_be_ignored: false,
             variable: block.map_or(0, |it| it.origin.unwrap_or(it.span.len())),
         };
         report::access(&mut state, actor, bad);
@@ -174,6 +184,9 @@ fn wrong_read(
         block: None,
         newer: None,
         variable: 0,
+        may_be_ignored: !marks.all_have(UNFETCHED)
+            && !marks.all_have(bit)
+            && actor.may_drop_lanes(access),
     };
     let mut variable = memory.mapping_at(address).map(|it| it.span);
     if fault == HostFault::Outdated {

@@ -23,14 +23,16 @@ pub struct Bad {
     pub access: Access,
     pub block: Option<DeviceBlock>,
     pub newer: Option<Newer>,
+    pub may_be_ignored: bool,
     /// It tells one from another.
     pub variable: u64,
 }
 
 #[derive(Eq, Hash, PartialEq)]
 enum Key {
-    /// With the site of the kernel that wrote the bytes, and whether a pristine copy is read.
-    Access(u64, HostFault, Option<(u32, bool)>),
+    /// With the site of the kernel that wrote the bytes, whether a pristine copy is read, and
+    /// whether the bytes may be ignored.
+    Access(u64, HostFault, Option<(u32, bool)>, bool),
     Resent(Option<u32>, Option<(u32, bool)>),
     Race(Party, Party),
 }
@@ -69,7 +71,12 @@ pub fn stack(state: &State) -> Vec<Code> {
 }
 
 pub fn access(state: &mut State, actor: &Actor, mut bad: Bad) {
-    let key = Key::Access(actor.place, bad.fault, bad.newer.and_then(kind_of));
+    let key = Key::Access(
+        actor.place,
+        bad.fault,
+        bad.newer.and_then(kind_of),
+        bad.may_be_ignored,
+    );
     if state.reported.is_new(key, bad.variable) {
         if let Some(newer) = bad.newer.as_mut().filter(|it| !it.is_lost) {
             newer.has_host_changed =
@@ -81,7 +88,7 @@ pub fn access(state: &mut State, actor: &Actor, mut bad: Bad) {
             span: bad.access.span,
             stack: stack(state),
             function: actor.function.map(String::from),
-            is_guess: actor.is_guess,
+            is_guess: actor.is_guess || bad.may_be_ignored,
             block: bad.block,
             newer: bad.newer,
         });

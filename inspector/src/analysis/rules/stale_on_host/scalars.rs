@@ -2,6 +2,7 @@
 
 use super::super::findings::Findings;
 use crate::analysis::finding::Finding;
+use crate::analysis::remedy::Remedy;
 use crate::analysis::replay::{Clause, Process, Step};
 use crate::analysis::severity::Severity;
 use crate::input::syntax::WrittenScalar;
@@ -61,5 +62,8 @@ fn describe(clause: &Clause, scalar: &WrittenScalar) -> Finding {
         "the kernel changes only its own copy of `{name}`, and the host reads the old value"
     );
     Finding::new(message, help)
+        .mended_by(Some(Remedy::none(
+            "the sum was only read in the source, and was not seen to run",
+        )))
         .note("a scalar that no clause maps is firstprivate in a `target` region")
 }
