@@ -87,6 +87,10 @@ end program
 fn nothing_is_written_where_it_could_be_wrong() {
     for (host, reason) in [
         ("    u[3] += 1;", "both sides change it"),
+        (
+            "    goto next;\n  next:\n    total += u[3];",
+            "it is not certain where an update belongs",
+        ),
         ("    show(u);", "it is not certain where an update belongs"),
         (
             "    n = 8;\n    total += u[3];",

@@ -69,6 +69,8 @@ impl Syntax {
             && self.is_fortran;
         if !blocks.contains(&statement.parent()?.kind())
             || is_head
+            // A `goto` would pass the update by.
+            || descendants(statement).any(|it| it.kind() == "labeled_statement")
             || statement.end_byte() < last.end_byte()
             || !self.launches_nothing(statement)
         {
