@@ -26,7 +26,7 @@ mod kernel_checks;
 mod random_code;
 
 pub use access_log::{
-    AccessLog, BATCH, divert_next_kernel, diverted_body, empty_full_log, log_access,
+    AccessLog, BATCH, divert_next_kernel, diverted_body, empty_full_log, is_logging, log_access,
 };
 pub use dataflow::{Loaded, Use};
 pub use host_checks::{CHUNK_BITS, HostChecks, watch_stack_from};

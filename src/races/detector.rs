@@ -55,6 +55,8 @@ struct Current<'a, M> {
     strand: &'a mut Strand,
     who: &'a Who,
     batch: &'a [Logged],
+    /// What follows the access that is being examined.
+    later: &'a [Logged],
     memory: &'a M,
 }
 
@@ -95,6 +97,7 @@ impl Detector {
             strand,
             who,
             batch,
+            later: batch,
             memory,
         };
         let mut epoch = None;
@@ -106,6 +109,7 @@ impl Detector {
                 continue;
             }
             let mut access = *access;
+            current.later = &batch[index + 1..];
             if access.shape.has(Shape::ACQUIRES) {
                 self.order.acquire(current.strand, who);
             }
@@ -183,7 +187,7 @@ impl Detector {
             is_constant(&|it| earlier.has(it)) && is_constant(&|it| access.shape.has(it));
         let both_write = earlier.has(Shape::WRITES) && access.shape.has(Shape::WRITES);
         let excuse = if both_write && are_constant && is_silent {
-            return;
+            Some(Excuse::SameConstant)
         } else if other
             .common_locks(current.who)
             .any(|it| matches!(it, Lock::Named(_)))
@@ -224,10 +228,15 @@ impl<M: Memory> Current<'_, M> {
     }
 
     fn stores_what_was_there(&self, access: &Logged) -> bool {
+        const SEARCHED: usize = 32;
+        let writes_again =
+            |it: &Logged| it.address == access.address && it.shape.has(Shape::WRITES);
         let head = access.span().first(size_of::<u64>() as u64);
         access.shape.has(Shape::WRITES)
             && !access.shape.has(Shape::BULK)
             && self.memory.value_of(head) == Some(access.previous)
+            // Memory shows only the last of the thread's values.
+            && !self.later.iter().take(SEARCHED).any(writes_again)
     }
 }
 

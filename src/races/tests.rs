@@ -138,7 +138,10 @@ fn storing_what_is_there_is_excused() {
     };
     let of = |access| excuses(who(0, 0, 0), who(0, 1, 0), &[access]);
     assert_eq!(of(silent), [Some(Excuse::SameValue)]);
-    assert_eq!(of(flagged(silent, Shape::CONSTANT)), []);
+    assert_eq!(
+        of(flagged(silent, Shape::CONSTANT)),
+        [Some(Excuse::SameConstant)]
+    );
     assert_eq!(of(flagged(access(Write, X, 4), Shape::CONSTANT)), [None]);
 }
 

@@ -20,6 +20,9 @@ format_types! {
         /// The two run iterations of one worksharing loop.
         pub is_same_loop: bool,
         pub habit: Habit,
+        /// The later one's function turns a real number into an integer somewhere.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub may_truncate: bool,
         pub excuse: Option<Excuse>,
     }
 
@@ -34,9 +37,7 @@ format_types! {
         pub iteration: Option<u64>,
         #[serde(default, skip_serializing_if = "is_default")]
         pub is_atomic: bool,
-        /// It is a read whose value some path of the code ignores.
-        #[serde(default, skip_serializing_if = "is_default")]
-        pub may_be_unused: bool,
+
         /// It adds a thread's part to the result of a `reduction`.
         #[serde(default, skip_serializing_if = "is_default")]
         pub is_reducing: bool,
@@ -65,6 +66,8 @@ format_types! {
         MayBeOrdered,
         /// One reads, and the other stores a constant.
         Constant,
+        /// Both store the same constant.
+        SameConstant,
         /// The later one stores what the bytes hold already.
         SameValue,
         /// The compiler may have made the read up.

@@ -39,6 +39,15 @@ fn for_each_operator() {
 }
 
 #[test]
+fn not_where_an_integer_is_rounded_at_each_step() {
+    let code = project("x -= 0.5;")
+        .code()
+        .replace("double x = 1,", "int x = 1000; double");
+    let project = Project::new(22, "sum.c", code);
+    assert_left_alone(&project, &project.check(), "only you can tell");
+}
+
+#[test]
 fn not_where_the_running_value_matters() {
     for body in [
         "out[i] = x++;",

@@ -106,6 +106,10 @@ impl Drop for AccessLog {
     }
 }
 
+pub fn is_logging() -> bool {
+    WORDS.with(|it| it.cursor.get() != 0)
+}
+
 /// For an access that has no check of its own. [`empty_full_log`] must follow.
 pub fn log_access(access: Logged) {
     WORDS.with(|words| {

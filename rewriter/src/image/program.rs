@@ -104,6 +104,24 @@ impl Image {
         is_plain.then(|| instruction.memory_size().size())
     }
 
+    /// Whether the function at an address turns a real number into an integer.
+    pub fn truncates_near(&self, address: u64) -> bool {
+        use Mnemonic::{
+            Cvttpd2dq, Cvttps2dq, Cvttsd2si, Cvttss2si, Fistp, Fisttp, Vcvttpd2dq, Vcvttps2dq,
+            Vcvttsd2si, Vcvttss2si,
+        };
+        let truncations = [
+            Cvttsd2si, Cvttss2si, Cvttpd2dq, Cvttps2dq, Vcvttsd2si, Vcvttss2si, Vcvttpd2dq,
+            Vcvttps2dq, Fistp, Fisttp,
+        ];
+        self.function_at(address).is_some_and(|function| {
+            let instructions = Decoded::new(self, function).instructions;
+            instructions
+                .iter()
+                .any(|it| truncations.contains(&it.mnemonic()))
+        })
+    }
+
     pub fn function_at(&self, address: u64) -> Option<&Function> {
         let after = self
             .functions

@@ -1,12 +1,19 @@
 //! Runs the emitted code, and compares registers, flags and memory with the original's.
 
 use super::*;
+use crate::access_log::{AccessLog, BATCH};
 use crate::image::Function;
 use crate::random_code::{self, DATA_SIZE, Vectors};
 use crate::trap::{Event, Handler, Site, Trap};
 use omplens_core::device::marks::{self, Marks};
+use omplens_core::races::{Logged, Shape};
 use omplens_core::span::Span;
+use omplens_core::trace::Operation;
+use std::cell::RefCell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+const ARENA: u64 = 16 << ARENA_BITS;
+const BLOCK_DISTANCE: u64 = 1 << 20;
 
 /// Does what the preload's handler does for a correct kernel.
 struct Lenient {
@@ -42,12 +49,20 @@ fn words(bytes: &'static mut [u8]) -> &'static [AtomicU64] {
     unsafe { bytes.align_to().1 }
 }
 
+thread_local! {
+    static LOG: AccessLog = AccessLog::new(take_log);
+    static LOGGED: RefCell<Vec<Logged>> = const { RefCell::new(Vec::new()) };
+}
+
+fn take_log() {
+    LOG.with(|log| log.take(0, |batch| LOGGED.with_borrow_mut(|all| all.extend(batch))));
+}
+
 /// Gives the marks after two runs of the copy, each of which did what the original does.
 fn marks_after_runs(seed: u64, vectors: Vectors, opens_sites: bool) -> Vec<u64> {
     static BLOCKS: AtomicU64 = AtomicU64::new(0);
-    const ARENA: u64 = 16 << ARENA_BITS;
     const PAGE: usize = 4096;
-    let begin = ARENA + (BLOCKS.fetch_add(1, Relaxed) << 20);
+    let begin = ARENA + BLOCKS.fetch_add(1, Relaxed) * BLOCK_DISTANCE;
     let block = random_code::map(begin, DATA_SIZE);
     let marks_page = random_code::map(begin + TO_MARK - MARK_SKEW, PAGE);
     let mark_words = words(&mut marks_page[MARK_SKEW as usize..][..DATA_SIZE]);
@@ -95,6 +110,37 @@ fn marks_after_runs(seed: u64, vectors: Vectors, opens_sites: bool) -> Vec<u64> 
     mark_words.iter().map(|it| it.load(Relaxed)).collect()
 }
 
+/// The same with a log that fills up at once, and from its entries alone.
+fn marks_by_log(seed: u64, vectors: Vectors) -> Vec<u64> {
+    LOG.with(|log| log.switch(true));
+    for _ in 0..BATCH - 1 - seed as usize % 4 {
+        access_log::log_access(Logged::default());
+    }
+    let count = marks_after_runs(seed, vectors, true).len();
+    take_log();
+    LOG.with(|log| log.switch(false));
+
+    let words =
+        Vec::from_iter((0..count).map(|_| AtomicU64::new(marks::after_copy_in(marks::VALID))));
+    let in_arena = LOGGED
+        .take()
+        .into_iter()
+        .filter(|it| it.address >> ARENA_BITS == ARENA >> ARENA_BITS);
+    for Logged { address, shape, .. } in in_arena {
+        let start = (address % BLOCK_DISTANCE) as usize;
+        let marks = Marks::new(&words, 0..DATA_SIZE).part(start..start + shape.size() as usize);
+        for (flag, operation) in [
+            (Shape::READS, Operation::Read),
+            (Shape::WRITES, Operation::Write),
+        ] {
+            if shape.has(flag) {
+                marks.apply(operation);
+            }
+        }
+    }
+    words.iter().map(|it| it.load(Relaxed)).collect()
+}
+
 fn compare(vectors: Vectors) {
     if !vectors.can_run() {
         return;
@@ -107,6 +153,7 @@ fn compare(vectors: Vectors) {
             "seed {seed}"
         );
         assert!(by_checks.iter().any(|word| word & marks::WRITTEN != 0));
+        assert_eq!(by_checks, marks_by_log(seed, vectors), "seed {seed}");
     }
 }
 

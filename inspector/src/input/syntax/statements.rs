@@ -18,6 +18,7 @@ pub struct Statement {
     pub is_atomic: bool,
     /// It is a directive or the head of a loop, so the compiler has made its stores.
     pub is_generated: bool,
+    pub is_directive: bool,
 }
 
 impl Syntax {
@@ -28,6 +29,7 @@ impl Syntax {
             return Statement {
                 is_atomic: placed.directive.has("atomic"),
                 is_generated: true,
+                is_directive: true,
                 ..Statement::default()
             };
         }

@@ -115,3 +115,37 @@ fn none_goes_where_its_place_or_its_extent_is_in_doubt() {
         assert_eq!(point(read), None, "{read}");
     }
 }
+
+#[test]
+fn a_racing_statement_names_what_it_writes_and_whether_it_is_atomic() {
+    let code = "void f(void) {
+#pragma omp target
+  for (int i = 0; i < n; i++) {
+    grid.cells[i] = 1;
+    sum -= 2;
+#pragma omp atomic write
+    last =
+      i;
+    other = __atomic_load_n(&last, 0);
+  }
+}";
+    let place = Place {
+        file: Some("f.c".into()),
+        ..Place::default()
+    };
+    let syntax = Syntax::parse(code.as_bytes(), &place).unwrap();
+    let brief = |line| {
+        let it = syntax.statement_at(line, None);
+        (
+            it.target.unwrap_or_default(),
+            it.writes_all_of_it,
+            it.operator,
+            it.is_atomic,
+        )
+    };
+    assert_eq!(brief(4), ("grid".into(), false, None, false));
+    assert_eq!(brief(5), ("sum".into(), true, Some("+".into()), false));
+    assert_eq!(brief(8), ("last".into(), true, None, true));
+    assert!(brief(9).3);
+    assert!(syntax.statement_at(2, None).is_generated && syntax.statement_at(3, None).is_generated);
+}

@@ -14,7 +14,7 @@ use omplens_core::library::{self, Arguments, Call};
 
 use omplens_core::span::Span;
 use omplens_core::trace::{DeviceBlock, Fault, Obstacle, Operation};
-use omplens_rewriter::{Allowance, Event, Loaded, Site, WIDEST_ACCESS};
+use omplens_rewriter::{self as rewriter, Allowance, Event, Loaded, Site, WIDEST_ACCESS};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -55,9 +55,9 @@ impl<'a> Judge<'a> {
             }
             _ => None,
         };
-        if let Some(effects) = effects
-            .as_ref()
-            .filter(|_| !matches!(event, Event::Single(_)))
+        if rewriter::is_logging()
+            && !matches!(event, Event::Single(_))
+            && let Some(effects) = &effects
         {
             image.log(site, function, effects);
         }

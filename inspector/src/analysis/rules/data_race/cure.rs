@@ -60,19 +60,16 @@ impl Cure {
             Self::Barrier => format!(
                 "put `{sentinel} barrier` between the two accesses, where all of the team's threads pass it, or remove a `nowait` there"
             ),
-            Self::Reduction if operator.is_some() => {
-                format!("add {reduction} to each directive that divides the work")
-            }
-            Self::Reduction => {
-                format!(
-                    "if only its final value is needed, add {reduction}; otherwise make each update `{sentinel} atomic`"
-                )
-            }
+            Self::Reduction => format!(
+                "if the kernel only accumulates into it, add {reduction} to each directive that divides the work; if it uses the running value, update it with `{sentinel} atomic capture`"
+            ),
             Self::Private => format!(
                 "if each thread needs its own, add `private({name})`, or declare it inside the loop; `lastprivate` also keeps the last iteration's value"
             ),
             Self::Atomic => {
-                format!("put `{sentinel} atomic` before the update, or add {reduction}")
+                format!(
+                    "put `{sentinel} atomic` before the update, or accumulate into a scalar or an array section that a `reduction` clause lists"
+                )
             }
             Self::SerialLoop => format!(
                 "one iteration needs what another writes, so this loop cannot be parallel: write to a second array in place of `{name}`, or leave that loop out of the directive"
@@ -95,7 +92,9 @@ pub fn explain(excuse: Excuse) -> &'static str {
         }
         Excuse::MayBeOrdered | Excuse::Other => "an atomic, a lock or a `flush` may order the two",
         Excuse::Constant => "the write stores a constant, as for a flag that any thread may set",
-        Excuse::SameValue => "in this run, the later write stored the value that was there already",
+        Excuse::SameValue | Excuse::SameConstant => {
+            "in this run, the later write stored the value that was there already"
+        }
         Excuse::MadeUp => "the optimiser may have added the read; a build with -O0 settles it",
     }
 }

@@ -14,6 +14,8 @@ const NAMELESS: &str = "the kernel's own memory";
 const NO_SOURCE: &str = "without the source, an atomic load or store looks like a plain one";
 const BESIDE_ATOMIC: &str =
     "only the write is atomic; that does no harm if an old value will do for the read";
+const ROUNDING: &str =
+    "if it is an integer to which real numbers are added, a `reduction` rounds differently";
 const UNSURE: &str = "only you can tell which cure keeps the program's meaning";
 
 #[derive(Default)]
@@ -41,7 +43,7 @@ impl Variables {
             let later = (clash.seen.later.team, clash.seen.later.member);
             if clash.sides().iter().all(|it| it.is_atomic()) {
                 informed.extend((!clash.later.writes()).then_some(later));
-            } else if !is_the_compilers(clash) {
+            } else if !is_the_compilers(clash, step.site().is_fortran) {
                 let excuse = informed.contains(&later).then_some(Excuse::MayBeOrdered);
                 let cure = Cure::of(clash, is_scalar(clash));
                 let doubt = own_excuse(clash)
@@ -72,11 +74,7 @@ impl Variables {
 
     pub fn report(&self, process: &Process, findings: &mut Findings) {
         for variable in &self.0 {
-            let Some(race) = variable
-                .races
-                .iter()
-                .min_by_key(|it| (it.doubt.is_some(), it.cure))
-            else {
+            let Some(race) = variable.gravest() else {
                 continue;
             };
             let subject = Subject {
@@ -96,12 +94,12 @@ impl Variables {
 }
 
 /// Every thread of flang's stores a loop's counter, and a descriptor holds none of the program's data.
-fn is_the_compilers(clash: &Clash) -> bool {
+fn is_the_compilers(clash: &Clash, is_fortran: bool) -> bool {
     let is_counter = clash
         .sides()
         .iter()
         .all(|it| it.is_generated() && it.writes() && !it.seen.is_reducing);
-    is_counter || clash.mapping.as_ref().is_some_and(|it| it.is_pointer())
+    (is_counter && is_fortran) || clash.mapping.as_ref().is_some_and(|it| it.is_pointer())
 }
 
 /// A flag is a scalar, or is tested before it is set. Code that sets an element, and further down
@@ -131,8 +129,9 @@ fn doubt_about(clash: &Clash, cure: Cure) -> Option<&'static str> {
         Some(BESIDE_ATOMIC)
     } else {
         // A load that was moved out of a condition stands before its loop.
-        let is_hoisted =
-            |it: &Contender| it.seen.may_be_unused && (it.has_lost_its_line || it.is_generated());
+        let is_hoisted = |it: &Contender| {
+            it.has_lost_its_line || it.statement.as_ref().is_some_and(|it| it.is_directive)
+        };
         reader
             .is_some_and(is_hoisted)
             .then(|| cure::explain(Excuse::MadeUp))
@@ -148,7 +147,7 @@ fn name_of(clash: &Clash) -> Rc<str> {
     let part = origin
         .zip(clash.host_address())
         .and_then(|(it, address)| it.part_at(address));
-    match part.as_ref().or(origin) {
+    match part.as_ref().or(origin).filter(|it| it.label() != "this") {
         Some(clause) => clause.item().label.clone(),
         None => target_of(clash.writer()).unwrap_or(NAMELESS).into(),
     }
@@ -159,12 +158,12 @@ fn is_scalar(clash: &Clash) -> bool {
         .seen
         .block
         .is_some_and(|it| it.span.len() <= clash.seen.span.len());
-    is_whole_block
-        || clash
-            .writer()
-            .statement
-            .as_ref()
-            .is_some_and(|it| it.writes_all_of_it)
+    let statement = clash
+        .writer()
+        .statement
+        .as_ref()
+        .filter(|it| it.target.is_some());
+    statement.map_or(is_whole_block, |it| it.writes_all_of_it)
 }
 
 fn verb(side: &Contender) -> &'static str {
@@ -186,6 +185,29 @@ fn who(clash: &Clash, side: &Contender) -> String {
 }
 
 impl Variable {
+    /// `None` if all threads only store one constant, which no order can change.
+    fn gravest(&self) -> Option<&Race> {
+        let harmful = self
+            .races
+            .iter()
+            .filter(|it| it.clash.seen.excuse != Some(Excuse::SameConstant));
+        harmful.min_by_key(|it| (it.doubt.is_some(), it.cure))
+    }
+
+    /// Scratch space shows as such even where all threads put the same values there.
+    fn cure_for(&self, race: &Race) -> Cure {
+        let has = |cure| self.races.iter().any(|it| it.cure == cure);
+        let is_read_back =
+            |it: &Race| it.cure == Cure::Private && it.clash.seen.habit == Habit::WritesThenReads;
+        let is_scratch =
+            self.races.iter().any(is_read_back) || (has(Cure::OneWriter) && has(Cure::SerialLoop));
+        if is_scratch && race.cure != Cure::ReductionOnTeams {
+            Cure::Private
+        } else {
+            race.cure
+        }
+    }
+
     fn describe(&self, race: &Race) -> Finding {
         let clash = &race.clash;
         let element = match clash.mapping.as_ref().zip(clash.host_address()) {
@@ -207,20 +229,30 @@ impl Variable {
             .statement
             .as_ref()
             .and_then(|it| it.operator.as_deref());
-        let help = race
-            .cure
-            .help(&self.name, operator, self.launch.site.sentinel());
+        // A clause needs the name that the kernel has for it.
+        let source = &clash.writer().source;
+        let is_own = is_scalar(clash) && source.place.is_users() && source.calls.is_empty();
+        let own_name = target_of(clash.writer()).filter(|_| is_own);
+        let help = self.cure_for(race).help(
+            own_name.unwrap_or(&self.name),
+            operator,
+            self.launch.site.sentinel(),
+        );
         let counting = who(clash, later)
             .starts_with("iteration")
             .then(|| "iterations are counted from 0, and across collapsed loops".into());
         Finding::new(message, help)
             .maybe_note(counting)
+            .maybe_note(
+                (race.cure == Cure::Reduction && clash.seen.may_truncate).then(|| ROUNDING.into()),
+            )
             .maybe_note(race.doubt.map(String::from))
     }
 
     fn locate(&self, finding: &mut Finding, clash: &Clash) {
         let [earlier, later] = clash.sides();
-        if later.source.place.line.is_some() || self.launch.site.place.line.is_none() {
+        // A library's line would not say which of the user's calls it is.
+        if later.source.place.is_users() || self.launch.site.place.line.is_none() {
             finding.point_at(&later.source);
         }
         let message = format!("{} {} it here", who(clash, earlier), verb(earlier));
@@ -248,7 +280,9 @@ impl Variable {
                 .launch
                 .iter()
                 .any(|it| it.text().eq_ignore_ascii_case(name) && it.copies().from)
-            && !site.is_in_template;
+            && !site.is_in_template
+            // An integer that is rounded at each step depends on its running value.
+            && self.races.iter().all(|it| !it.clash.seen.may_truncate);
         let operator = process
             .catalog
             .sure_reduction(site, name)
