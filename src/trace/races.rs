@@ -38,6 +38,9 @@ format_types! {
         #[serde(default, skip_serializing_if = "is_default")]
         pub is_atomic: bool,
 
+        /// It is a read whose value some path of the code ignores.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub may_be_unused: bool,
         /// It adds a thread's part to the result of a `reduction`.
         #[serde(default, skip_serializing_if = "is_default")]
         pub is_reducing: bool,

@@ -141,14 +141,16 @@ impl Watch {
     /// A compiler loads a value before it knows that it is wanted, and more of a vector than is.
     fn may_be_made_up(&self, side: &Side) -> bool {
         let (image, address) = (self.kernel.image, self.address_of(side));
-        let size = image
-            .size_loaded_at(address)
-            .filter(|_| side.operation == Operation::Read);
-        size.is_some_and(|size| {
+        self.size_loaded_by(side).is_some_and(|size| {
             let is_widened =
                 size > size_of::<u64>() && !image.use_of(address, Loaded::Part).may_matter;
             is_widened || image.use_of(address, Loaded::Whole).is_selected
         })
+    }
+
+    fn size_loaded_by(&self, side: &Side) -> Option<usize> {
+        let size = self.kernel.image.size_loaded_at(self.address_of(side));
+        size.filter(|_| side.operation == Operation::Read)
     }
 
     fn rival(&self, side: &Side, other: &Side) -> Rival {
@@ -161,6 +163,12 @@ impl Watch {
             iteration: side.who.turn_beside(&other.who).and_then(|it| it.iteration),
             is_atomic: side.is_atomic,
 
+            may_be_unused: self.size_loaded_by(side).is_some()
+                && !self
+                    .kernel
+                    .image
+                    .use_of(self.address_of(side), Loaded::Whole)
+                    .is_used,
             is_reducing: side.who.holds(Lock::Reduction),
         }
     }

@@ -130,7 +130,8 @@ fn doubt_about(clash: &Clash, cure: Cure) -> Option<&'static str> {
     } else {
         // A load that was moved out of a condition stands before its loop.
         let is_hoisted = |it: &Contender| {
-            it.has_lost_its_line || it.statement.as_ref().is_some_and(|it| it.is_directive)
+            (it.has_lost_its_line && it.seen.may_be_unused)
+                || it.statement.as_ref().is_some_and(|it| it.is_directive)
         };
         reader
             .is_some_and(is_hoisted)
