@@ -17,6 +17,8 @@ pub struct Object<'a> {
     bias: u64,
     name: &'a CStr,
     segments: &'a [Elf64_Phdr],
+    /// Where the calling thread has this object's thread-local variables, or 0.
+    thread_locals: u64,
     /// The objects that the process has loaded so far.
     pub loads: u64,
     /// The objects that it has unloaded so far.
@@ -80,6 +82,11 @@ pub fn count() -> u64 {
     count
 }
 
+/// Whether the address lies in one of the calling thread's thread-local variables.
+pub fn is_thread_local(address: u64) -> bool {
+    find(|object| object.thread_locals()?.contains(address).then_some(())).is_some()
+}
+
 /// Returns once no other thread is in the middle of loading a library.
 pub fn wait_for_loader() {
     // SAFETY: the output is a live, zeroed struct. The call is made only for the lock that it
@@ -141,6 +148,7 @@ impl<'a> Object<'a> {
             name: unsafe { CStr::from_ptr(info.dlpi_name) },
             // SAFETY: the loader gives the table together with its length.
             segments: unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) },
+            thread_locals: info.dlpi_tls_data as u64,
             loads: info.dlpi_adds,
             unloads: info.dlpi_subs,
         }
@@ -266,6 +274,11 @@ impl<'a> Object<'a> {
             find_build_id(notes, segment.p_align.max(4) as usize)
         })?;
         Some(id.iter().map(|byte| format!("{byte:02x}")).collect())
+    }
+
+    fn thread_locals(&self) -> Option<Span> {
+        let segment = self.segments(libc::PT_TLS).next()?;
+        (self.thread_locals != 0).then(|| Span::sized(self.thread_locals, segment.p_memsz))
     }
 
     fn segments(&self, kind: u32) -> impl Iterator<Item = &'a Elf64_Phdr> + use<'a> {

@@ -1,6 +1,7 @@
 //! Looks for races in one launch, within a limit, and writes them to the trace.
 
 use super::kernel::Kernel;
+use crate::base::linker::objects;
 use crate::base::{fibres, memory, peek};
 use crate::process::device_memory::{MEMORY, arena};
 use crate::process::{debugger, settings, trace};
@@ -92,16 +93,14 @@ impl Watch {
 
     fn write(&self, found: &Found) {
         let Found { earlier, later, .. } = found;
+        if self.is_only_apparent(found) {
+            return;
+        }
         let block = MEMORY
             .lock()
             .blocks
             .holding(found.span.begin)
             .map(|it| it.describe());
-        // Fortran's runtime guards its own tables with locks of its own.
-        let is_runtimes = |side| self.function_of(side).contains("Fortran");
-        if !arena::holds(found.span.begin) && is_runtimes(earlier) && is_runtimes(later) {
-            return;
-        }
         let is_made_up = self.may_be_made_up(earlier) || self.may_be_made_up(later);
         let excuse = found.excuse.or(is_made_up.then_some(Excuse::MadeUp));
         if !self
@@ -127,6 +126,19 @@ impl Watch {
         if excuse.is_none() {
             debugger::omplens_bad_access(found.span.begin);
         }
+    }
+
+    fn is_only_apparent(&self, found: &Found) -> bool {
+        if arena::holds(found.span.begin) {
+            return false;
+        }
+        // Fortran's runtime guards its own tables with locks of its own.
+        let is_runtimes = |side| self.function_of(side).contains("Fortran");
+        if is_runtimes(&found.earlier) && is_runtimes(&found.later) {
+            return true;
+        }
+        // Real threads each have their own `errno`, but fibres share that of the thread below them.
+        objects::is_thread_local(found.span.begin)
     }
 
     fn address_of(&self, side: &Side) -> u64 {
