@@ -56,6 +56,24 @@ fn a_lost_sum_is_found_without_it() {
 }
 
 #[test]
+fn a_device_read_that_the_compiler_adds_is_a_note_about_the_compiler() {
+    let code = "int main(void) {
+          long width = 3, area = 0;
+          #pragma omp target data map(to: width) use_device_addr(width)
+          #pragma omp target has_device_addr(width) map(from: area)
+          area = width * width;
+          return area != 9;
+        }";
+    let run = |llvm| snippet(llvm, "area.c", code).run(&["--sanitize"]);
+
+    let old = run(15).succeeded();
+    assert_eq!(old.faults(), [""; 0]);
+    let notes = old.findings("address-mixup");
+    assert_contains(string(&notes[0]["help"]), "clang 16 or later");
+    assert!(run(16).succeeded().findings("address-mixup").is_empty());
+}
+
+#[test]
 fn it_can_be_skipped_and_the_report_says_so() {
     let program = case("stale_host_read_in_region.c");
     let checked = program.run(&["--sanitize"]);

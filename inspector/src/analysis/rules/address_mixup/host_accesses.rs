@@ -5,6 +5,8 @@ use super::super::{host, wording};
 use crate::analysis::finding::Finding;
 use crate::analysis::replay::{HostTouch, Process};
 use crate::analysis::severity::Severity;
+use crate::input::directive::Directive;
+use omplens_core::trace::Operation;
 use std::rc::Rc;
 
 pub fn check(process: &Process, touch: &HostTouch, findings: &mut Findings) {
@@ -23,6 +25,10 @@ pub fn check(process: &Process, touch: &HostTouch, findings: &mut Findings) {
         name: &name,
         device: Some(block.device.into()),
     };
+    if is_compilers_read(touch, &name) {
+        findings.report_host(Severity::Note, subject, touch, || compilers_read(&name));
+        return;
+    }
     findings.report_host(Severity::Error, subject, touch, || {
         let action = host::action(touch);
         let finding = match origin {
@@ -39,4 +45,22 @@ pub fn check(process: &Process, touch: &HostTouch, findings: &mut Findings) {
             _ => finding,
         }
     });
+}
+
+/// Clang 15 passes a scalar in `has_device_addr` by value, so the directive itself loads it.
+fn is_compilers_read(touch: &HostTouch, name: &str) -> bool {
+    let directive = Directive::at(&touch.source.place);
+    touch.seen.operation == Operation::Read
+        && directive.is_some_and(|it| it.lists("has_device_addr", name))
+}
+
+fn compilers_read(name: &str) -> Finding {
+    let message = format!(
+        "the compiler's code for `has_device_addr({name})` reads device memory on the host"
+    );
+    Finding::new(
+        message,
+        "build with clang 16 or later, which passes the address",
+    )
+    .note("the source is right, but a GPU build with this compiler would crash here")
 }
