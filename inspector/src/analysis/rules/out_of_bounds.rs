@@ -3,7 +3,7 @@
 use super::findings::Findings;
 use super::kernel;
 use super::rule::{Check, Needs, Rule};
-use super::wording::range;
+use super::wording::{missing_colon, range};
 use crate::analysis::finding::Finding;
 use crate::analysis::replay::{Clause, Event, Process, Step};
 use crate::analysis::severity::Severity;
@@ -125,7 +125,10 @@ fn outside(clause: &Clause, span: Span, bounds: &Bounds) -> Finding {
     let size = clause.object().map_or(1, |object| object.r#type.size);
     let room = bounds.span.intersection(span).len();
     let is_plain_c = clause.entry().dimensions.is_empty() && !clause.item().fortran;
-    let help = if is_plain_c && size > 1 && span.len() / size == room {
+    let is_just_behind = span.begin == bounds.span.end;
+    let help = if is_just_behind && let Some(help) = missing_colon(clause) {
+        help
+    } else if is_plain_c && size > 1 && span.len() / size == room {
         format!(
             "a section's length counts elements, not bytes: it should be {}",
             room / size

@@ -145,3 +145,15 @@ pub fn fetch_help(site: &Site, items: &str) -> String {
         site.sentinel()
     )
 }
+
+/// The help for a clause such as `map(a[n])`, where the elements before `a[n]` were wanted.
+pub fn missing_colon(clause: &Clause) -> Option<String> {
+    let text = clause.text();
+    let (array, length) = text.strip_suffix(']')?.split_once('[')?;
+    if length.contains([':', '[']) {
+        return None;
+    }
+    Some(format!(
+        "`{text}` maps that one element, and `{array}[0:{length}]` was probably meant"
+    ))
+}

@@ -2,6 +2,7 @@
 
 use super::super::findings::Findings;
 use super::super::indexing::Indexing;
+use super::super::wording::missing_colon;
 use super::{action, block_name, with_maker};
 use crate::analysis::finding::Finding;
 use crate::analysis::replay::{Clause, Known, Process, Step, Touch};
@@ -152,11 +153,14 @@ fn whereabouts(access: Span, block: Span) -> String {
 }
 
 fn help(touch: &Touch, block: &DeviceBlock, name: &str, extent: Option<Extent>) -> String {
-    let direction = if touch.seen.span.begin < block.span.begin {
-        "small"
-    } else {
-        "large"
-    };
+    let is_before = touch.seen.span.begin < block.span.begin;
+    if is_before
+        && let Some(mapping) = &touch.mapping
+        && let Some(help) = missing_colon(&mapping.origin)
+    {
+        return help;
+    }
+    let direction = if is_before { "small" } else { "large" };
     match extent {
         Some(extent) if extent.holds(touch) => format!(
             "the map is too short: the host has that part of `{name}`, so map all that the kernel \
