@@ -4,9 +4,9 @@ use super::STATE;
 use super::image::CheckedImage;
 use super::state::State;
 use crate::base::arch::Caller;
-use crate::base::sys;
+use crate::base::{linker, sys};
 use crate::process::device_memory::MEMORY;
-use crate::process::trace;
+use crate::process::{heap, trace};
 use omplens_core::device::marks;
 use omplens_core::map::Entry;
 use omplens_core::model::Mapping;
@@ -63,11 +63,12 @@ impl Running {
     pub fn start(plan: Plan) -> Self {
         static COUNT: AtomicU64 = AtomicU64::new(1);
         let number = COUNT.fetch_add(1, Relaxed);
+        let stack = stack_around(plan.frame);
         let launch = Arc::new(Launch {
             plan,
             number,
             thread: trace::thread(),
-            stack: sys::whole_stack(),
+            stack,
             entered: OnceBox::new(),
         });
         let mut state = STATE.lock();
@@ -119,6 +120,17 @@ impl Launch {
     pub fn host_stack(&self) -> Span {
         Span::between(self.kernel_stack().end, self.stack.end)
     }
+}
+
+/// The program may launch from a fibre, whose stack is a heap block or a variable of its own.
+fn stack_around(frame: u64) -> Span {
+    let threads = sys::whole_stack();
+    if threads.contains(frame) {
+        return threads;
+    }
+    heap::block_at(frame)
+        .or_else(|| linker::with_object_at(frame, |it| it.span()))
+        .unwrap_or_default()
 }
 
 /// The launch that this thread made.
