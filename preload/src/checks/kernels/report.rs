@@ -30,8 +30,20 @@ struct Key {
     fault: Fault,
 }
 
-/// The variables that each instruction has been reported for.
-pub struct Reported(Map<Key, Vec<u64>>);
+/// A variable that an instruction of a kernel came near.
+#[derive(Eq, Hash, PartialEq)]
+struct Meeting {
+    launch_site: u32,
+    code: Code,
+    target: u64,
+}
+
+pub struct Reported {
+    /// The variables that each instruction has been reported for.
+    targets: Map<Key, Vec<u64>>,
+    /// Those that only lie in the way of a long overrun of another.
+    bystanders: Map<Meeting, ()>,
+}
 
 enum Novelty {
     New,
@@ -41,13 +53,25 @@ enum Novelty {
 
 impl Reported {
     pub const fn new() -> Self {
-        Self(new_map())
+        Self {
+            targets: new_map(),
+            bystanders: new_map(),
+        }
     }
 
     fn add(&mut self, key: Key, bad: &Bad) -> Novelty {
-        let targets = self.0.entry(key).or_default();
         let target = bad.target();
-        if targets.contains(&target) || (bad.is_far() && !targets.is_empty()) {
+        let meeting = Meeting {
+            launch_site: key.launch_site,
+            code: key.code,
+            target,
+        };
+        let targets = self.targets.entry(key).or_default();
+        if targets.contains(&target) || self.bystanders.contains_key(&meeting) {
+            return Novelty::Repeat;
+        }
+        if bad.is_far() && !targets.is_empty() {
+            self.bystanders.insert(meeting, ());
             return Novelty::Repeat;
         }
         if targets.len() > MOST_TARGETS {
