@@ -74,6 +74,26 @@ fn a_device_read_that_the_compiler_adds_is_a_note_about_the_compiler() {
 }
 
 #[test]
+fn a_buffer_may_be_written_out_with_unset_pages_unless_it_has_no_other() {
+    let code = r#"#include <stdio.h>
+        #include <stdlib.h>
+        int main(void) {
+          int *buffer = calloc(4096, sizeof *buffer);
+          #pragma omp target map(from: buffer[0:4096])
+          for (int i = FIRST; i < LAST; i++) buffer[i] = i;
+          fwrite(buffer, sizeof *buffer, 4096, fopen("/dev/null", "w"));
+        }"#;
+    let faults = |first, last| {
+        let code = format!("#define FIRST {first}\n#define LAST {last}\n{code}");
+        let program = snippet(22, "buffer.c", &code);
+        program.run(&["--sanitize"]).succeeded().faults()
+    };
+    assert_eq!(faults(0, 10), [""; 0]);
+    assert_eq!(faults(4000, 4096), [""; 0]);
+    assert_eq!(faults(0, 0).len(), 1);
+}
+
+#[test]
 fn it_can_be_skipped_and_the_report_says_so() {
     let program = case("stale_host_read_in_region.c");
     let checked = program.run(&["--sanitize"]);

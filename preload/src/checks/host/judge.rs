@@ -25,6 +25,13 @@ pub struct Actor<'a> {
     instruction: Option<(&'a Image, u64)>,
 }
 
+/// What holds for the whole of a read, whichever pages it lies in.
+#[derive(Clone, Copy)]
+struct Reading {
+    is_copy: bool,
+    is_all_unset: bool,
+}
+
 impl<'a> Actor<'a> {
     pub fn instruction(place: u64, image: &'a Image, address: u64) -> Self {
         Self {
@@ -66,12 +73,16 @@ impl<'a> Actor<'a> {
     }
 
     /// Compilers load more than they need, and move what has no value.
-    fn depends_on(&self, fault: HostFault, is_whole: bool, is_copy: bool) -> bool {
+    fn depends_on(&self, fault: HostFault, reading: Reading) -> bool {
+        let Reading {
+            is_copy,
+            is_all_unset,
+        } = reading;
         let Some((image, address)) = self.instruction.filter(|_| !is_copy) else {
             // A struct's holes are written to files and sent in messages too.
-            return fault != HostFault::Unset || (is_whole && !is_copy && !self.is_guess);
+            return fault != HostFault::Unset || (is_all_unset && !is_copy && !self.is_guess);
         };
-        match (fault, is_whole) {
+        match (fault, is_all_unset) {
             (HostFault::Unset, true) => image.use_of(address, Loaded::Whole).is_used,
             (HostFault::Unset, false) => image.use_of(address, Loaded::Part).is_used,
             _ => true,
@@ -123,6 +134,10 @@ pub fn on_host(state: &mut State, actor: &Actor, access: Access, is_copy: bool) 
     if !actor.is_guess && marks::any_has(span, busy) {
         state.meet_tasks_on_host(actor, access, false);
     }
+    let reading = Reading {
+        is_copy,
+        is_all_unset: operation.reads() && marks::all_have(span, UNSET),
+    };
     for part in state.pages.marked_parts(span) {
         let page = page_of(part.begin);
         let marks = marks::of(part);
@@ -133,7 +148,7 @@ pub fn on_host(state: &mut State, actor: &Actor, access: Access, is_copy: bool) 
         }
         let mut bad = None;
         if operation.reads() && marks.any_has(WRONG) && state.pages.confirm(&mut memory, page) {
-            bad = wrong_read(state, &memory, actor, access, part, is_copy);
+            bad = wrong_read(state, &memory, actor, access, part, reading);
         }
         let variable = memory.mapping_at(part.begin).map(|it| it.span);
         drop(memory);
@@ -159,7 +174,7 @@ fn wrong_read(
     actor: &Actor,
     access: Access,
     part: Span,
-    is_copy: bool,
+    reading: Reading,
 ) -> Option<Bad> {
     let marks = marks::of(part);
     let kinds = [
@@ -171,7 +186,7 @@ fn wrong_read(
         .into_iter()
         .find_map(|(fault, bit)| Some((fault, bit, marks.position(|word| word & bit)?)))?;
     let address = part.begin + offset as u64;
-    if !actor.depends_on(fault, marks.all_have(bit), is_copy) {
+    if !actor.depends_on(fault, reading) {
         // What has been moved is not followed, and the bytes' next reader may use them.
         return None;
     }

@@ -6,6 +6,7 @@
 use crate::base::memory;
 use crate::process::device_memory::arena;
 use omplens_core::device::marks::Marks;
+use omplens_core::shadow::{PAGE, aligned_parts};
 use omplens_core::span::Span;
 use omplens_rewriter::{CHUNK_BITS, TO_MARK};
 use once_cell::race::OnceBox;
@@ -116,6 +117,12 @@ pub fn any_has(mut span: Span, bits: u64) -> bool {
         span.begin = part.end;
     }
     false
+}
+
+/// Whether every byte of a range has all of these bits. Callers take turns.
+pub fn all_have(span: Span, bits: u64) -> bool {
+    let mut parts = aligned_parts(span, PAGE);
+    parts.all(|part| any_has(part, bits) && of(part).all_have(bits))
 }
 
 /// The host's accesses to the live blocks in these whole chunks of an arena trap from now on.
