@@ -56,7 +56,7 @@ fn a_lost_sum_is_found_without_it() {
 }
 
 #[test]
-fn a_device_read_that_the_compiler_adds_is_a_note_about_the_compiler() {
+fn a_device_read_that_the_compiler_adds_is_named_and_is_no_finding() {
     let code = "int main(void) {
           long width = 3, area = 0;
           #pragma omp target data map(to: width) use_device_addr(width)
@@ -67,10 +67,9 @@ fn a_device_read_that_the_compiler_adds_is_a_note_about_the_compiler() {
     let run = |llvm| snippet(llvm, "area.c", code).run(&["--sanitize"]);
 
     let old = run(15).succeeded();
-    assert_eq!(old.faults(), [""; 0]);
-    let notes = old.findings("address-mixup");
-    assert_contains(string(&notes[0]["help"]), "clang 16 or later");
-    assert!(run(16).succeeded().findings("address-mixup").is_empty());
+    assert!(old.findings("address-mixup").is_empty());
+    assert_contains(&old.done.stderr, "build with clang 16 or later");
+    assert!(!run(16).succeeded().done.stderr.contains("has_device_addr"));
 }
 
 #[test]

@@ -26,7 +26,10 @@ pub fn check(process: &Process, touch: &HostTouch, findings: &mut Findings) {
         device: Some(block.device.into()),
     };
     if is_compilers_read(touch, &name) {
-        findings.report_host(Severity::Note, subject, touch, || compilers_read(&name));
+        findings.note_limit(&format!(
+            "does not count the host's read of `{name}` that the compiler adds for \
+             `has_device_addr`. On a GPU that read crashes, so build with clang 16 or later"
+        ));
         return;
     }
     findings.report_host(Severity::Error, subject, touch, || {
@@ -52,15 +55,4 @@ fn is_compilers_read(touch: &HostTouch, name: &str) -> bool {
     let directive = Directive::at(&touch.source.place);
     touch.seen.operation == Operation::Read
         && directive.is_some_and(|it| it.lists("has_device_addr", name))
-}
-
-fn compilers_read(name: &str) -> Finding {
-    let message = format!(
-        "the compiler's code for `has_device_addr({name})` reads device memory on the host"
-    );
-    Finding::new(
-        message,
-        "build with clang 16 or later, which passes the address",
-    )
-    .note("the source is right, but a GPU build with this compiler would crash here")
 }
