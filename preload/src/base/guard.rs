@@ -1,7 +1,7 @@
 //! The boundary between the program and our own code.
 
 use super::fault::{self, Fault};
-use super::{memory, sys};
+use super::{memory, spare_stack, sys};
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -13,7 +13,7 @@ thread_local! {
 static HAS_WORKED: AtomicBool = AtomicBool::new(false);
 
 /// Runs our own work so that the program cannot tell: errno is kept, the thread is not cancelled,
-/// and a fault stops here.
+/// its stack does not run out, and a fault stops here.
 ///
 /// It gives `None` after a fault, and if this thread is inside our work already: we caused the
 /// call ourselves, or a signal or fork handler made it, and the thread may be holding any lock.
@@ -38,6 +38,13 @@ impl Inside {
     }
 
     pub fn run<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        let mut work = Some(work);
+        let mut result = None;
+        spare_stack::with_room(&mut || result = work.take().and_then(Self::contain));
+        result
+    }
+
+    fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
         let _errno = sys::keep_errno();
         let _uncancellable = sys::defer_cancellation();
         let result = catch_unwind(AssertUnwindSafe(|| {

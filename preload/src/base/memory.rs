@@ -168,6 +168,11 @@ pub fn map_sparse_zeros(size: usize) -> Option<NonNull<u8>> {
     const STEP: u64 = 1 << 20;
     static NEXT: AtomicU64 = AtomicU64::new(TABLES);
     let hint = NEXT.fetch_add((size as u64).next_multiple_of(STEP), Relaxed);
+    map_sparse_zeros_near(hint, size)
+}
+
+/// The same for one that has a place of its own.
+pub fn map_sparse_zeros_near(hint: u64, size: usize) -> Option<NonNull<u8>> {
     map_zeros_near(hint, size, 0).inspect(|pages| keep_sparse(*pages, size))
 }
 

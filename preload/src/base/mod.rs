@@ -16,6 +16,8 @@ pub mod own_heap;
 #[allow(unsafe_code)]
 pub mod peek;
 #[allow(unsafe_code)]
+pub mod spare_stack;
+#[allow(unsafe_code)]
 pub mod sys;
 #[allow(unsafe_code)]
 pub mod user_pointer;

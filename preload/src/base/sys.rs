@@ -1,5 +1,6 @@
 //! Safe forms of the few system facilities that `std` and `nix` lack.
 
+use super::spare_stack;
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use nix::time::{ClockId, clock_gettime};
@@ -134,7 +135,7 @@ pub fn walk_stack(mut visit: &mut dyn FnMut(u64) -> bool) {
 /// The part of this thread's stack that its callers are using.
 pub fn live_stack() -> Span {
     let stack = whole_stack();
-    let here = &raw const stack as u64;
+    let here = spare_stack::on_programs_stack(&raw const stack as u64);
     if stack.contains(here) {
         Span::between(here, stack.end)
     } else {
@@ -158,6 +159,7 @@ pub fn whole_stack() -> Span {
         bounds.end = errno - BEFORE_ERRNO;
     }
     BOUNDS.set(Some(bounds));
+    spare_stack::note_own_stack(bounds);
     bounds
 }
 
@@ -197,6 +199,12 @@ pub fn thread_id() -> i32 {
     THREAD_ID.get()
 }
 
+/// That of the thread's own block, below which its static thread-local variables lie.
+pub fn thread_address() -> u64 {
+    // SAFETY: the call has no precondition.
+    unsafe { libc::pthread_self() }
+}
+
 pub fn forked() {
     THREAD_ID.set(0);
 }
@@ -212,6 +220,12 @@ pub fn clock_of(thread: i32) -> libc::clockid_t {
 pub fn processor_time(thread: i32) -> Option<Duration> {
     let time = clock_gettime(ClockId::from_raw(clock_of(thread)));
     time.ok().map(Duration::from)
+}
+
+/// Of the area that `malloc` grows first.
+pub fn end_of_heap() -> u64 {
+    // SAFETY: an increment of 0 only asks.
+    unsafe { libc::sbrk(0) as u64 }
 }
 
 pub fn processors() -> u32 {

@@ -276,7 +276,8 @@ impl<'a> Object<'a> {
         Some(id.iter().map(|byte| format!("{byte:02x}")).collect())
     }
 
-    fn thread_locals(&self) -> Option<Span> {
+    /// Those of the calling thread.
+    pub fn thread_locals(&self) -> Option<Span> {
         let segment = self.segments(libc::PT_TLS).next()?;
         (self.thread_locals != 0).then(|| Span::sized(self.thread_locals, segment.p_memsz))
     }

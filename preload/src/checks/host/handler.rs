@@ -3,7 +3,7 @@
 use super::judge::{self, Actor};
 use super::{calls, marks, moving, state};
 use crate::base::guard::own;
-use crate::base::{fault, own_heap};
+use crate::base::{fault, own_heap, spare_stack};
 use omplens_core::library::host::Glance;
 use omplens_rewriter::{Handler, HostEvent, HostSite, Module, Trap};
 
@@ -24,26 +24,27 @@ impl Handler for Checked {
     }
 
     fn handle(&self, trap: &Trap) {
-        own_heap::using(
-            || match HostSite::of(trap).event(&self.module.image, trap) {
-                HostEvent::Enter(address) => {
-                    if let Some(cause) = moving::move_at(&self.module, address) {
-                        own(|| state::note_unchecked_function(cause, address));
-                    }
-                }
-                _ if fault::has_stopped() => {
-                    marks::switch_off();
-                    omplens_rewriter::watch_stack_from(u64::MAX);
-                }
-                event => {
-                    own(|| self.judge(trap.place(), event));
-                }
-            },
-        );
+        spare_stack::with_room(&mut || own_heap::using(|| self.handle_event(trap)));
     }
 }
 
 impl Checked {
+    fn handle_event(&self, trap: &Trap) {
+        match HostSite::of(trap).event(&self.module.image, trap) {
+            HostEvent::Enter(address) => {
+                if let Some(cause) = moving::move_at(&self.module, address) {
+                    own(|| state::note_unchecked_function(cause, address));
+                }
+            }
+            _ if fault::has_stopped() => {
+                marks::switch_off();
+                omplens_rewriter::watch_stack_from(u64::MAX);
+            }
+            event => {
+                own(|| self.judge(trap.place(), event));
+            }
+        }
+    }
     fn judge(&self, place: u64, event: HostEvent) {
         match event {
             HostEvent::Access {
