@@ -1,25 +1,18 @@
 //! Where a followed value is, and what one instruction does to it.
 
-use super::Loaded;
+use super::machine::{Machine, PRESERVED_BY_CALLS};
 use super::role::{self, Role};
+use super::{Followed, Loaded};
 use crate::image::liveness::{reads, writes};
-use crate::image::masks;
-use iced_x86::Register::{
-    self, R8, R9, R12, R13, R14, R15, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP, ST0, ZMM0, ZMM1, ZMM2,
-};
+use crate::image::{masks, program};
+use iced_x86::Register::{self, R8, R9, RAX, RBP, RCX, RDI, RDX, RSI, RSP, ST0, ZMM0, ZMM1, ZMM2};
 use iced_x86::{Instruction, InstructionInfo, Mnemonic, OpKind, UsedMemory};
+use omplens_core::span::Span;
 use std::collections::BTreeMap;
 
 const ARGUMENTS: [Register; 9] = [RDI, RSI, RDX, RCX, R8, R9, ZMM0, ZMM1, ZMM2];
-const PRESERVED_BY_CALLS: [Register; 6] = [RBX, RBP, R12, R13, R14, R15];
-const RETURN_ADDRESS_SIZE: i64 = 8;
-
-#[derive(Clone, Copy)]
-pub struct Setting {
-    pub loaded: Loaded,
-    /// Then later masks are taken to select the same elements.
-    pub load_is_masked: bool,
-}
+/// No frame is larger, so what lies further below the stack pointer is no dead local.
+const LARGEST_FRAME: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Eq, Hash, Ord, PartialEq, PartialOrd)]
 enum Taint {
@@ -37,28 +30,46 @@ enum Holder {
     Source,
     Register(Register),
     Flags,
-    /// By its distance from the stack pointer at the load.
-    OnStack(i64),
-    /// By its distance from the frame pointer, this many calls further in.
-    InFrame {
-        depth: usize,
-        offset: i64,
-    },
+    Memory(Span),
+    /// Any memory that has none of the value.
+    Untouched,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Progress {
     None,
     Selected,
-    Copied,
+    /// It is stored in a local variable.
+    Spilled,
+    /// It is stored elsewhere, at an address that may be known.
+    Copied {
+        to: Option<u64>,
+    },
     Used,
+    /// A branch rests on it.
+    Decided,
+}
+
+impl Progress {
+    pub fn matters(self) -> bool {
+        !matches!(self, Self::None | Self::Selected)
+    }
 }
 
 #[derive(Clone, Eq, Hash, PartialEq)]
 pub struct Taints {
     held: BTreeMap<Holder, Taint>,
-    /// How far the stack pointer has moved since the load.
-    stack_shift: i64,
+    loaded: Loaded,
+    /// How many bytes were loaded.
+    size: u64,
+    /// Those of them that are in question, if that is known of a part.
+    piece: Option<Span>,
+    /// Then later masks are taken to select the same elements.
+    load_is_masked: bool,
+}
+
+fn is_local(memory: &UsedMemory) -> bool {
+    [RSP, RBP].contains(&memory.base()) && memory.index() == Register::None
 }
 
 fn holder_of(register: Register) -> Holder {
@@ -71,11 +82,27 @@ fn holder_of(register: Register) -> Holder {
 }
 
 impl Taints {
-    pub fn at_load() -> Self {
-        Self {
+    pub fn new(followed: Followed, load: &Instruction) -> Self {
+        let mut taints = Self {
             held: BTreeMap::from([(Holder::Source, Taint::Waiting)]),
-            stack_shift: 0,
+            loaded: Loaded::Whole,
+            size: load.memory_size().size() as u64,
+            piece: None,
+            load_is_masked: masks::is_masked(load),
+        };
+        match followed {
+            Followed::Loaded(loaded) => taints.loaded = loaded,
+            Followed::Piece(piece) => {
+                taints.loaded = Loaded::Part;
+                taints.piece = Some(piece);
+            }
+            Followed::Copied { piece, to } => {
+                let span = Span::sized(to.begin + piece.begin, piece.len());
+                taints.held = BTreeMap::from([(Holder::Memory(span), Taint::Waiting)]);
+                taints.size = span.len();
+            }
         }
+        taints
     }
 
     pub fn is_empty(&self) -> bool {
@@ -87,10 +114,9 @@ impl Taints {
     }
 
     pub fn has_argument(&self) -> bool {
-        ARGUMENTS
-            .iter()
-            .any(|it| self.of(holder_of(*it)) == Some(Taint::Waiting))
-            || self.of(holder_of(ZMM0)) == Some(Taint::Result)
+        let is_waiting = |it: &Register| self.of(holder_of(*it)) == Some(Taint::Waiting);
+        self.loaded == Loaded::Whole
+            && (ARGUMENTS.iter().any(is_waiting) || self.of(holder_of(ZMM0)) == Some(Taint::Result))
     }
 
     pub fn returns_result(&self) -> bool {
@@ -100,7 +126,6 @@ impl Taints {
     }
 
     pub fn returned_from_unknown_call(&mut self) {
-        self.stack_shift += RETURN_ADDRESS_SIZE;
         self.held.retain(|holder, _| match holder {
             Holder::Register(register) => PRESERVED_BY_CALLS.contains(register),
             Holder::Flags => false,
@@ -108,46 +133,56 @@ impl Taints {
         });
     }
 
-    /// `depth` is that of the caller.
-    pub fn leave_frame(&mut self, depth: usize) {
-        self.held.retain(|holder, _| match *holder {
-            Holder::InFrame { depth: own, .. } => own <= depth,
-            Holder::OnStack(offset) => offset >= self.stack_shift,
-            _ => true,
-        });
+    /// The machine is back in the caller.
+    pub fn leave_frame(&mut self, machine: &Machine) {
+        let top = machine.stack_pointer().unwrap_or(0);
+        self.forget(Span::between(top.saturating_sub(LARGEST_FRAME), top));
     }
 
+    /// The machine has yet to execute the instruction.
     pub fn apply(
         &mut self,
         instruction: &Instruction,
         info: &InstructionInfo,
-        setting: Setting,
-        depth: usize,
+        machine: &Machine,
     ) -> Progress {
-        let sources = self.sources(instruction, info, depth);
+        let mut role = Role::of(instruction);
+        let mut sources = self.sources(instruction, info, machine);
+        self.narrow(&sources, instruction);
+        if role == Role::Selects
+            && self.of(Holder::Flags).is_none()
+            && let Some(is_moved) = machine.condition(instruction)
+        {
+            if !is_moved {
+                return Progress::None;
+            }
+            role = Role::Moves;
+            sources.retain(|it| *it != holder_of(instruction.op0_register()));
+        }
+
         let strongest = sources.iter().filter_map(|it| self.of(*it)).max();
-        let decides = strongest.is_some() && crate::image::program::is_branch(instruction);
         let is_address = |memory: &UsedMemory| {
             [memory.base(), memory.index()]
                 .iter()
                 .any(|it| self.of(holder_of(*it)).is_some())
         };
-        if setting.loaded == Loaded::Whole && (decides || info.used_memory().iter().any(is_address))
-        {
+        if self.loaded == Loaded::Whole && strongest.is_some() && program::is_branch(instruction) {
+            return Progress::Decided;
+        }
+        if self.loaded == Loaded::Whole && info.used_memory().iter().any(is_address) {
             return Progress::Used;
         }
 
-        let taint = strongest.and_then(|taint| self.outcome(instruction, taint, &sources, setting));
+        let taint = strongest.and_then(|taint| self.outcome(instruction, role, taint, &sources));
         for source in sources {
             if self.of(source) == Some(Taint::Waiting) {
                 self.held.insert(source, Taint::Passed);
             }
         }
         let is_load = self.held.remove(&Holder::Source).is_some();
-        let progress = self.store(info, taint, is_load, depth);
+        let progress = self.store(info, taint, is_load, machine);
         self.assign(instruction, info, taint);
-        self.stack_shift += stack_change(instruction);
-        let selects = Role::of(instruction) == Role::Selects || masks::is_masked(instruction);
+        let selects = role == Role::Selects || masks::is_masked(instruction);
         if selects && strongest.is_some() && taint.is_none() {
             return Progress::Selected;
         }
@@ -158,12 +193,30 @@ impl Taints {
         self.held.get(&holder).copied()
     }
 
-    fn local(&self, memory: &UsedMemory, depth: usize) -> Option<Holder> {
-        let offset = memory.displacement() as i64;
-        match (memory.base(), memory.index()) {
-            (RSP, Register::None) => Some(Holder::OnStack(offset.wrapping_add(self.stack_shift))),
-            (RBP, Register::None) => Some(Holder::InFrame { depth, offset }),
-            _ => None,
+    /// What has all of a range's bytes, or a value that begins with them.
+    fn holder_at(&self, span: Span) -> Option<Holder> {
+        let has_it = |holder: &Holder| match holder {
+            Holder::Memory(held) if self.piece.is_some() => held.covers(span),
+            Holder::Memory(held) if self.loaded == Loaded::Part => *held == span,
+            // Past the value's own size lies the rest of the register from which it was stored.
+            Holder::Memory(held) => held.covers(span) && span.begin < held.begin + self.size,
+            _ => false,
+        };
+        self.held.keys().copied().find(has_it)
+    }
+
+    fn forget(&mut self, span: Span) {
+        self.held
+            .retain(|holder, _| !matches!(holder, Holder::Memory(it) if it.overlaps(span)));
+    }
+
+    /// An instruction that loads only bytes of the piece has a whole value to follow.
+    fn narrow(&mut self, sources: &[Holder], instruction: &Instruction) {
+        if self.piece.is_some() && sources.iter().any(|it| matches!(it, Holder::Memory(_))) {
+            self.held.retain(|it, _| matches!(it, Holder::Memory(_)));
+            self.loaded = Loaded::Whole;
+            self.size = instruction.memory_size().size() as u64;
+            self.piece = None;
         }
     }
 
@@ -171,15 +224,15 @@ impl Taints {
         &self,
         instruction: &Instruction,
         info: &InstructionInfo,
-        depth: usize,
+        machine: &Machine,
     ) -> Vec<Holder> {
         let mut sources = Vec::new();
         let is_load = self.of(Holder::Source).is_some();
         for memory in info.used_memory().iter().filter(|it| reads(it.access())) {
             if is_load {
                 sources.push(Holder::Source);
-            } else {
-                sources.extend(self.local(memory, depth));
+            } else if let Some(span) = machine.span_of(memory) {
+                sources.push(self.holder_at(span).unwrap_or(Holder::Untouched));
             }
         }
         if instruction.rflags_read() != 0 {
@@ -217,15 +270,18 @@ impl Taints {
     fn outcome(
         &self,
         instruction: &Instruction,
+        role: Role,
         taint: Taint,
         sources: &[Holder],
-        setting: Setting,
     ) -> Option<Taint> {
-        let role = Role::of(instruction);
-        let is_masked_out = masks::is_masked(instruction) && !setting.load_is_masked;
-        let may_drop_the_part = setting.loaded == Loaded::Part
+        let is_masked_out = masks::is_masked(instruction) && !self.load_is_masked;
+        let has_memory = instruction.op_kinds().any(|it| it == OpKind::Memory);
+        let moves_it_whole = self.piece.is_some()
+            && has_memory
+            && instruction.memory_size().size() as u64 == self.size;
+        let may_drop_the_part = self.loaded == Loaded::Part
             && (role == Role::Rearranges || !role::is_elementwise(instruction))
-            && !(setting.load_is_masked && role == Role::Moves);
+            && !((self.load_is_masked || moves_it_whole) && role == Role::Moves);
         if is_masked_out || may_drop_the_part {
             return None;
         }
@@ -245,23 +301,30 @@ impl Taints {
         info: &InstructionInfo,
         taint: Option<Taint>,
         is_load: bool,
-        depth: usize,
+        machine: &Machine,
     ) -> Progress {
         let Some(memory) = info.used_memory().iter().find(|it| writes(it.access())) else {
             return Progress::None;
         };
-        let local = self.local(memory, depth);
-        match (taint, local) {
-            (Some(Taint::Result), _) => return Progress::Used,
-            (Some(taint), Some(local)) if !is_load => {
-                self.held.insert(local, taint);
-            }
-            (None, Some(local)) => {
-                self.held.remove(&local);
-            }
-            _ => {}
+        let span = machine.span_of(memory);
+        if let Some(span) = span {
+            self.forget(span);
         }
-        taint.map_or(Progress::None, |_| Progress::Copied)
+        let taint = match taint {
+            None => return Progress::None,
+            Some(Taint::Result) => return Progress::Used,
+            Some(taint) => taint,
+        };
+        if let Some(span) = span.filter(|_| !is_load) {
+            let in_place = |piece: Span| Span::sized(span.begin + piece.begin, piece.len());
+            let held = self.piece.map_or(span, in_place).intersection(span);
+            self.held.insert(Holder::Memory(held), taint);
+        }
+        if is_local(memory) {
+            return Progress::Spilled;
+        }
+        let to = span.map(|it| it.begin);
+        Progress::Copied { to }
     }
 
     fn assign(&mut self, instruction: &Instruction, info: &InstructionInfo, taint: Option<Taint>) {
@@ -290,14 +353,5 @@ impl Taints {
             Some(taint) => self.held.insert(holder, taint),
             None => self.held.remove(&holder),
         };
-    }
-}
-
-fn stack_change(instruction: &Instruction) -> i64 {
-    let amount = || instruction.try_immediate(1).unwrap_or(0) as i64;
-    match instruction.mnemonic() {
-        Mnemonic::Add if instruction.op0_register() == RSP => amount(),
-        Mnemonic::Sub if instruction.op0_register() == RSP => -amount(),
-        _ => instruction.stack_pointer_increment().into(),
     }
 }

@@ -6,8 +6,107 @@ const ADDRESS: u64 = Image::TEST_ADDRESS;
 
 /// What becomes of what the first instruction loads.
 fn use_of(loaded: Loaded, write: impl FnOnce(&mut CodeAssembler) -> Result<(), IcedError>) -> Use {
-    let image = Image::of_one_kernel(write);
-    follow(&image, &image.decoder_at(ADDRESS).decode(), loaded)
+    Image::of_one_kernel(write).use_of(ADDRESS, loaded)
+}
+
+const STACK: u64 = 0x7000;
+const DATA: u64 = 0x9000;
+
+/// Every word of it has this value.
+struct Uniform(u64);
+
+impl Memory for Uniform {
+    fn read(&self, span: Span) -> Option<Vec<u8>> {
+        Some(self.0.to_le_bytes()[..span.len() as usize].to_vec())
+    }
+}
+
+/// The same for a thread that has `edx` and `word` for all of its memory.
+fn use_with(
+    (value, word): (u64, u64),
+    followed: Followed,
+    write: impl FnOnce(&mut CodeAssembler) -> Result<(), IcedError>,
+) -> Use {
+    use Register::{RBP, RDI, RDX, RSI, RSP};
+    let thread = Thread {
+        registers: vec![
+            (RSP, STACK),
+            (RBP, STACK + 64),
+            (RDI, DATA),
+            (RSI, DATA + 64),
+            (RDX, value),
+        ],
+        memory: &Uniform(word),
+        original_of: &|address| (address > ADDRESS).then_some(address),
+    };
+    Image::of_one_kernel(write).use_by(&thread, ADDRESS, followed)
+}
+
+const WHOLE: Followed = Followed::Loaded(Loaded::Whole);
+
+#[test]
+fn a_thread_is_followed_through_the_branches_that_it_takes() {
+    let is_used = |value, word| {
+        let found = use_with((value, word), WHOLE, |a| {
+            let mut skip = a.create_label();
+            a.imul_3(ecx, dword_ptr(rdi), 3)?;
+            a.lea(eax, ptr(rdx * 2 - 5))?;
+            a.mov(ptr(rbp - 8), eax)?;
+            a.mov(r8d, ptr(rsi + 8))?;
+            a.cmp(dword_ptr(rbp - 8), r8d)?;
+            a.jl(skip)?;
+            a.mov(ptr(rsi), ecx)?;
+            a.set_label(&mut skip)
+        });
+        found.is_used
+    };
+    assert!(is_used(4, 3));
+    assert!(!is_used(4, 4));
+    assert!(!is_used(1, 0));
+}
+
+#[test]
+fn a_conditional_move_passes_on_what_it_picks() {
+    let is_used = |value| {
+        let found = use_with((value, 0), WHOLE, |a| {
+            a.mov(ecx, ptr(rdi))?;
+            a.xor(eax, eax)?;
+            a.test(edx, edx)?;
+            a.cmovne(eax, ecx)?;
+            a.add(dword_ptr(rsi), eax)
+        });
+        found.is_used
+    };
+    assert!(is_used(1) && !is_used(0));
+}
+
+#[test]
+fn a_returned_value_is_followed_into_the_caller() {
+    const LOAD_AND_RETURN: u64 = 3;
+    let returning_to = |address| {
+        use_with((0, address), WHOLE, |a| {
+            a.mov(eax, ptr(rdi))?;
+            a.ret()?;
+            a.add(dword_ptr(rsi), eax)
+        })
+    };
+    assert!(returning_to(ADDRESS + LOAD_AND_RETURN).is_used);
+    assert!(!returning_to(0).is_used);
+}
+
+#[test]
+fn only_the_unset_member_of_a_copied_struct_counts() {
+    let using_member_at = |offset: i32| {
+        use_with((0, 0), Followed::Piece(Span::sized(4, 4)), |a| {
+            a.mov(rax, ptr(rdi))?;
+            a.mov(ptr(rsi), rax)?;
+            a.imul_3(ecx, dword_ptr(rsi + offset), 3)?;
+            a.mov(ptr(rdi), ecx)
+        })
+    };
+    assert!(using_member_at(4).is_used);
+    assert!(!using_member_at(0).is_used);
+    assert_eq!(using_member_at(0).copied_to, Some(DATA + 64));
 }
 
 #[test]
