@@ -28,12 +28,15 @@ mod random_code;
 pub use access_log::{
     AccessLog, BATCH, divert_next_kernel, diverted_body, empty_full_log, is_logging, log_access,
 };
-pub use dataflow::{Loaded, Use};
+pub use dataflow::{Followed, Loaded, Thread, Use};
 pub use host_checks::{CHUNK_BITS, HostChecks, watch_stack_from};
 pub use image::operand::WIDEST_ACCESS;
 pub use image::references::Reference;
-pub use image::{Function, Image, Import};
-pub use kernel_checks::{ARENA_BITS, Allowance, Controls, TO_MARK, with_kernel_checks};
+pub use image::{Function, Image, Import, LocalArray};
+pub use kernel_checks::{
+    ARENA_BITS, Allowance, Controls, LONGEST_LIST, OWN_GRANULE_BITS, OWN_TABLE_SIZE, Passes,
+    TO_MARK, with_kernel_checks,
+};
 pub use lazy::{Event as HostEvent, Module, Places, Refusal, Site as HostSite, Sizes};
-pub use moving::{Moved, Patch};
+pub use moving::{Moved, Originals, Patch};
 pub use trap::{Event, Handler, Site, Trap, is_supported};

@@ -17,6 +17,7 @@ pub use call::{Arguments, Call, Memory};
 pub use inert::{FLANG_PROBE, is_inert};
 
 use crate::effect::Effect;
+use crate::trace::Operation;
 
 const INT: u64 = 4;
 const FLOAT: u64 = 4;
@@ -31,16 +32,85 @@ pub fn throws(name: &str) -> bool {
     is_helper || matches!(name, "__cxa_throw" | "__cxa_rethrow")
 }
 
+/// What a function always does through one of its first two pointers.
+pub struct FixedAccess {
+    pub argument: usize,
+    pub operation: Operation,
+    pub size: u64,
+}
+
+/// Empty unless these are all that the function touches.
+pub fn fixed_accesses(name: &str) -> &'static [FixedAccess] {
+    const fn store(argument: usize, size: u64) -> FixedAccess {
+        FixedAccess {
+            argument,
+            operation: Operation::Write,
+            size,
+        }
+    }
+    match name {
+        "sincosf" => const { &[store(0, FLOAT), store(1, FLOAT)] },
+        "sincos" => const { &[store(0, DOUBLE), store(1, DOUBLE)] },
+        "sincosl" => const { &[store(0, LONG_DOUBLE), store(1, LONG_DOUBLE)] },
+        "modff" => const { &[store(0, FLOAT)] },
+        "modf" => const { &[store(0, DOUBLE)] },
+        "modfl" => const { &[store(0, LONG_DOUBLE)] },
+        "frexp" | "frexpf" | "frexpl" | "remquo" | "remquof" | "remquol" | "lgamma_r"
+        | "lgammaf_r" | "lgammal_r" => const { &[store(0, INT)] },
+        "rand_r" => &[FixedAccess {
+            argument: 0,
+            operation: Operation::Update,
+            size: INT,
+        }],
+        _ => &[],
+    }
+}
+
+/// The functions that kernels call so often that their effects must be known without a search.
+#[derive(Clone, Copy)]
+pub enum Common {
+    Copies,
+    Fills,
+    Compares,
+    Allocates,
+}
+
+impl Common {
+    pub fn of(name: &str) -> Option<Self> {
+        match name {
+            "memcpy" | "memmove" | "mempcpy" | "__memcpy_chk" | "__memmove_chk"
+            | "__mempcpy_chk" => Some(Self::Copies),
+            "memset" | "__memset_chk" => Some(Self::Fills),
+            "memcmp" | "bcmp" => Some(Self::Compares),
+            _ => inert::allocates(name).then_some(Self::Allocates),
+        }
+    }
+
+    #[inline]
+    pub fn effects(self, [first, second, third, ..]: [u64; 6]) -> [Option<Effect>; 2] {
+        match self {
+            Self::Copies => [Some(Effect::copy(second, first, third)), None],
+            Self::Fills => [Some(Effect::write(first, third)), None],
+            Self::Compares => [first, second].map(|it| Some(Effect::read(it, third))),
+            Self::Allocates => [None, None],
+        }
+    }
+}
+
 /// `None` for a function that is not known.
 pub fn effects(name: &str, call: &Call) -> Option<Vec<Effect>> {
-    let [first, second, third, fourth, ..] = call.arguments.registers;
+    let registers = call.arguments.registers;
+    if let Some(common) = Common::of(name) {
+        return Some(common.effects(registers).into_iter().flatten().collect());
+    }
+    let fixed = fixed_accesses(name);
+    if !fixed.is_empty() {
+        let effect = |it: &FixedAccess| Effect::new(it.operation, registers[it.argument], it.size);
+        return Some(fixed.iter().map(effect).collect());
+    }
+    let [first, second, third, fourth, ..] = registers;
     let effects = match name {
-        "memcpy" | "memmove" | "mempcpy" | "__memcpy_chk" | "__memmove_chk" | "__mempcpy_chk" => {
-            vec![Effect::copy(second, first, third)]
-        }
-        "memset" | "__memset_chk" => vec![Effect::write(first, third)],
         "bzero" => vec![Effect::write(first, second)],
-        "memcmp" | "bcmp" => vec![Effect::read(first, third), Effect::read(second, third)],
         "memchr" => {
             let length = call.length_up_to(first, third, |byte| byte == second as u8);
             vec![Effect::read(first, length)]
@@ -80,19 +150,7 @@ pub fn effects(name: &str, call: &Call) -> Option<Vec<Effect>> {
         "fprintf" | "__printf_chk" => format::printed(call, 1)?,
         "__fprintf_chk" => format::printed(call, 2)?,
 
-        "sincosf" => vec![Effect::write(first, FLOAT), Effect::write(second, FLOAT)],
-        "sincos" => vec![Effect::write(first, DOUBLE), Effect::write(second, DOUBLE)],
-        "sincosl" => vec![
-            Effect::write(first, LONG_DOUBLE),
-            Effect::write(second, LONG_DOUBLE),
-        ],
-        "modff" => vec![Effect::write(first, FLOAT)],
-        "modf" => vec![Effect::write(first, DOUBLE)],
-        "modfl" => vec![Effect::write(first, LONG_DOUBLE)],
-        "frexp" | "frexpf" | "frexpl" | "remquo" | "remquof" | "remquol" | "lgamma_r"
-        | "lgammaf_r" | "lgammal_r" => vec![Effect::write(first, INT)],
         "nan" | "nanf" | "nanl" => vec![call.string(first)],
-        "rand_r" => vec![Effect::update(first, INT)],
 
         "__atomic_load" => vec![Effect::copy(second, third, first)],
         "__atomic_store" => vec![Effect::copy(third, second, first)],
@@ -120,7 +178,7 @@ pub fn effects(name: &str, call: &Call) -> Option<Vec<Effect>> {
         | "omp_test_nest_lock"
         | "omp_destroy_nest_lock" => vec![Effect::update(first, OPENMP_LOCK)],
 
-        _ if inert::allocates(name) || is_inert(name) || throws(name) => Vec::new(),
+        _ if is_inert(name) || throws(name) => Vec::new(),
         _ => return None,
     };
     Some(effects)

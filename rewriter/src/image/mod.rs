@@ -30,6 +30,18 @@ pub struct Image {
     pub variables: Span,
     /// It has exception handlers, which run in the original code.
     pub catches: bool,
+    /// In the order of their functions and offsets, with one for each place.
+    pub local_arrays: Vec<LocalArray>,
+}
+
+/// As the debug information describes it.
+pub struct LocalArray {
+    /// The address of the function in whose frame it lies.
+    pub function: u64,
+    /// From the frame pointer.
+    pub offset: i64,
+    pub size: u64,
+    pub name: String,
 }
 
 pub struct Function {

@@ -3,7 +3,10 @@
 use super::Image;
 use super::liveness::{reads, writes};
 use super::masks::is_masked;
-use iced_x86::{CodeSize, Instruction, InstructionInfoFactory, OpAccess, Register, UsedMemory};
+use iced_x86::{
+    CodeSize, Instruction, InstructionInfoFactory, MemorySize, OpAccess, Register, UsedMemory,
+};
+use omplens_core::library::FixedAccess;
 use omplens_core::trace::Operation;
 
 /// The most bytes that a check looks at by itself. So many marks may be read past a range's end.
@@ -29,8 +32,39 @@ pub struct Operand {
 }
 
 impl Operand {
+    /// What a library function touches through a pointer that it is about to get.
+    pub fn behind_argument(access: &FixedAccess) -> Self {
+        let size = match access.size {
+            4 => MemorySize::UInt32,
+            8 => MemorySize::UInt64,
+            _ => MemorySize::UInt128,
+        };
+        let base = [Register::RDI, Register::RSI][access.argument];
+        let (index, bits) = (Register::None, CodeSize::Code64);
+        Self {
+            memory: UsedMemory::new2(
+                Register::DS,
+                base,
+                index,
+                1,
+                0,
+                size,
+                OpAccess::Write,
+                bits,
+                0,
+            ),
+            operation: access.operation,
+            position: 0,
+        }
+    }
+
     pub fn size(&self) -> u64 {
         self.memory.memory_size().size() as u64
+    }
+
+    /// A vector's elements are taken to be words.
+    pub fn natural_alignment(&self) -> u64 {
+        1 << self.size().clamp(1, size_of::<u64>() as u64).ilog2()
     }
 }
 
@@ -102,7 +136,7 @@ impl<'a> Classifier<'a> {
     }
 }
 
-fn operation(access: OpAccess) -> Option<Operation> {
+pub fn operation(access: OpAccess) -> Option<Operation> {
     match (reads(access), writes(access)) {
         (true, true) => Some(Operation::Update),
         (true, false) => Some(Operation::Read),

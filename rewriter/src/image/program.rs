@@ -104,6 +104,33 @@ impl Image {
         is_plain.then(|| instruction.memory_size().size())
     }
 
+    /// Whether the function at an address makes a frame, saves hardly a register, and puts its first
+    /// argument there, as only `-O0` does.
+    pub fn is_unoptimised(&self, address: u64) -> bool {
+        const PROLOGUE: usize = 12;
+        const MOST_PUSHES: usize = 3;
+        let Some(function) = self.function_at(address) else {
+            return false;
+        };
+        let first = Vec::from_iter(
+            self.decoder_at(function.span.begin)
+                .into_iter()
+                .take(PROLOGUE),
+        );
+        let makes_frame = |it: &Instruction| {
+            it.op0_register() == Register::RBP && it.op1_register() == Register::RSP
+        };
+        let stores_argument = |it: &Instruction| {
+            it.op0_kind() == OpKind::Memory
+                && it.memory_base() == Register::RBP
+                && [Register::RDI, Register::ZMM0].contains(&it.op1_register().full_register())
+        };
+        let pushes = first.iter().filter(|it| it.mnemonic() == Mnemonic::Push);
+        first.iter().any(makes_frame)
+            && first.iter().any(stores_argument)
+            && pushes.count() <= MOST_PUSHES
+    }
+
     /// Whether the function at an address turns a real number into an integer.
     pub fn truncates_near(&self, address: u64) -> bool {
         use Mnemonic::{

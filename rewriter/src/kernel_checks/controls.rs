@@ -1,10 +1,12 @@
 //! The words that the checks of one image read, and the handler changes.
 
 use super::ARENA_BITS;
+use super::passes::Pass;
 use crate::moving::{Moved, OWN_WORDS, Target};
 use crate::trap::Site;
 use omplens_core::device::marks;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 const WORD: usize = size_of::<u64>();
 /// No mark has all bits, so a check that requires them traps.
@@ -20,16 +22,28 @@ pub const BLANK_MARKS: Target = Target::Word(OWN_WORDS * WORD + FURTHEST_FROM_AN
 pub enum Word {
     /// The high bits of the addresses in the arena of the image's device.
     Arena,
-    /// Rises with each launch, and so outdates every thread's cache.
-    Epoch,
+    /// The address of the table of the kernels' own memory.
+    OwnMemory,
     NotRead,
     ShiftedByRead,
     KeptByWrite,
     SetByWrite,
-    /// Where the sites' words begin: the bits that each does not require of the marks that it
-    /// changes.
-    NotRequired,
 }
+
+const SHARED_WORDS: usize = Word::SetByWrite as usize + 1;
+
+/// Each site has these.
+#[derive(Clone, Copy)]
+pub enum SiteWord {
+    /// The bits that it does not require of the marks that it changes.
+    NotRequired,
+    /// The bits that its addresses must not have.
+    Misaligning,
+    /// The address of the first of its passes, or 0.
+    Passes,
+}
+
+const WORDS_A_SITE: usize = SiteWord::Passes as usize + 1;
 
 impl From<Word> for Target {
     fn from(word: Word) -> Self {
@@ -37,8 +51,14 @@ impl From<Word> for Target {
     }
 }
 
-pub fn not_required_by(site: usize) -> Target {
-    Target::Word((BLANK_WORDS + Word::NotRequired as usize + site) * WORD)
+impl SiteWord {
+    pub fn of(self, site: usize) -> Target {
+        Target::Word((BLANK_WORDS + self.index(site)) * WORD)
+    }
+
+    fn index(self, site: usize) -> usize {
+        SHARED_WORDS + site * WORDS_A_SITE + self as usize
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -47,18 +67,22 @@ pub struct Controls(&'static [AtomicU64]);
 impl Controls {
     /// How many words they take, with those of the copy itself.
     pub fn word_count(moved: &Moved) -> usize {
-        BLANK_WORDS + Word::NotRequired as usize + moved.sites.len()
+        BLANK_WORDS + SHARED_WORDS + moved.sites.len() * WORDS_A_SITE
     }
 
-    /// For the words that a copy has been linked with.
-    pub fn new(words: &'static [AtomicU64]) -> Self {
+    /// For the words that a copy has been linked with. `own_memory` is the address of a table of
+    /// [`OWN_TABLE_SIZE`](super::OWN_TABLE_SIZE) bytes.
+    pub fn new(words: &'static [AtomicU64], sites: &[Site], own_memory: u64) -> Self {
         let controls = Self(&words[BLANK_WORDS..]);
         controls.set(Word::Arena, u64::MAX);
+        controls.set(Word::OwnMemory, own_memory);
         controls.set(Word::NotRead, !marks::READ);
         controls.set(Word::ShiftedByRead, marks::SHIFTED_BY_READ);
         controls.set(Word::KeptByWrite, marks::KEPT_BY_WRITE);
         controls.set(Word::SetByWrite, marks::SET_BY_WRITE);
-        controls.forget_caches();
+        for site in sites {
+            controls.require_alignment(site, site.natural_alignment());
+        }
         controls
     }
 
@@ -66,27 +90,49 @@ impl Controls {
         self.set(Word::Arena, begin >> ARENA_BITS);
     }
 
-    pub fn forget_caches(self) {
-        static EPOCHS: AtomicU64 = AtomicU64::new(1);
-        self.set(Word::Epoch, EPOCHS.fetch_add(1, Relaxed));
-    }
-
     /// The site changes marks by itself from now on, if they all have these bits.
     pub fn open(self, site: &Site, required: u64) {
-        self.0[Word::NotRequired as usize + site.number].store(!required, Relaxed);
+        self.word(site, SiteWord::NotRequired)
+            .store(!required, Relaxed);
     }
 
-    /// The site traps when it next has to change a mark. All sites start like that.
+    /// The site has no passes, and traps when it next has to change a mark. All sites start like that.
     pub fn close(self, site: &Site) {
         self.open(site, IMPOSSIBLE);
+        self.set_passes(site, None);
     }
 
     pub fn is_open(self, site: &Site) -> bool {
-        self.0[Word::NotRequired as usize + site.number].load(Relaxed) != !IMPOSSIBLE
+        self.word(site, SiteWord::NotRequired).load(Relaxed) != !IMPOSSIBLE
     }
 
-    pub(super) fn epoch(self) -> u64 {
-        self.0[Word::Epoch as usize].load(Relaxed)
+    pub fn is_as_at_start(self, site: &Site) -> bool {
+        !self.is_open(site) && self.passes(site).is_none()
+    }
+
+    /// The site traps for an address that is no multiple of this power of two.
+    pub fn require_alignment(self, site: &Site, alignment: u64) {
+        self.word(site, SiteWord::Misaligning)
+            .store(alignment - 1, Relaxed);
+    }
+
+    pub fn required_alignment(self, site: &Site) -> u64 {
+        self.word(site, SiteWord::Misaligning).load(Relaxed) + 1
+    }
+
+    pub(super) fn passes(self, site: &Site) -> Option<&'static Pass> {
+        let address = self.word(site, SiteWord::Passes).load(Acquire);
+        // SAFETY: only `set_passes` writes this word.
+        unsafe { (address as *const Pass).as_ref() }
+    }
+
+    pub(super) fn set_passes(self, site: &Site, first: Option<&'static Pass>) {
+        let address = first.map_or(0, |it| std::ptr::from_ref(it) as u64);
+        self.word(site, SiteWord::Passes).store(address, Release);
+    }
+
+    fn word(self, site: &Site, word: SiteWord) -> &'static AtomicU64 {
+        &self.0[word.index(site.number)]
     }
 
     fn set(self, word: Word, value: u64) {

@@ -11,6 +11,7 @@ use omplens_core::span::Span;
 use omplens_core::trace::Operation;
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
 
 const ARENA: u64 = 16 << ARENA_BITS;
 const BLOCK_DISTANCE: u64 = 1 << 20;
@@ -21,8 +22,18 @@ struct Lenient {
     controls: Controls,
     block: Span,
     marks: Marks<'static>,
-    /// If not, every change of a mark is left to it.
-    opens_sites: bool,
+    leniency: Leniency,
+    passes: Mutex<Passes>,
+}
+
+/// What the handler leaves to the checks.
+#[derive(Clone, Copy, PartialEq)]
+enum Leniency {
+    Nothing,
+    OpenSites,
+    /// By a pass, as for a variable.
+    MarkedRanges,
+    ForgivenRanges,
 }
 
 impl Handler for Lenient {
@@ -31,15 +42,30 @@ impl Handler for Lenient {
         let Event::Single(access) = site.event(trap) else {
             return;
         };
+        let allow = |range, allowance| {
+            let mut passes = self.passes.lock().unwrap();
+            passes.allow(self.controls, site, range, allowance);
+        };
+        if self.leniency != Leniency::Nothing {
+            self.controls.require_alignment(site, 1);
+        }
         if !self.block.covers(access.span) {
-            self.controls.allow(site, access.span, Allowance::Site);
-            return;
+            return allow(access.span, Allowance::Free);
         }
         let start = (access.span.begin - self.block.begin) as usize;
         let marks = self.marks.part(start..start + access.span.len() as usize);
         marks.apply(access.operation);
-        if self.opens_sites {
-            self.controls.open(site, marks::VALID);
+        match self.leniency {
+            Leniency::Nothing => {}
+            Leniency::OpenSites => self.controls.open(site, marks::VALID),
+            Leniency::MarkedRanges => {
+                self.controls.set_arena(0x7f << ARENA_BITS);
+                self.controls.open(site, marks::VALID);
+                allow(self.block, Allowance::Marked(self.marks.address()));
+            }
+            Leniency::ForgivenRanges => {
+                allow(self.block, Allowance::Forgiven(self.marks.address()))
+            }
         }
     }
 }
@@ -47,6 +73,11 @@ impl Handler for Lenient {
 fn words(bytes: &'static mut [u8]) -> &'static [AtomicU64] {
     // SAFETY: any bytes are words, and nothing else refers to these.
     unsafe { bytes.align_to().1 }
+}
+
+fn empty_table() -> u64 {
+    static TABLE: OnceLock<u64> = OnceLock::new();
+    *TABLE.get_or_init(|| random_code::map(10 << ARENA_BITS, OWN_TABLE_SIZE).as_ptr() as u64)
 }
 
 thread_local! {
@@ -59,7 +90,7 @@ fn take_log() {
 }
 
 /// Gives the marks after two runs of the copy, each of which did what the original does.
-fn marks_after_runs(seed: u64, vectors: Vectors, opens_sites: bool) -> Vec<u64> {
+fn marks_after_runs(seed: u64, vectors: Vectors, leniency: Leniency) -> Vec<u64> {
     static BLOCKS: AtomicU64 = AtomicU64::new(0);
     const PAGE: usize = 4096;
     let begin = ARENA + BLOCKS.fetch_add(1, Relaxed) * BLOCK_DISTANCE;
@@ -94,14 +125,15 @@ fn marks_after_runs(seed: u64, vectors: Vectors, opens_sites: bool) -> Vec<u64> 
     for patch in moved.patches(code.as_ptr() as u64).unwrap() {
         function.patch(patch.address, &patch.bytes);
     }
-    let controls = Controls::new(words);
+    let controls = Controls::new(words, &moved.sites, empty_table());
     controls.set_arena(ARENA);
     let handler = Lenient {
         sites: moved.sites,
         controls,
         block: Span::sized(begin, DATA_SIZE as u64),
         marks,
-        opens_sites,
+        leniency,
+        passes: Mutex::new(Passes::new()),
     };
     Moved::set_handler(words, Box::leak(Box::new(handler)));
     for _ in 0..2 {
@@ -116,7 +148,7 @@ fn marks_by_log(seed: u64, vectors: Vectors) -> Vec<u64> {
     for _ in 0..BATCH - 1 - seed as usize % 4 {
         access_log::log_access(Logged::default());
     }
-    let count = marks_after_runs(seed, vectors, true).len();
+    let count = marks_after_runs(seed, vectors, Leniency::OpenSites).len();
     take_log();
     LOG.with(|log| log.switch(false));
 
@@ -146,12 +178,15 @@ fn compare(vectors: Vectors) {
         return;
     }
     for seed in 0..40 {
-        let by_checks = marks_after_runs(seed, vectors, true);
-        assert_eq!(
-            by_checks,
-            marks_after_runs(seed, vectors, false),
-            "seed {seed}"
-        );
+        let by_checks = marks_after_runs(seed, vectors, Leniency::OpenSites);
+        for leniency in [
+            Leniency::Nothing,
+            Leniency::MarkedRanges,
+            Leniency::ForgivenRanges,
+        ] {
+            let others = marks_after_runs(seed, vectors, leniency);
+            assert_eq!(by_checks, others, "seed {seed}");
+        }
         assert!(by_checks.iter().any(|word| word & marks::WRITTEN != 0));
         assert_eq!(by_checks, marks_by_log(seed, vectors), "seed {seed}");
     }

@@ -5,12 +5,11 @@
 
 use super::marks::{AccessCheck, Emitter};
 use super::plan::Scratch;
-use crate::image::masks::has_vector_mask;
+use crate::image::masks::{self, has_vector_mask};
 use crate::image::operand::Operand;
 use crate::moving::own;
 use iced_x86::{Code, ConditionCode, Instruction, Register};
 
-const BITS_A_BYTE: usize = u8::BITS as usize;
 const TOP_BIT: u32 = 0x80;
 /// Wider masks need instructions that only the processors with such masks have.
 const WIDEST_BASIC_MASK: usize = 16;
@@ -25,14 +24,19 @@ impl Emitter<'_> {
         scratch: Scratch,
     ) -> Vec<AccessCheck> {
         self.out.save(scratch.registers);
-        self.save_mask(instruction, elements.len());
+        self.save_mask(instruction, masks::lanes(instruction, elements.len()));
         if instruction.is_vsib() {
             self.save_vector(instruction.memory_index(), self.out.thread.indices);
         }
         let mut checks = Vec::new();
         for (site, element) in (first_site..).zip(elements) {
             let skipped = self.out.code.label();
-            self.test_mask(instruction, element);
+            if instruction.has_op_mask() {
+                let bits = masks::selecting_bits(instruction, element.position, elements.len());
+                self.test_mask_register(bits, scratch.registers.value);
+            } else {
+                self.test_vector_mask(element);
+            }
             self.out.code.jump_if(ConditionCode::e, skipped);
             checks.push(self.unsaved_access(site, *element, scratch));
             self.out.code.place(skipped);
@@ -72,18 +76,20 @@ impl Emitter<'_> {
         self.out.code.add(save);
     }
 
+    /// Sets the zero flag unless it had one of these bits.
+    fn test_mask_register(&mut self, bits: u64, scratch: Register) {
+        let mask = own(self.out.thread.mask);
+        self.out
+            .add(Instruction::with2(Code::Mov_r64_imm64, scratch, bits));
+        self.out
+            .add(Instruction::with2(Code::Test_rm64_r64, mask, scratch));
+    }
+
     /// Sets the zero flag unless the element is selected.
-    fn test_mask(&mut self, instruction: &Instruction, element: &Operand) {
-        let position = element.position;
-        let mut byte = (position + 1) * element.size() as usize - 1;
-        let mut bit = TOP_BIT;
-        if instruction.has_op_mask() {
-            byte = position / BITS_A_BYTE;
-            bit = 1 << (position % BITS_A_BYTE);
-        }
+    fn test_vector_mask(&mut self, element: &Operand) {
+        let byte = (element.position + 1) * element.size() as usize - 1;
         let place = own(self.out.thread.mask + byte as i64);
         self.out
-            .code
-            .add(Instruction::with2(Code::Test_rm8_imm8, place, bit));
+            .add(Instruction::with2(Code::Test_rm8_imm8, place, TOP_BIT));
     }
 }

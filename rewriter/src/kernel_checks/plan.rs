@@ -31,6 +31,20 @@ pub struct Scratch {
     pub from_anchor: Option<i64>,
 }
 
+impl Scratch {
+    /// No function expects anything in these two, or in the flags.
+    pub fn before_call() -> Self {
+        Self {
+            registers: Registers {
+                address: R10,
+                value: R11,
+                live: Live::default(),
+            },
+            from_anchor: None,
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Anchor {
     memory: UsedMemory,

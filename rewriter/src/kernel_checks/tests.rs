@@ -50,6 +50,21 @@ fn a_read_and_a_write_share_a_check_unless_the_address_changes() {
 }
 
 #[test]
+fn any_lane_of_its_mask_makes_a_broadcast_read() {
+    let bits = |position, elements, write: fn(&mut CodeAssembler) -> Result<(), IcedError>| {
+        let instruction = Image::of_one_kernel(write).instruction_at(Image::TEST_ADDRESS);
+        masks::selecting_bits(&instruction, position, elements)
+    };
+    assert_eq!(
+        bits(0, 1, |a| a.vaddpd(zmm0.k1(), zmm1, qword_bcst(rdi))),
+        0xff
+    );
+    assert_eq!(bits(0, 1, |a| a.vbroadcastss(ymm0.k1(), ptr(rdi))), 0xff);
+    assert_eq!(bits(1, 2, |a| a.vbroadcastf64x2(zmm0.k1(), ptr(rdi))), 0xaa);
+    assert_eq!(bits(3, 8, |a| a.vaddpd(zmm0.k1(), zmm1, ptr(rdi))), 0x08);
+}
+
+#[test]
 fn each_element_under_a_mask_is_a_site() {
     assert_eq!(sites(|a| a.vmovdqu8(ptr(rdi).k1(), zmm0)), 64);
     assert_eq!(sites(|a| a.vmaskmovpd(ymm0, ymm1, ptr(rdi))), 4);

@@ -8,7 +8,7 @@ use super::unwind::{self, Origin};
 use crate::image::Image;
 use crate::image::program::{self, Decoded, Destination, Program};
 use crate::trap::{self, Handler, Kind, Site};
-use iced_x86::{Instruction, OpKind};
+use iced_x86::{Instruction, Mnemonic, OpKind};
 use omplens_core::span::Span;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -61,8 +61,19 @@ pub struct Moved {
     original: Span,
     copies: FxHashMap<u64, Label>,
     entries: Vec<Redirection>,
+    /// The original addresses to which calls return.
+    returns: Vec<u64>,
     /// For each function, what its stretches of new code stand for.
     origins: Vec<Vec<Origin>>,
+}
+
+/// The original of each instruction that follows a call, by the address of its copy.
+pub struct Originals(FxHashMap<u64, u64>);
+
+impl Originals {
+    pub fn after_return_to(&self, address: u64) -> Option<u64> {
+        self.0.get(&address).copied()
+    }
 }
 
 struct Redirection {
@@ -97,7 +108,14 @@ pub fn move_functions(image: &Image, checks: &mut impl Checks) -> Moved {
         entries.extend(room.map(|from| Redirection { from, to: entry }));
         origins.push(std::mem::take(&mut out.origins));
     }
+    let instructions = scope
+        .program
+        .functions
+        .iter()
+        .flat_map(|it| &it.instructions);
+    let calls = instructions.filter(|it| it.mnemonic() == Mnemonic::Call);
     Moved {
+        returns: calls.map(Instruction::next_ip).collect(),
         sites: out.sites,
         code: out.code,
         original: image.code_span(),
@@ -182,6 +200,7 @@ impl Moved {
             distances[(original - self.original.begin) as usize] = distance;
         }
         words[Word::TrapEntry as usize].store(trap::entry_address(), Relaxed);
+        words[Word::GlanceEntry as usize].store(trap::glance_address(), Relaxed);
         words[Word::CodeAddress as usize].store(self.original.begin, Relaxed);
         Some(())
     }
@@ -195,6 +214,12 @@ impl Moved {
     pub fn patches(&self, address: u64) -> Option<Vec<Patch>> {
         let patch = |it: &Redirection| it.from.patch(self.address_of(it.to, address));
         self.entries.iter().map(patch).collect()
+    }
+
+    /// The same.
+    pub fn originals(&self, address: u64) -> Originals {
+        let pair = |it: &u64| Some((self.address_of(*self.copies.get(it)?, address), *it));
+        Originals(self.returns.iter().filter_map(pair).collect())
     }
 
     /// An `.eh_frame` section for code that has been linked at `address`.

@@ -16,8 +16,8 @@ mod spill;
 mod unwind;
 
 pub use assembler::{Assembler, Label, Places, Target, relative};
-pub use copy::{Checks, Moved, Scope, move_functions};
-pub use output::{OWN_WORDS, Output, address_of, own};
+pub use copy::{Checks, Moved, Originals, Scope, move_functions};
+pub use output::{ADDRESS_SIZE, OWN_WORDS, Output, address_of, own};
 pub use patch::Patch;
 pub use spill::Registers;
 pub use unwind::{Origin, of_signal_frames};

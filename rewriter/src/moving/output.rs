@@ -1,8 +1,8 @@
 //! The code that is being written, with the sites at which it can trap.
 
 use super::assembler::{Assembler, Target, relative};
+use super::spill::Registers;
 use super::unwind::Origin;
-
 use crate::image::operand::Operand;
 use crate::trap::{self, Handler, Kind, Offsets, Site};
 use iced_x86::Register::{self, FS, RSP};
@@ -17,6 +17,7 @@ const SHORTEST_FORM: u32 = 1;
 pub enum Word {
     Handler,
     TrapEntry,
+    GlanceEntry,
     CodeAddress,
 }
 
@@ -53,16 +54,27 @@ impl Output {
             number,
             instruction: *instruction,
             kind,
+            scratch: [Register::None; 2],
         });
         number
     }
 
+    /// A site's check has these in use when it traps.
+    pub fn note_scratch(&mut self, site: usize, scratch: Registers) {
+        self.sites[site].scratch = [scratch.address, scratch.value];
+    }
+
     /// Calls the handler, and keeps every register and flag.
     pub fn trap(&mut self, site: usize) {
+        // Before a call of a library, the handler may be content with a glance.
+        let entry = match self.sites[site].kind {
+            Kind::Import { .. } => Word::GlanceEntry,
+            _ => Word::TrapEntry,
+        };
         self.skip_red_zone();
         let push = Instruction::with1(Code::Push_rm64, relative());
         self.code.add_relative(push, Word::Handler.into());
-        self.call_handler(site);
+        self.call_handler(site, entry);
     }
 
     /// The same for another handler than the module's, at the cost of a register.
@@ -74,7 +86,7 @@ impl Output {
             std::ptr::from_ref(handler) as u64,
         ));
         self.add(Instruction::with1(Code::Push_r64, scratch));
-        self.call_handler(0);
+        self.call_handler(0, Word::TrapEntry);
     }
 
     fn skip_red_zone(&mut self) {
@@ -82,10 +94,10 @@ impl Output {
         self.add(Instruction::with2(Code::Lea_r64_m, RSP, below));
     }
 
-    fn call_handler(&mut self, site: usize) {
+    fn call_handler(&mut self, site: usize, entry: Word) {
         self.add(Instruction::with1(Code::Pushq_imm32, site as i32));
         let call = Instruction::with1(Code::Call_rm64, relative());
-        self.code.add_relative(call, Word::TrapEntry.into());
+        self.code.add_relative(call, entry.into());
     }
 
     /// The same for a site of its own. Before a conditional jump, it traps only if that is taken.

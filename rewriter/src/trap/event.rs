@@ -4,7 +4,7 @@ use super::Trap;
 use super::site::{Kind, Site};
 use crate::image::operand::{Access as Form, Operand};
 use iced_x86::Register::{self, R8, R9, RCX, RDI, RDX, RSI};
-use iced_x86::{Instruction, Mnemonic, OpKind};
+use iced_x86::{Instruction, OpKind};
 use omplens_core::POINTER_SIZE;
 use omplens_core::effect::{Access, Effect};
 use omplens_core::library::Arguments;
@@ -18,6 +18,12 @@ pub enum Event {
     /// An access whose site can pass others like it without a trap.
     Single(Access),
     Effects(Vec<Effect>),
+    /// An index leaves the one of [`crate::Image::local_arrays`] at `array`, which begins at `begin`.
+    LocalOverrun {
+        access: Access,
+        array: usize,
+        begin: u64,
+    },
     /// `slot` is a key of [`crate::Image::imports`].
     Import {
         slot: u64,
@@ -33,11 +39,25 @@ pub enum Event {
 }
 
 impl Site {
+    /// The registers that hold the program's values.
+    pub fn registers(&self, trap: &Trap) -> Vec<(Register, u64)> {
+        let general = Register::values().filter(|it| it.is_gpr64() && !self.scratch.contains(it));
+        general.map(|it| (it, trap.general(it))).collect()
+    }
+
+    /// The address to which its operand adds an index that is not negative.
+    pub fn indexed_base(&self, trap: &Trap) -> Option<u64> {
+        let index = self.instruction.memory_index();
+        let is_forwards = index.is_gpr64()
+            && trap.general(index) as i64 >= 0
+            && self.instruction.memory_displacement64() as i64 >= 0;
+        is_forwards.then(|| trap.general(self.instruction.memory_base()))
+    }
+
     pub fn event(&self, trap: &Trap) -> Event {
         // A tail call finds its caller's return address on the stack.
-        let is_call = self.instruction.mnemonic() == Mnemonic::Call;
         let mut arguments = trap.arguments_of_call();
-        if !is_call {
+        if !self.is_call() {
             arguments.stack += POINTER_SIZE;
         }
         match self.kind {
@@ -45,6 +65,14 @@ impl Site {
             Kind::Access(Form::Plain(operand) | Form::Wide(operand) | Form::Masked(operand)) => {
                 Event::Single(trap.access(&operand))
             }
+            Kind::Argument { operand, .. } => Event::Single(trap.access(&operand)),
+            Kind::LocalOverrun { operand, array } => Event::LocalOverrun {
+                access: trap.access(&operand),
+                array,
+                begin: trap
+                    .general(Register::RBP)
+                    .wrapping_add(operand.memory.displacement()),
+            },
             Kind::Access(Form::String) => Event::Effects(trap.string_effects(&self.instruction)),
             Kind::Import { slot } => Event::Import { slot, arguments },
             Kind::Unchecked(address) => Event::Unchecked(address),

@@ -63,6 +63,7 @@ struct ThreadMemory {
     rax: Cell<u64>,
     flags: Cell<u64>,
     destination: Cell<u64>,
+    anchor: Cell<u64>,
     mask: Cell<[u8; WIDEST_VECTOR]>,
     indices: Cell<[u8; WIDEST_VECTOR]>,
 }
@@ -82,6 +83,7 @@ pub fn keeping_thread_memory(work: fn()) {
         memory.rax.swap(&kept.rax);
         memory.flags.swap(&kept.flags);
         memory.destination.swap(&kept.destination);
+        memory.anchor.swap(&kept.anchor);
         memory.mask.swap(&kept.mask);
         memory.indices.swap(&kept.indices);
     });
@@ -95,6 +97,7 @@ pub struct Offsets {
     pub rax: i64,
     pub flags: i64,
     pub destination: i64,
+    pub anchor: i64,
     pub mask: i64,
     pub indices: i64,
 }
@@ -113,6 +116,7 @@ impl Offsets {
             rax: start + offset_of!(ThreadMemory, rax) as i64,
             flags: start + offset_of!(ThreadMemory, flags) as i64,
             destination: start + offset_of!(ThreadMemory, destination) as i64,
+            anchor: start + offset_of!(ThreadMemory, anchor) as i64,
             mask: start + offset_of!(ThreadMemory, mask) as i64,
             indices: start + offset_of!(ThreadMemory, indices) as i64,
         }
