@@ -4,9 +4,16 @@ use crate::base::guard::own;
 use crate::base::linker::Object;
 use crate::observe;
 use crate::process::device_memory::arena;
-use crate::process::heap;
 use omplens_core::span::Span;
 use std::ffi::{c_int, c_void};
+
+mod real {
+    pub use libc::{aligned_alloc, calloc, free, malloc, memalign, posix_memalign, realloc};
+
+    unsafe extern "C" {
+        pub fn valloc(size: usize) -> *mut std::ffi::c_void;
+    }
+}
 
 struct Hook {
     name: &'static str,
@@ -15,12 +22,12 @@ struct Hook {
 }
 
 /// `RECORDS` says whether the blocks are the host program's.
-fn hooks<const RECORDS: bool>() -> [Hook; 7] {
+fn hooks<const RECORDS: bool>() -> [Hook; 8] {
     macro_rules! hook {
         ($name:ident $(, $records:ident)?) => {
             Hook {
                 name: stringify!($name),
-                real: libc::$name as *const () as u64,
+                real: real::$name as *const () as u64,
                 replacement: $name$(::<$records>)? as *const () as u64,
             }
         };
@@ -30,6 +37,7 @@ fn hooks<const RECORDS: bool>() -> [Hook; 7] {
         hook!(realloc, RECORDS),
         hook!(malloc, RECORDS),
         hook!(calloc, RECORDS),
+        hook!(valloc, RECORDS),
         hook!(memalign, RECORDS),
         hook!(aligned_alloc, RECORDS),
         hook!(posix_memalign, RECORDS),
@@ -47,11 +55,14 @@ pub struct Redirected {
     pub releases: bool,
 }
 
-pub fn redirect(object: &Object) -> Redirected {
+/// Kernels use what the OpenMP runtime allocates, whoever made it do so.
+pub fn allocates_for_kernels(object: &Object) -> bool {
     let soname = object.tables().soname().unwrap_or_default();
-    // Kernels use what the OpenMP runtime allocates, whoever made it do so.
-    let is_for_kernels = object.is_device_image() || soname.starts_with(b"libomp.so");
-    let hooks = if is_for_kernels {
+    object.is_device_image() || soname.starts_with(b"libomp.so")
+}
+
+pub fn redirect(object: &Object) -> Redirected {
+    let hooks = if allocates_for_kernels(object) {
         hooks::<false>()
     } else {
         hooks::<true>()
@@ -82,7 +93,11 @@ pub unsafe extern "C" fn free(block: *mut c_void) {
         own(|| observe::memory::device_block_freed(block as u64));
         return;
     }
-    observe::memory::heap_block_freed(block as u64);
+    if let Some(freed) = observe::memory::heap_block_taken(block as u64)
+        && freed.is_told
+    {
+        own(|| freed.write_freed());
+    }
     // SAFETY: the program's own call, passed on.
     unsafe { libc::free(block) }
 }
@@ -93,10 +108,7 @@ pub unsafe extern "C" fn realloc<const RECORDS: bool>(
     block: *mut c_void,
     size: usize,
 ) -> *mut c_void {
-    let old = heap::take(block as u64);
-    if let Some(old) = &old {
-        observe::memory::heap_block_ends(old.span, old.is_told);
-    }
+    let old = observe::memory::heap_block_taken(block as u64);
     // SAFETY: the program's own call, passed on.
     let new = unsafe { libc::realloc(block, size) };
     if let Some(old) = old
@@ -108,6 +120,9 @@ pub unsafe extern "C" fn realloc<const RECORDS: bool>(
             own(|| old.write_freed());
         }
     }
+    // After a failure the old block lives on.
+    let kept = old.filter(|_| new.is_null() && size > 0);
+    kept.inspect(|old| observe::memory::heap_block_allocated(old.span, RECORDS));
     added::<RECORDS>(new, size)
 }
 
@@ -122,6 +137,11 @@ unsafe extern "C" fn calloc<const RECORDS: bool>(count: usize, size: usize) -> *
     // SAFETY: the program's own call, passed on.
     let block = unsafe { libc::calloc(count, size) };
     added::<RECORDS>(block, count.saturating_mul(size))
+}
+
+unsafe extern "C" fn valloc<const RECORDS: bool>(size: usize) -> *mut c_void {
+    // SAFETY: the program's own call, passed on.
+    added::<RECORDS>(unsafe { real::valloc(size) }, size)
 }
 
 unsafe extern "C" fn memalign<const RECORDS: bool>(alignment: usize, size: usize) -> *mut c_void {

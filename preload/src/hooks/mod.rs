@@ -6,11 +6,14 @@
 mod declare;
 #[allow(unsafe_code)]
 mod allocator;
+#[allow(unsafe_code)]
+mod areas;
 mod cuda;
 #[allow(unsafe_code)]
 mod host_plugin;
 mod imports;
 mod loader;
 mod openmp;
+mod redirection;
 #[allow(unsafe_code)]
 mod tasks;

@@ -3,7 +3,7 @@
 //! A target task is handed to the runtime as it is. Its creator then waits until it has run, so that
 //! its accesses are known before the next ones, and a race shows whatever the timing.
 
-use crate::base::arch::Caller;
+use super::redirection::{Real, Redirection};
 use crate::base::guard::own;
 use crate::base::linker::{self, Object};
 use crate::observe::tasks::{self, Wait};
@@ -41,9 +41,6 @@ thread_local! {
     /// The task that this thread allocated last is a target task, and has not been handed over.
     static HAS_TARGET_TASK: Cell<bool> = const { Cell::new(false) };
 }
-
-/// The real function behind each redirected import.
-struct Real(AtomicU64);
 
 /// Declares functions that look at their first six arguments, and then jump to the real ones. So they
 /// can have any number, and see their true caller.
@@ -90,15 +87,6 @@ watched! {
 static SUBMIT: Real = Real(AtomicU64::new(0));
 static SUBMIT_WITH_DEPENDENCES: Real = Real(AtomicU64::new(0));
 
-/// An import, and what it is to lead to.
-pub struct Redirection {
-    slot: u64,
-    name: &'static str,
-    replacement: u64,
-    real: &'static Real,
-}
-
-/// They are carried out later, because finding the real functions needs the loader's lists too.
 pub fn redirections(object: &Object) -> Vec<Redirection> {
     let mut found = Vec::new();
     for import in object.tables().imports() {
@@ -124,25 +112,6 @@ pub fn redirections(object: &Object) -> Vec<Redirection> {
         });
     }
     found
-}
-
-impl Redirection {
-    pub fn carry_out(self) {
-        let Some(real) = linker::definition(Caller::at(self.slot), self.name) else {
-            return;
-        };
-        // A second copy of libomp keeps its own calls.
-        let known = self.real.0.compare_exchange(0, real, Relaxed, Relaxed);
-        if known.is_ok() || known == Err(real) {
-            linker::with_object_at(self.slot, |object| {
-                let import = object
-                    .tables()
-                    .imports()
-                    .find(|it| it.slot() == self.slot)?;
-                Some(object.redirect(&import, real, self.replacement))
-            });
-        }
-    }
 }
 
 fn host_task_allocated(flags: u64) {

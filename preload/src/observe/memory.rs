@@ -4,8 +4,9 @@ use super::mappings;
 use crate::base::guard::own;
 use crate::checks::kernels::{self, Checking};
 use crate::checks::{host, races};
+use crate::process::heap::{self, Holder};
 use crate::process::runtime::{Runtime, devices};
-use crate::process::{device_memory, heap, regions, settings, trace};
+use crate::process::{areas, device_memory, regions, settings, trace};
 use omplens_core::span::Span;
 
 /// Whether `--sanitize` places the blocks of a device that the program is about to use.
@@ -43,30 +44,32 @@ pub fn device_block_freed(address: u64) {
 /// For the allocator's hooks, outside the guard. `is_the_programs` if its own code asked.
 pub fn heap_block_allocated(block: Span, is_the_programs: bool) {
     if kernels::is_in_kernel() {
-        heap::evict(block);
-        kernels::kernel_allocated(block);
+        heap::add(block, Holder::Library);
+        kernels::add_block(block);
         races::allocated(block);
-    } else if is_the_programs && !regions::is_inside_runtime() {
-        heap::add(block);
+    } else if !is_the_programs {
+        heap::add(block, Holder::Library);
+    } else if regions::is_inside_runtime() {
+        heap::evict_live(block);
     } else {
-        heap::evict(block);
+        heap::add(block, Holder::Program);
     }
 }
 
-/// The same.
-pub fn heap_block_freed(begin: u64) {
-    let Some(freed) = heap::take(begin) else {
-        return;
-    };
-    heap_block_ends(freed.span, freed.is_told);
-    if freed.is_told {
-        own(|| freed.write_freed());
+/// The same for memory from `mmap` or OpenMP's allocators.
+pub fn area_allocated(area: Span) {
+    if !kernels::is_in_kernel() {
+        own(|| areas::add(area));
+        kernels::remove_part(area);
     }
 }
 
-/// The same, also for one that is about to be resized. `was_mapped` if a construct has used it.
-pub fn heap_block_ends(block: Span, was_mapped: bool) {
-    if (was_mapped && host::is_on()) || host::may_have_marks(block) {
-        own(|| host::released(block));
+/// The same, before it is freed or resized. Gives it if it is the program's.
+pub fn heap_block_taken(begin: u64) -> Option<heap::Block> {
+    kernels::remove_block(begin);
+    let block = heap::take(begin)?;
+    if (block.is_told && host::is_on()) || host::may_have_marks(block.span) {
+        own(|| host::released(block.span));
     }
+    Some(block)
 }

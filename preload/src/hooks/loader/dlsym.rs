@@ -24,7 +24,7 @@ extern "C" fn dlsym() {
 /// Sanitizers and allocators come here before anything is set up. They give no library's handle
 /// and ask for none of our names, and then this takes no lock and calls no library.
 extern "C" fn route(handle: *mut c_void, name: Text) -> Dlsym {
-    if name.is(b"realloc") || name.is(b"free") {
+    if name.is(b"malloc") || name.is(b"realloc") || name.is(b"free") {
         heap::function_looked_up();
     }
     if handle != libc::RTLD_NEXT && handle != libc::RTLD_DEFAULT {

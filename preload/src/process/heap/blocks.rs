@@ -1,4 +1,4 @@
-//! The live heap blocks.
+//! The heap's blocks: the program's, the libraries', and those that the program has freed.
 //!
 //! Programs make millions of small ones, so each is only a number in the cell of its first byte,
 //! and is found from an inner address by walking back. Large ones are in a map as well.
@@ -28,7 +28,17 @@ static ERA: AtomicU32 = AtomicU32::new(0);
 /// Rises in a forked child, whose trace has been told of no block.
 static TRACE_NUMBER: AtomicU32 = AtomicU32::new(1);
 
-/// From the lowest bits up: a block's size, the number of the trace that knows it, and its era.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Holder {
+    Program,
+    /// A kernel, or the OpenMP runtime.
+    Library,
+    /// The program has freed it. What has been allocated there since comes first.
+    Nobody,
+}
+
+/// From the lowest bits up: a block's size, the number of the trace that knows it, its holder, and
+/// its era.
 #[derive(Clone, Copy, PartialEq)]
 struct Cell(u32);
 
@@ -37,15 +47,22 @@ impl Cell {
     const SIZE_MASK: u32 = 0xfff;
     const TOLD_SHIFT: u32 = 12;
     const TOLD_MASK: u32 = 0xf << Self::TOLD_SHIFT;
-    const ERA_SHIFT: u32 = 16;
+    const HOLDER_SHIFT: u32 = 16;
+    const HOLDER_MASK: u32 = 0b11;
+    const ERA_SHIFT: u32 = 18;
     const LAST_ERA: u32 = u32::MAX >> Self::ERA_SHIFT;
 
-    fn at(address: u64) -> Self {
-        table::cell(address).map_or(Self::EMPTY, |cell| Self(cell.load(Relaxed)))
+    fn new(size: u64, holder: Holder) -> Self {
+        let era = ERA.load(Relaxed) << Self::ERA_SHIFT;
+        Self(size.min(LARGE) as u32 | (holder as u32) << Self::HOLDER_SHIFT | era)
     }
 
-    fn for_size(size: u64) -> Self {
-        Self(size.min(LARGE) as u32 | ERA.load(Relaxed) << Self::ERA_SHIFT)
+    fn holder(self) -> Holder {
+        match self.0 >> Self::HOLDER_SHIFT & Self::HOLDER_MASK {
+            0 => Holder::Program,
+            1 => Holder::Library,
+            _ => Holder::Nobody,
+        }
     }
 
     fn size(self) -> u64 {
@@ -61,6 +78,7 @@ impl Cell {
         let era = self.0 >> Self::ERA_SHIFT;
         Block {
             span,
+            holder: self.holder(),
             is_told: self == self.told(),
             is_in_doubt: era != ERA.load(Relaxed) || era == Self::LAST_ERA,
         }
@@ -75,9 +93,10 @@ impl Cell {
 #[derive(Clone, Copy)]
 pub struct Block {
     pub span: Span,
+    pub holder: Holder,
     /// The trace has a `block` record for it.
     pub is_told: bool,
-    /// It may have been resized unseen.
+    /// It may have been resized or allocated unseen.
     pub is_in_doubt: bool,
 }
 
@@ -103,33 +122,40 @@ impl Block {
     }
 }
 
-/// A block that is still known where a new one lies was released unseen.
-pub fn evict(span: Span) {
-    let searched = if span.len() < LARGE {
-        span
-    } else {
-        span.first(1)
-    };
-    for granule in searched.chunks(GRANULE) {
-        if let Some(stale) = take(granule.begin)
-            && stale.is_told
+/// For a block that gets no cell. The program will never use it, so what it has freed there stays known.
+pub fn evict_live(span: Span) {
+    evict(span, |cell| cell.holder() != Holder::Nobody);
+}
+
+/// A live block that is still known where a new one lies was released unseen.
+#[inline]
+fn evict(span: Span, is_evicted: impl Fn(Cell) -> bool) {
+    let searched = span.first(if span.len() < LARGE { LARGE } else { 1 });
+    table::for_each_set(searched, |begin, place| {
+        let cell = Cell(place.load(Relaxed));
+        if !is_evicted(cell) {
+            return;
+        }
+        if cell == cell.told()
+            && let Some(stale) = take(begin)
         {
             own(|| stale.write_lost());
         }
-    }
+        place.store(Cell::EMPTY.0, Relaxed);
+    });
 }
 
-pub fn add(span: Span) {
+pub fn add(span: Span, holder: Holder) {
     // Some allocators put the tiniest blocks closer together than the table can tell.
     if span.is_empty() || !span.begin.is_multiple_of(GRANULE) {
         return;
     }
-    evict(span);
+    evict(span, |_| true);
     let Some(cell) = table::make_cell(span.begin) else {
         return;
     };
     if span.len() < LARGE || own(|| add_large(span, cell)) == Some(true) {
-        cell.store(Cell::for_size(span.len()).0, Relaxed);
+        cell.store(Cell::new(span.len(), holder).0, Relaxed);
     }
 }
 
@@ -148,23 +174,38 @@ fn add_large(span: Span, cell: &'static AtomicU32) -> bool {
     true
 }
 
-/// Removes the block that starts at an address.
+/// Ends the block that starts at an address, and gives it if it is the program's.
 pub fn take(begin: u64) -> Option<Block> {
     let place = table::cell(begin)?;
     let cell = Cell(place.load(Relaxed));
-    if cell == Cell::EMPTY || !begin.is_multiple_of(GRANULE) {
+    if cell == Cell::EMPTY || cell.holder() == Holder::Nobody || !begin.is_multiple_of(GRANULE) {
         return None;
     }
-    place.store(Cell::EMPTY.0, Relaxed);
+    // A large one stays in the map until another takes its place.
+    if cell.holder() == Holder::Library {
+        place.store(Cell::EMPTY.0, Relaxed);
+        return None;
+    }
+    place.store(Cell::new(cell.size(), Holder::Nobody).0, Relaxed);
     if cell.size() < LARGE {
         return cell.small_block(begin);
     }
-    let region = own(|| LARGE_BLOCKS.lock().remove(begin)).flatten()?;
-    Some(cell.block(region.span))
+    let span = own(|| Some(LARGE_BLOCKS.lock().get(begin)?.span)).flatten()?;
+    Some(cell.block(span))
 }
 
+/// One of the program's.
 pub fn block_at(address: u64) -> Option<Span> {
-    Some(first_in(Span::sized(address, 1))?.span)
+    let block = any_block_at(address).filter(|it| it.holder == Holder::Program);
+    Some(block?.span)
+}
+
+pub fn any_block_at(address: u64) -> Option<Block> {
+    let large = first_large_in(Span::sized(address, 1), |_| true);
+    match large {
+        Some(large) if large.holder != Holder::Nobody => Some(large),
+        _ => small_block_at(address).or(large),
+    }
 }
 
 /// The widest part of `bounds` around an address that no block lies in, as far as that is searched.
@@ -180,40 +221,44 @@ pub fn gap_around(address: u64, bounds: Span) -> Span {
     gap
 }
 
-/// The block that holds a range's first byte, or else one that starts inside it.
+/// The program's block that holds a range's first byte, or else one that starts inside it.
 pub fn first_in(range: Span) -> Option<Block> {
+    let is_programs = |block: &Block| block.holder == Holder::Program;
     if range.is_empty() {
         return None;
     }
-    match first_large_in(range) {
-        Some(large) if large.span.contains(range.begin) => Some(large),
-        large => first_small_in(range).or(large),
+    let large = first_large_in(range, is_programs);
+    if large.is_some_and(|it| it.span.contains(range.begin)) {
+        return large;
     }
+    let mut small = small_block_at(range.begin).filter(is_programs);
+    if small.is_none() {
+        // Only the start of a long range is searched.
+        let later = Span::between((range.begin | (GRANULE - 1)).saturating_add(1), range.end);
+        table::for_each_set(later.first(LARGE), |begin, cell| {
+            small = small.or(Cell(cell.load(Relaxed))
+                .small_block(begin)
+                .filter(is_programs));
+        });
+    }
+    small.or(large)
 }
 
-fn first_large_in(range: Span) -> Option<Block> {
+fn first_large_in(range: Span, counts: impl Fn(&Block) -> bool) -> Option<Block> {
     let blocks = LARGE_BLOCKS.lock();
     blocks.overlapping(range).find_map(|region| {
         let cell = Cell(region.value.load(Relaxed));
-        // A signal or fork handler can free a block without taking it from the map.
-        (cell.size() == LARGE).then(|| cell.block(region.span))
+        // Its cell may be empty by now, or a small block's.
+        Some(cell.block(region.span)).filter(|it| cell.size() == LARGE && counts(it))
     })
 }
 
-/// Only the start of a long range is searched.
-fn first_small_in(range: Span) -> Option<Block> {
-    let first = range.begin - range.begin % GRANULE;
-    let small_at = |address| Cell::at(address).small_block(address);
-    let backwards = (0..=LARGE / GRANULE).map_while(|step| first.checked_sub(step * GRANULE));
-    if let Some(nearest) = backwards.into_iter().find_map(small_at)
-        && nearest.span.contains(range.begin)
-    {
-        return Some(nearest);
-    }
-    let forwards = Span::between(first.saturating_add(GRANULE), range.end).first(LARGE);
-    forwards
-        .chunks(GRANULE)
-        .find_map(|granule| small_at(granule.begin))
+fn small_block_at(address: u64) -> Option<Block> {
+    let before = Span::between(address.saturating_sub(LARGE), address.saturating_add(1));
+    let (begin, cell) = table::last_set(before)?;
+    Cell(cell)
+        .small_block(begin)
+        .filter(|it| it.span.contains(address))
 }
 
 pub fn mark_told(block: &Block) {

@@ -8,17 +8,19 @@ mod glibc;
 #[allow(unsafe_code)]
 mod table;
 
-pub use blocks::{LARGE_BLOCKS, add, block_at, doubt_existing, evict, forked, gap_around, take};
+pub use blocks::{
+    Block, Holder, LARGE_BLOCKS, add, any_block_at, block_at, doubt_existing, evict_live, forked,
+    gap_around, take,
+};
 
 use super::{settings, trace, unobserved};
-use crate::base::linker::{self};
-use blocks::Block;
+use crate::base::{linker, peek, sys};
 use omplens_core::map::{Entry, Striding};
 use omplens_core::span::Span;
 use omplens_core::trace::{self as records, Blindness};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-/// The program holds the address of the real `free` or `realloc`.
+/// The program holds the address of the real `malloc`, `free` or `realloc`.
 static LOOKED_UP: AtomicBool = AtomicBool::new(false);
 
 pub fn function_looked_up() {
@@ -37,7 +39,34 @@ pub fn announce_all(device: i64, list: &[Entry], striding: Striding) {
     }
 }
 
+/// Whether nothing that we do not see can have been given the place of a freed block.
+pub fn is_surely_freed(block: &Block) -> bool {
+    /// glibc may give a larger one's pages back, and then anything may be mapped there.
+    const LARGEST_KEPT: u64 = 64 << 10;
+    let is_still_heap = || {
+        block.span.len() <= LARGEST_KEPT
+            || block.span.end <= sys::end_of_heap()
+            || peek::word(block.span.begin).is_none()
+    };
+    block.holder == Holder::Nobody
+        && !block.is_in_doubt
+        && !LOOKED_UP.load(Relaxed)
+        && is_still_heap()
+        && !linker::is_in_an_object(block.span.begin)
+        && !linker::objects::is_thread_local(block.span.begin)
+}
+
 fn announce(device: i64, range: Span) {
+    if !range.is_empty()
+        && let Some(block) = any_block_at(range.begin)
+        && block.span.covers(range)
+        && is_surely_freed(&block)
+    {
+        return trace::write(records::FreedMemory {
+            thread: trace::thread(),
+            span: block.span,
+        });
+    }
     while let Some(block) = blocks::first_in(range) {
         if block.span.covers(range) || can_accuse(&block, range) {
             if !block.is_told {

@@ -2,6 +2,8 @@
 //! they are needed, and never freed.
 
 use crate::base::{memory, sys};
+use omplens_core::shadow::aligned_parts;
+use omplens_core::span::Span;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 
@@ -74,6 +76,48 @@ pub fn cell(address: u64) -> Option<&'static AtomicU32> {
     let at = Position::of(address);
     let directory = ROOT.get(at.directory)?.get()?;
     Some(&directory[at.page].get()?[at.cell])
+}
+
+/// The cells of a range within one page, each with the address that it stands for.
+#[inline]
+fn cells(part: Span) -> impl DoubleEndedIterator<Item = (u64, &'static AtomicU32)> {
+    let at = Position::of(part.begin);
+    let first = part.begin / GRANULE;
+    let count = (part.end.div_ceil(GRANULE) - first) as usize;
+    let page = ROOT
+        .get(at.directory)
+        .and_then(|it| it.get()?[at.page].get());
+    let cells = page.map_or(&[][..], |page| &page[at.cell..at.cell + count]);
+    let with_address = move |(index, cell)| ((first + index as u64) * GRANULE, cell);
+    cells.iter().enumerate().map(with_address)
+}
+
+/// Visits the cells of a range that are not 0.
+#[inline]
+pub fn for_each_set(span: Span, mut visit: impl FnMut(u64, &'static AtomicU32)) {
+    for part in aligned_parts(span, CELLS_A_PAGE as u64 * GRANULE) {
+        for (address, cell) in cells(part) {
+            if cell.load(Ordering::Relaxed) != 0 {
+                visit(address, cell);
+            }
+        }
+    }
+}
+
+/// The last such cell of a range that is shorter than a page, with its value.
+pub fn last_set(span: Span) -> Option<(u64, u32)> {
+    const PAGE: u64 = CELLS_A_PAGE as u64 * GRANULE;
+    let boundary = (span.end.saturating_sub(1) / PAGE * PAGE).max(span.begin);
+    let parts = [
+        Span::between(boundary, span.end),
+        Span::between(span.begin, boundary),
+    ];
+    let backwards = parts
+        .into_iter()
+        .filter(|it| !it.is_empty())
+        .flat_map(|it| cells(it).rev());
+    let mut values = backwards.map(|(address, cell)| (address, cell.load(Ordering::Relaxed)));
+    values.find(|(_, value)| *value != 0)
 }
 
 /// `None` if memory is short.
