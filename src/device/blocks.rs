@@ -2,8 +2,9 @@
 
 use super::marks::{self, Marks, READ_AS_SENT, READ_AS_WRITTEN, SENT, WRITTEN};
 use crate::model::Mapping;
+use crate::padding::GPU_BLOCK_ALIGNMENT;
 use crate::span::Span;
-use crate::trace::{Code, DeviceBlock, Usage};
+use crate::trace::{Code, DeviceBlock, UnsetSource, Usage};
 use std::collections::BTreeMap;
 
 /// So many blocks on each side of a stray access are considered for its blame.
@@ -27,9 +28,17 @@ pub struct Block {
     pub written_in: u64,
     /// The latest instruction that was seen to read it.
     pub reader: Option<Code>,
+    /// The latest copy of unset bytes that a kernel has made in it.
+    pub unset_copy: Option<Box<UnsetCopy>>,
     /// [`Blocks::unseen_runs`] when it was made.
     unseen_runs_before: u64,
     marks: Marks<'static>,
+}
+
+pub struct UnsetCopy {
+    /// From its first to its last byte.
+    pub span: Span,
+    pub source: UnsetSource,
 }
 
 /// The mapping of which a block is the device copy.
@@ -72,6 +81,12 @@ impl Block {
         }
         let start = (inside.begin - self.span.begin) as usize;
         self.marks.part(start..start + inside.len() as usize)
+    }
+
+    /// For one of its unset bytes.
+    pub fn unset_source(&self, address: u64) -> Option<UnsetSource> {
+        let copy = self.unset_copy.as_ref()?;
+        copy.span.contains(address).then_some(copy.source)
     }
 
     pub fn all_marks(&self) -> Marks<'static> {
@@ -167,9 +182,19 @@ impl Blocks {
             lent_in: 0,
             written_in: 0,
             reader: None,
+            unset_copy: None,
             unseen_runs_before: self.unseen_runs,
             marks,
         };
+        // An earlier block in its place may have begun at another offset.
+        let place = span.begin - span.begin % GPU_BLOCK_ALIGNMENT;
+        let earlier = self
+            .by_begin
+            .range(place..place + GPU_BLOCK_ALIGNMENT)
+            .next();
+        if let Some((&begin, _)) = earlier.filter(|(_, it)| it.is_freed) {
+            self.by_begin.remove(&begin);
+        }
         self.by_begin.insert(span.begin, block);
         self.by_begin
             .get_mut(&span.begin)

@@ -181,6 +181,22 @@ impl<'a> Marks<'a> {
         }
     }
 
+    /// A kernel copies as many bytes to these. Those without a value have none here either.
+    pub fn write_copy_of(&self, source: &Marks) {
+        let distance = self.address().abs_diff(source.address());
+        if distance < self.len() as u64 {
+            // The source's marks would change on the way.
+            return self.update(after_write);
+        }
+        let mut start = 0;
+        for run in source.runs(unset) {
+            self.part(start..run.start).update(after_write);
+            start = run.end;
+            self.part(run).update(made_unset);
+        }
+        self.part(start..self.len()).update(after_write);
+    }
+
     /// Whether `select` leaves a bit in any mark.
     pub fn any(&self, select: impl Fn(u64) -> u64) -> bool {
         let mut found = 0;

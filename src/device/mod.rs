@@ -7,5 +7,5 @@ mod placement;
 #[cfg(test)]
 mod tests;
 
-pub use blocks::{Block, Blocks, Link};
+pub use blocks::{Block, Blocks, Link, UnsetCopy};
 pub use placement::Placement;

@@ -37,8 +37,9 @@ impl Placement {
         }
     }
 
-    pub fn allocate(&mut self, size: u64) -> Option<Span> {
-        let capacity = capacity(size);
+    /// The block begins `offset` bytes past an aligned address.
+    pub fn allocate(&mut self, size: u64, offset: u64) -> Option<Span> {
+        let capacity = capacity(size + offset);
         let waiting = self.freed.get(&capacity).map_or(0, VecDeque::len);
         let fresh = if waiting < QUARANTINE {
             self.new_place(capacity)
@@ -49,13 +50,17 @@ impl Placement {
             Some(begin) => begin,
             None => self.freed.get_mut(&capacity)?.pop_front()?,
         };
-        Some(Span::sized(begin, size))
+        Some(Span::sized(begin + offset, size))
     }
 
     pub fn free(&mut self, block: Span) -> Result<(), TryReserveError> {
-        let freed = self.freed.entry(capacity(block.len())).or_default();
+        let offset = block.begin % GPU_BLOCK_ALIGNMENT;
+        let freed = self
+            .freed
+            .entry(capacity(block.len() + offset))
+            .or_default();
         freed.try_reserve(1)?;
-        freed.push_back(block.begin);
+        freed.push_back(block.begin - offset);
         Ok(())
     }
 

@@ -80,7 +80,7 @@ fn a_place_is_used_again_only_after_its_quarantine() {
     let mut placement = Placement::new(Span::sized(1 << 44, 1 << 41));
     let mut places = Vec::new();
     for _ in 0..=QUARANTINE {
-        let block = placement.allocate(100).unwrap();
+        let block = placement.allocate(100, 0).unwrap();
         assert!(block.begin.is_multiple_of(256));
         places.push(block.begin);
         placement.free(block).unwrap();

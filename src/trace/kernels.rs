@@ -12,6 +12,11 @@ format_types! {
         pub device: i32,
     }
 
+    /// From here on, `--realign` gives the device's new mappings their host addresses modulo 256.
+    pub struct Realigned {
+        pub device: i32,
+    }
+
     /// A bad access by a kernel, written before it happens. Repeats are left out.
     pub struct Access {
         /// The thread that launched the kernel.
@@ -32,11 +37,54 @@ format_types! {
         pub block: Option<DeviceBlock>,
         /// The host's heap block that it touches, or of which `block` is a copy.
         pub heap_block: Option<Span>,
+        /// The host has freed the heap block that it touches.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub is_freed: bool,
+        /// The instruction itself does arithmetic with the one number that it touches.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub is_arithmetic: bool,
+        /// The unset bytes of which a kernel has made those that it reads a copy.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub source: Option<Box<UnsetSource>>,
+        /// The variable that it leaves, if that is no device block.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub variable: Option<Box<KernelVariable>>,
         /// The pointer that led there.
         pub pointer: Option<Provenance>,
         /// The array's bounds, if the launch has a Fortran descriptor for it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub array: Option<ArrayBounds>,
+    }
+
+    #[derive(Copy)]
+    pub struct UnsetSource {
+        pub block: DeviceBlock,
+        /// The first of them that was seen to be copied.
+        pub address: u64,
+        pub copied_by: Code,
+    }
+
+    /// For the first time, a kernel has copied unset bytes to a block.
+    pub struct UnsetCopied {
+        pub thread: u32,
+        pub block: DeviceBlock,
+        /// They lie within this part of it.
+        pub span: Span,
+        pub source: UnsetSource,
+    }
+
+    /// A local array of a kernel, or a variable of its image that the runtime does not know.
+    pub struct KernelVariable {
+        /// A symbol's is mangled.
+        pub name: String,
+        pub span: Span,
+        pub is_local: bool,
+    }
+
+    /// A heap block that the program has freed, and of which an entry names bytes.
+    pub struct FreedMemory {
+        pub thread: u32,
+        pub span: Span,
     }
 
     #[derive(Copy, Eq, Hash)]
@@ -50,6 +98,8 @@ format_types! {
         Unset,
         /// It reads bytes that the host has changed since their last copy.
         Stale,
+        /// Its address is no multiple of its size, or of 8 for a vector. That may be meant.
+        Misaligned,
         #[serde(other)]
         Other,
     }

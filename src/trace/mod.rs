@@ -81,7 +81,7 @@ records! {
     Region, Release, Query, Block, Freed, Difference, Pointer, Hashes, Notice, Dropped, End,
     Checked, Access, Usage, Argument, Crash, ZeroCopy, Memset, Lookup, Unchecked, Unobserved,
     Skipped, DeviceFault, ReadOnly, HostChecked, HostUnchecked, HostAccess, Resent, Race, Touched,
-    Conflict, RaceCheck, Asked,
+    Conflict, RaceCheck, Asked, FreedMemory, Realigned, UnsetCopied,
 }
 
 impl Record {
@@ -107,6 +107,8 @@ impl Record {
             Self::Race(it) => it.thread,
             Self::Conflict(it) => it.thread,
             Self::RaceCheck(it) => it.thread,
+            Self::FreedMemory(it) => it.thread,
+            Self::UnsetCopied(it) => it.thread,
             _ => return None,
         })
     }

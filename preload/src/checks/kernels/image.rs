@@ -2,19 +2,21 @@
 
 use super::judge::Judge;
 use super::state::State;
-use super::{STATE, install, launch};
+use super::{STATE, install, launch, own_memory};
 use crate::base::guard::own;
 use crate::base::lock::{Lock, Map, new_map};
 use crate::process::device_memory::MEMORY;
 use crate::process::device_memory::arena;
 use crate::process::images::{Loaded, elf};
-
 use omplens_core::device::marks;
 use omplens_core::effect::Effect;
+use omplens_core::library::Common;
 use omplens_core::races::{Logged, Shape};
 use omplens_core::span::Span;
 use omplens_core::trace::{Code, Obstacle, Operation};
-use omplens_rewriter::{self as rewriter, Controls, Event, Handler, Moved, Site, Trap, Use};
+use omplens_rewriter::{
+    self as rewriter, Allowance, Controls, Event, Handler, Moved, Originals, Site, Trap, Use,
+};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub const EVERYTHING: Span = Span {
@@ -26,7 +28,10 @@ pub struct CheckedImage {
     pub loaded: &'static Loaded,
     pub parsed: &'static elf::Parsed,
     pub controls: Controls,
+    pub originals: Originals,
     sites: Vec<Site>,
+    /// For each site: what its call does, if that is a common one.
+    common_calls: Vec<Option<Common>>,
     /// The start of its device's arena, once a kernel has run.
     arena: AtomicU64,
 }
@@ -38,13 +43,17 @@ pub struct OpenSite {
 
 pub fn rewrite(loaded: &'static Loaded) -> Result<(), Obstacle> {
     let parsed = loaded.parsed().ok_or(Obstacle::NotEntered)?;
+    let own_memory = own_memory::set_up().ok_or(Obstacle::AddressSpace)?;
     let rewritten = rewriter::with_kernel_checks(&parsed.image);
     let placed = install::place(&rewritten, parsed.image.code_span());
     let placed = placed.ok_or(Obstacle::AddressSpace)?;
+    let common = |site: &Site| Common::of(&parsed.image.imports[&site.import_slot()?].name);
     let image: &'static CheckedImage = Box::leak(Box::new(CheckedImage {
         loaded,
         parsed,
-        controls: Controls::new(placed.words),
+        controls: Controls::new(placed.words, &rewritten.sites, own_memory),
+        originals: rewritten.originals(placed.address),
+        common_calls: rewritten.sites.iter().map(common).collect(),
         sites: rewritten.sites,
         arena: AtomicU64::new(0),
     }));
@@ -89,20 +98,35 @@ impl CheckedImage {
 
     /// Until the next launch, the site traps only for marks that lack some of these bits.
     pub fn open(&'static self, state: &mut State, site: &Site, required: u64) {
-        if !self.controls.is_open(site) {
+        self.close_at_next_launch(state, site);
+        self.controls.open(site, required);
+    }
+
+    /// Until the next launch too. Gives the number of the site's passes.
+    pub fn allow(
+        &'static self,
+        state: &mut State,
+        site: &Site,
+        range: Span,
+        allowance: Allowance,
+    ) -> u8 {
+        self.close_at_next_launch(state, site);
+        state.passes.allow(self.controls, site, range, allowance)
+    }
+
+    fn close_at_next_launch(&'static self, state: &mut State, site: &Site) {
+        if self.controls.is_as_at_start(site) {
             state.opened.push(OpenSite {
                 image: self,
                 site: site.number,
             });
         }
-        self.controls.open(site, required);
     }
 
-    /// Nothing can be said of the site's accesses, so they pass from now on.
-    pub fn let_pass(&self, site: &Site) {
-        self.controls.open(site, 0);
-        self.controls
-            .allow(site, EVERYTHING, rewriter::Allowance::Site);
+    #[inline]
+    pub fn is_in_own_arena(&self, span: Span) -> bool {
+        let distance = span.begin.wrapping_sub(self.arena.load(Relaxed));
+        distance >> rewriter::ARENA_BITS == 0 && arena::covers(span)
     }
 
     fn enter(&'static self, site: &Site) {
@@ -110,7 +134,6 @@ impl CheckedImage {
         for open in state.opened.drain(..) {
             open.image.controls.close(&open.image.sites[open.site]);
         }
-        self.controls.forget_caches();
         if let Some(launch) = launch::own(&state)
             && let Some(arena) = MEMORY.lock().arena_of(launch.plan.device)
         {
@@ -143,27 +166,6 @@ impl CheckedImage {
             });
         }
     }
-
-    /// Does without a lock what the inline checks do, for the instructions that have none.
-    pub fn settle_quickly(&self, site: &Site, effects: &[Effect]) -> bool {
-        let is_plain = |operation: Operation, span: Span| {
-            if !arena::covers(span) {
-                return self.controls.allows(site, span);
-            }
-            let distance = span.begin.wrapping_sub(self.arena.load(Relaxed));
-            distance >> rewriter::ARENA_BITS == 0
-                && self.controls.is_open(site)
-                && arena::marks(span).all_have(required_for(operation))
-        };
-        let accesses = || effects.iter().flat_map(|effect| effect.accesses());
-        if !accesses().all(|it| is_plain(it.operation, it.span)) {
-            return false;
-        }
-        for access in accesses().filter(|it| arena::covers(it.span)) {
-            arena::marks(access.span).apply(access.operation);
-        }
-        true
-    }
 }
 
 pub fn required_for(operation: Operation) -> u64 {
@@ -177,15 +179,26 @@ pub fn required_for(operation: Operation) -> u64 {
 struct Trapped(&'static CheckedImage);
 
 impl Handler for Trapped {
+    fn glance(&self, trap: &Trap) -> bool {
+        let image = self.0;
+        let Some(common) = image.common_calls[trap.site()] else {
+            return true;
+        };
+        launch::note_trap();
+        let effects = common.effects(trap.arguments_of_call().registers);
+        let must_log = effects[0].is_some() && rewriter::is_logging();
+        must_log || !image.settle_quickly(&image.sites[trap.site()], effects.into_iter().flatten())
+    }
+
     fn handle(&self, trap: &Trap) {
         let image = self.0;
         let site = &image.sites[trap.site()];
         let judged = own(|| match site.event(trap) {
             Event::KernelEntry => image.enter(site),
-            event => Judge::decide(image, site, event),
+            event => Judge::decide(image, site, trap, event),
         });
         if judged.is_none() {
-            image.let_pass(site);
+            image.controls.let_pass(site);
         }
         rewriter::empty_full_log();
     }

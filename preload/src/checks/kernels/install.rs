@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicU64;
 
 /// A copy that nothing leads to yet. It is never unmapped.
 pub struct Placed {
+    pub address: u64,
     pub words: &'static [AtomicU64],
     original: Span,
     patches: Vec<Patch>,
@@ -41,6 +42,7 @@ pub fn place(rewritten: &Moved, original: Span) -> Option<Placed> {
 
     code_memory::announce(code, rewritten.unwind_table(address));
     Some(Placed {
+        address,
         words,
         original,
         patches: rewritten.patches(address)?,

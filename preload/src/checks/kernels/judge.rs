@@ -1,31 +1,38 @@
 //! Decides about an instruction that has trapped.
 
-use super::image::CheckedImage;
+use super::image::{CheckedImage, EVERYTHING};
 use super::launch::{self, Launch};
 use super::ownership::{self, HostMemory, Owner};
 use super::report::{self, Bad};
-use super::{STATE, coverage, provenance};
-use crate::base::{linker, peek};
+use super::{STATE, coverage, own_memory, provenance};
+use crate::base::{fibres, linker, peek};
 use crate::process::accessibility;
 use crate::process::device_memory::MEMORY;
 use crate::process::device_memory::arena;
 use omplens_core::effect::{Access, Effect};
 use omplens_core::library::{self, Arguments, Call};
-
-use omplens_core::span::Span;
+use omplens_core::span::{Span, alignment_of};
 use omplens_core::trace::{DeviceBlock, Fault, Obstacle, Operation};
-use omplens_rewriter::{self as rewriter, Allowance, Event, Loaded, Site, WIDEST_ACCESS};
+use omplens_rewriter::{
+    self as rewriter, Allowance, Event, Followed, Loaded, Site, Thread, Trap, Use, WIDEST_ACCESS,
+};
+use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+
+/// So much of a stack or of a library's data is entered as the kernels' own at a time.
+const WINDOW: u64 = 16 << 10;
 
 pub struct Judge<'a> {
     pub image: &'static CheckedImage,
     pub site: &'a Site,
+    pub trap: &'a Trap<'a>,
     pub launch: Arc<Launch>,
     /// The library function that acts for the kernel.
     pub function: Option<&'static str>,
     /// Its reads only move bytes, so their having no value is no fault.
     pub only_copies: bool,
+    /// Where the bytes go that are being read.
+    pub copy_target: Cell<Option<Span>>,
 }
 
 fn call_with(arguments: Arguments) -> Call<'static> {
@@ -36,13 +43,12 @@ fn call_with(arguments: Arguments) -> Call<'static> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn decide(image: &'static CheckedImage, site: &'a Site, event: Event) {
+    pub fn decide(image: &'static CheckedImage, site: &'a Site, trap: &'a Trap, event: Event) {
         launch::note_trap();
         let imports = &image.parsed.image.imports;
         let function = match event {
-            Event::Import { slot, .. } => Some(imports[&slot].name.as_str()),
             Event::Departure { to, .. } => image.parsed.import_at(to),
-            _ => None,
+            _ => site.import_slot().map(|slot| imports[&slot].name.as_str()),
         };
         let throws = function.is_some_and(library::throws);
         let effects = match (&event, function) {
@@ -50,32 +56,31 @@ impl<'a> Judge<'a> {
                 library::effects(name, &call_with(*arguments))
             }
             (Event::Effects(effects), _) => Some(effects.clone()),
-            (Event::Single(access), _) if !arena::covers(access.span) => {
-                Some(vec![Effect::Access(*access)])
-            }
             _ => None,
         };
         if rewriter::is_logging()
-            && !matches!(event, Event::Single(_))
             && let Some(effects) = &effects
         {
             image.log(site, function, effects);
         }
-        let settles = |effects: &Vec<Effect>| image.settle_quickly(site, effects);
+        let settles = |effects: &Vec<Effect>| image.settle_quickly(site, effects.iter().copied());
         if !throws && effects.as_ref().is_some_and(settles) {
             return;
         }
 
         // Constructors and destructors run outside any launch.
         let Some(launch) = launch::behind(&STATE.lock(), image, site.address()) else {
-            image.open(&mut STATE.lock(), site, 0);
-            image.let_pass(site);
+            let mut state = STATE.lock();
+            image.open(&mut state, site, 0);
+            image.allow(&mut state, site, EVERYTHING, Allowance::Free);
             return;
         };
         let judge = Self {
             image,
             site,
+            trap,
             launch,
+            copy_target: Cell::new(None),
             function,
             only_copies: function.is_some() || site.is_string_instruction(),
         };
@@ -88,7 +93,20 @@ impl<'a> Judge<'a> {
                     judge.effect(effect);
                 }
             }
-            (None, Event::Single(access)) => judge.access(access),
+            (None, Event::Single(access)) => {
+                judge.check_alignment(access);
+                judge.access(access);
+            }
+            (
+                None,
+                Event::LocalOverrun {
+                    access,
+                    array,
+                    begin,
+                },
+            ) => {
+                judge.local_overrun(access, array, begin);
+            }
             (None, Event::Import { arguments, .. }) => judge.unknown_call(arguments),
             (None, Event::Departure { arguments, .. }) if function.is_some() => {
                 judge.unknown_call(arguments);
@@ -103,6 +121,43 @@ impl<'a> Judge<'a> {
         match effect {
             Effect::Access(access) => self.access(access),
             Effect::Copy { from, to } => self.copy(from, to),
+        }
+    }
+
+    /// Only the source tells whether such an access is a fault, so the inspector decides. A site is
+    /// recorded once for each alignment that it falls to.
+    fn check_alignment(&self, access: Access) {
+        let address = access.span.begin;
+        let controls = self.image.controls;
+        let alignment = alignment_of(address, controls.required_alignment(self.site));
+        if alignment == controls.required_alignment(self.site) {
+            return;
+        }
+        controls.require_alignment(self.site, alignment);
+        let block = MEMORY
+            .lock()
+            .blocks
+            .live_at(address)
+            .map(|it| it.describe());
+        let is_own = || {
+            !arena::holds(address)
+                && peek::has_readable_ends(access.span)
+                && matches!(
+                    ownership::owner(self.image, &self.launch, access.span),
+                    Owner::Kernel(_)
+                )
+        };
+        // Any other is reported for what it touches.
+        if block.is_some() || is_own() {
+            let bad = Bad {
+                is_arithmetic: self
+                    .image
+                    .parsed
+                    .image
+                    .computes_with_scalar(self.site.address()),
+                ..Bad::new(Fault::Misaligned, access, block)
+            };
+            report::write(self, bad);
         }
     }
 
@@ -133,12 +188,14 @@ impl<'a> Judge<'a> {
         let device = self.launch.plan.device;
         if is_freed {
             self.report(Fault::Freed, access, Some(described));
+            self.allow(described.span, Allowance::Free);
         } else if described.device != device {
             let answer =
                 accessibility::ask(self.launch.plan.caller, span.begin, span.len(), device);
             if !answer.reason.is_accessible() {
                 self.report(Fault::OtherDevice, access, Some(described));
             }
+            self.allow(described.span, Allowance::Free);
         } else {
             if !described.span.covers(span) {
                 self.outside(access, described);
@@ -149,8 +206,10 @@ impl<'a> Judge<'a> {
 
     fn outside(&self, mut access: Access, block: DeviceBlock) {
         let is_straddling = access.span.overlaps(block.span);
-        let may_be_ignored =
-            access.operation == Operation::Read && self.may_be_ignored(is_straddling);
+        let may_be_ignored = self.may_be_ignored(access, is_straddling);
+        if !is_straddling {
+            self.allow_stray(access.span.begin, block.span);
+        }
         if block.span.contains(access.span.begin) {
             access.span.begin = block.span.end;
         } else if is_straddling {
@@ -163,77 +222,83 @@ impl<'a> Judge<'a> {
         report::write(self, bad);
     }
 
-    /// A compiler loads a value before it knows that it is wanted, and more of a vector than is.
-    fn may_be_ignored(&self, is_straddling: bool) -> bool {
-        if self.only_copies || self.site.is_masked() {
+    /// It is one bug, however often it happens. The range grows with the distance from the block,
+    /// and stops short of any other.
+    pub fn allow_stray(&self, address: u64, block: Span) {
+        let (side, distance) = if address < block.begin {
+            (Span::between(0, block.begin), block.begin - address)
+        } else {
+            (Span::between(block.end, u64::MAX), address - block.end)
+        };
+        let reach = (distance / 2).max(WIDEST_ACCESS);
+        let around = Span::between(address.saturating_sub(reach), address + reach);
+        self.allow(around.intersection(side), Allowance::Free);
+    }
+
+    /// An optimiser loads a value before it knows that it is wanted, more of a vector than is, and
+    /// elements past the one at which a search ends.
+    pub fn may_be_ignored(&self, access: Access, is_straddling: bool) -> bool {
+        let is_plain_load =
+            access.operation == Operation::Read && !self.only_copies && !self.site.is_masked();
+        if !is_plain_load || self.image.parsed.image.is_unoptimised(self.site.address()) {
             return false;
         }
+        let in_general = self.image.use_of(self.site, Loaded::Whole);
         let is_widened = is_straddling && !self.image.use_of(self.site, Loaded::Part).may_matter;
-        is_widened || self.image.use_of(self.site, Loaded::Whole).is_selected
+        let is_search = self.site.is_vector() && in_general.decides;
+        let is_dropped =
+            || !in_general.is_kept && !self.use_by_thread(Followed::Loaded(Loaded::Whole)).is_kept;
+        is_widened || is_search || in_general.is_selected || is_dropped()
     }
 
-    fn in_image(&self, access: Access) {
-        let address = access.span.begin;
-        let mut memory = MEMORY.lock();
-        let Some(variable) = memory.blocks.holding(address) else {
-            let nearest = memory.blocks.nearest(address, true).map(|it| it.describe());
-            drop(memory);
-            self.beside_variables(access, nearest);
-            return;
+    pub fn use_by_thread(&self, followed: Followed) -> Use {
+        let thread = Thread {
+            registers: self.site.registers(self.trap),
+            memory: &peek::Process,
+            original_of: &|address| self.image.originals.after_return_to(address),
         };
-        let span = variable.span;
-        let allowance = Allowance::Marked(variable.all_marks().address());
-        let link = variable.link;
-        let compared_for = std::mem::replace(&mut variable.compared_for, self.launch.number);
-        drop(memory);
-
-        if let Some(link) = link
-            && compared_for < self.launch.number
-        {
-            (self.launch.plan.variable_touched)(&link.mapping, span);
-        }
-        self.allow(span, allowance);
-        self.inside(access, span.begin);
-    }
-
-    /// A stray access can be told only where it lands between the image's variables.
-    fn beside_variables(&self, access: Access, nearest: Option<DeviceBlock>) {
-        let parsed = &self.image.parsed;
-        let address = access.span.begin;
-        let constants = Span::between(self.image.loaded.span.begin, parsed.image.variables.begin);
-        let mut known = [&constants].into_iter().chain(&parsed.variables);
-        if let Some(range) = known.find(|it| it.contains(address)) {
-            if let Some(variable) = parsed.statics.iter().find(|it| it.span.contains(address))
-                && !variable.is_told.swap(true, Relaxed)
-            {
-                coverage::note_unregistered(&self.launch, &variable.name);
-            }
-            self.allow(*range, Allowance::Everywhere);
-        } else if let Some(variable) = nearest
-            && (Span::sized(variable.span.end, WIDEST_ACCESS).contains(address)
-                || address >= self.image.loaded.span.end)
-            && !self.site.has_fixed_address()
-        {
-            self.report(Fault::OutOfBounds, access, Some(variable));
-        } else {
-            self.allow(access.span, Allowance::Everywhere);
-        }
+        let image = &self.image.parsed.image;
+        image.use_by(&thread, self.site.address(), followed)
     }
 
     fn elsewhere(&self, access: Access) {
+        if own_memory::covers(access.span) {
+            return;
+        }
         match ownership::owner(self.image, &self.launch, access.span) {
-            Owner::Kernel(range) => self.allow(range, Allowance::Everywhere),
+            Owner::Kernel(range) => self.grant(range, access.span),
             Owner::Host(memory) => {
+                if let Some(variable) = self.variable_left_by(access) {
+                    return self.report_overrun(access, variable);
+                }
                 self.report_host(access, memory);
                 // It is one bug, however often it happens.
                 let range = match memory {
-                    HostMemory::HeapBlock(block) => block,
                     HostMemory::Area(area) => {
                         area.intersection(ownership::page_at(access.span.begin))
                     }
+                    _ => memory.span(),
                 };
-                self.allow(range, Allowance::Site);
+                self.allow(range, Allowance::Free);
             }
+        }
+    }
+
+    /// Every site may use the part of a range that lies around an access.
+    fn grant(&self, range: Span, access: Span) {
+        if self.launch.plan.shares_memory {
+            return self.allow(range, Allowance::Free);
+        }
+        let window = Span::sized(access.begin - access.begin % WINDOW, WINDOW);
+        let mut state = STATE.lock();
+        let granted = own_memory::grant(range.intersection(window));
+        // Any other memory may be the host's by the next launch.
+        if fibres::area_at(access.begin).is_none() {
+            state.granted.push(granted);
+        }
+        if !granted.covers(access) {
+            self.image
+                .allow(&mut state, self.site, range, Allowance::Free);
         }
     }
 
@@ -269,8 +334,9 @@ impl<'a> Judge<'a> {
         self.unknown_call(arguments);
     }
 
-    fn allow(&self, range: Span, allowance: Allowance) {
-        self.image.controls.allow(self.site, range, allowance);
+    pub fn allow(&self, range: Span, allowance: Allowance) {
+        self.image
+            .allow(&mut STATE.lock(), self.site, range, allowance);
     }
 
     fn unchecked_function(&self, address: u64) {

@@ -1,12 +1,12 @@
 //! The kernels that are running.
 
-use super::STATE;
 use super::image::CheckedImage;
 use super::state::State;
+use super::{STATE, own_memory, unset};
 use crate::base::arch::Caller;
 use crate::base::{linker, sys};
 use crate::process::device_memory::MEMORY;
-use crate::process::{heap, trace};
+use crate::process::{areas, heap, trace};
 use omplens_core::device::marks;
 use omplens_core::map::Entry;
 use omplens_core::model::Mapping;
@@ -47,6 +47,8 @@ pub struct Launch {
     /// From 1 on.
     pub number: u64,
     pub thread: u32,
+    /// That of the launching thread.
+    pub thread_address: u64,
     stack: Span,
     entered: OnceBox<Entered>,
 }
@@ -68,6 +70,7 @@ impl Running {
             plan,
             number,
             thread: trace::thread(),
+            thread_address: sys::thread_address(),
             stack,
             entered: OnceBox::new(),
         });
@@ -96,6 +99,12 @@ impl Running {
         state.running.retain(|it| it.number != launch.number);
         RUNNING.store(state.running.len(), Relaxed);
         let is_alone = state.running.is_empty();
+        for granted in state.granted.drain(..) {
+            own_memory::revoke(granted);
+        }
+        if is_alone && !state.destinations.is_empty() {
+            unset::mark_copies(launch.thread, std::mem::take(&mut state.destinations));
+        }
         // From now on, this bit tells that a later kernel has read what was written.
         for write in std::mem::take(&mut state.first_writes) {
             if is_alone && let Some(block) = MEMORY.lock().blocks.holding(write) {
@@ -122,13 +131,14 @@ impl Launch {
     }
 }
 
-/// The program may launch from a fibre, whose stack is a heap block or a variable of its own.
+/// The program may launch from a fibre, whose stack is a block or a variable of its own.
 fn stack_around(frame: u64) -> Span {
     let threads = sys::whole_stack();
     if threads.contains(frame) {
         return threads;
     }
     heap::block_at(frame)
+        .or_else(|| areas::at(frame))
         .or_else(|| linker::with_object_at(frame, |it| it.span()))
         .unwrap_or_default()
 }

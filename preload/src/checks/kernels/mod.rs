@@ -5,28 +5,32 @@
 //! access. A check tests and changes the marks by itself. Anything unusual traps into `judge`, which
 //! works out whose memory the address is, and has `report` write it down.
 //!
-//! It goes by addresses alone. So it misses an overrun that lands in another block or variable, or
-//! that stays within the kernel's own stack and heap.
+//! It goes by addresses. So it misses an overrun that lands in another block, and most of those that
+//! stay within the kernel's own stack and heap.
 
 mod coverage;
-
 mod descriptor;
 mod image;
 #[allow(unsafe_code)]
 mod install;
 mod judge;
 mod launch;
+#[allow(unsafe_code)]
+mod own_memory;
 mod ownership;
 mod provenance;
+mod quick;
 mod report;
 mod set_up;
 mod state;
+mod unset;
 mod values;
+mod variables;
 
 pub use coverage::write_unchecked;
 pub use image::USES;
 pub use launch::{Plan, Running, is_in_kernel};
-pub use ownership::kernel_allocated;
+pub use own_memory::{add_block, remove_block, remove_part};
 pub use set_up::{Checking, before_registration, can_rewrite, checking, image_loaded};
 pub use state::{STATE, allow_calls_of, forked};
 

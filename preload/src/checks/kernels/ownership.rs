@@ -6,14 +6,14 @@
 use super::STATE;
 use super::image::{CheckedImage, EVERYTHING};
 use super::launch::Launch;
-use crate::base::guard::own;
 use crate::base::linker::{self, Object};
 use crate::base::peek;
-use crate::base::{fibres, memory, sys};
-use crate::process::threads;
-use crate::process::{accessibility, heap, trace};
+use crate::base::{fibres, sys};
+use crate::process::heap::{self, Holder};
+use crate::process::{accessibility, areas, threads, trace};
 use omplens_core::shadow::PAGE;
-use omplens_core::span::Span;
+use omplens_core::span::{self, Span};
+use once_cell::race::OnceBox;
 
 /// A device has libraries of its own in the place of these.
 const DEVICE_LIBRARIES: [&str; 18] = [
@@ -48,6 +48,9 @@ pub enum Owner {
 #[derive(Clone, Copy)]
 pub enum HostMemory {
     HeapBlock(Span),
+    FreedBlock(Span),
+    /// From `mmap` or OpenMP's allocators.
+    Allocation(Span),
     /// A stack or a module, in which the bounds of a variable are not known.
     Area(Span),
 }
@@ -55,20 +58,39 @@ pub enum HostMemory {
 impl HostMemory {
     pub fn span(self) -> Span {
         match self {
-            Self::HeapBlock(span) | Self::Area(span) => span,
+            Self::HeapBlock(span)
+            | Self::FreedBlock(span)
+            | Self::Allocation(span)
+            | Self::Area(span) => span,
         }
     }
 }
 
-/// Knowing a large block's bounds saves a trap for each of its pages.
-pub fn kernel_allocated(block: Span) {
-    if block.len() > PAGE {
-        own(|| {
-            let mut state = STATE.lock();
-            memory::require_reserved(state.kernel_heap.try_reserve());
-            state.kernel_heap.insert(block, ());
+/// The program's thread-local variables, counted from a thread's own address.
+static THREAD_LOCALS: OnceBox<Vec<Span>> = OnceBox::new();
+
+/// Those of the modules that the program started with lie alike in every thread.
+pub fn note_thread_locals() {
+    const FURTHEST: u64 = 1 << 30;
+    THREAD_LOCALS.get_or_init(|| {
+        let thread = sys::thread_address();
+        let near = Span::between(thread.saturating_sub(FURTHEST), thread);
+        let mut spans = Vec::new();
+        linker::for_each_object(|object| {
+            if let Some(span) = object.thread_locals().filter(|it| near.covers(*it))
+                && heap::block_at(span.begin).is_none()
+                && matches!(owner_of_object(object), Owner::Host(_))
+            {
+                spans.push(Span::sized(thread - span.begin, span.len()));
+            }
         });
-    }
+        Box::new(spans)
+    });
+}
+
+fn thread_locals(launch: &Launch) -> impl Iterator<Item = Span> {
+    let place = |it: &Span| Span::sized(launch.thread_address.wrapping_sub(it.begin), it.len());
+    THREAD_LOCALS.get().into_iter().flatten().map(place)
 }
 
 pub fn page_at(address: u64) -> Span {
@@ -111,8 +133,15 @@ fn owner_by_place(image: &CheckedImage, launch: &Launch, address: u64) -> Owner 
     if let Some(owner) = on_a_stack(launch, address) {
         return owner;
     }
-    if let Some(block) = heap::block_at(address) {
-        return Owner::Host(HostMemory::HeapBlock(block));
+    if let Some(variables) = thread_locals(launch).find(|it| it.contains(address)) {
+        return Owner::Host(HostMemory::Area(variables));
+    }
+    let block = heap::any_block_at(address);
+    if let Some(block) = block.filter(|it| it.holder == Holder::Program) {
+        return Owner::Host(HostMemory::HeapBlock(block.span));
+    }
+    if let Some(area) = areas::at(address) {
+        return Owner::Host(HostMemory::Allocation(area));
     }
     if linker::is_in_an_object(address)
         && let Some(owner) = linker::with_object_at(address, owner_of_object)
@@ -122,11 +151,22 @@ fn owner_by_place(image: &CheckedImage, launch: &Launch, address: u64) -> Owner 
             Owner::Kernel(_) => owner,
         };
     }
-    let allocated = STATE.lock().kernel_heap.get(address).map(|it| it.span);
-    Owner::Kernel(heap::gap_around(
-        address,
-        allocated.unwrap_or(page_at(address)),
-    ))
+    let unknown = match block {
+        Some(block) if block.holder == Holder::Library => block.span,
+        Some(block) if heap::is_surely_freed(&block) => {
+            return Owner::Host(HostMemory::FreedBlock(block.span));
+        }
+        _ => heap::gap_around(address, page_at(address)),
+    };
+    let hosts = areas::within(unknown)
+        .into_iter()
+        .chain(thread_locals(launch));
+    let gaps = span::gaps(unknown, hosts.collect());
+    Owner::Kernel(
+        gaps.into_iter()
+            .find(|it| it.contains(address))
+            .unwrap_or_default(),
+    )
 }
 
 fn on_a_stack(launch: &Launch, address: u64) -> Option<Owner> {

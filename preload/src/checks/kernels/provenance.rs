@@ -23,8 +23,8 @@ struct Holder {
 
 pub fn of_host_memory(launch: &Launch, memory: HostMemory, address: u64) -> Option<Provenance> {
     let range = match memory {
-        HostMemory::HeapBlock(block) => block,
         HostMemory::Area(area) => Span::between(area.begin, address + 1),
+        _ => memory.span(),
     };
     search(launch, range, address)
 }

@@ -7,7 +7,7 @@ use crate::base::linker;
 use crate::base::lock::{Map, new_map};
 use crate::process::{debugger, heap, images, trace};
 use omplens_core::effect::Access;
-use omplens_core::trace::{self as records, Code, DeviceBlock, Fault};
+use omplens_core::trace::{self as records, Code, DeviceBlock, Fault, KernelVariable, UnsetSource};
 
 /// For one instruction in one kernel.
 const MOST_TARGETS: usize = 16;
@@ -21,6 +21,9 @@ pub struct Bad {
     pub block: Option<DeviceBlock>,
     pub host: Option<HostMemory>,
     pub may_be_ignored: bool,
+    pub is_arithmetic: bool,
+    pub source: Option<UnsetSource>,
+    pub variable: Option<KernelVariable>,
 }
 
 #[derive(Eq, Hash, PartialEq)]
@@ -94,13 +97,17 @@ impl Bad {
             block,
             host: None,
             may_be_ignored: false,
+            is_arithmetic: false,
+            source: None,
+            variable: None,
         }
     }
+
     /// What tells one variable from another, from launch to launch.
     fn target(&self) -> u64 {
         match (self.block, self.host) {
             (Some(block), _) => block.origin.unwrap_or(block.span.len()),
-            (_, Some(HostMemory::HeapBlock(block))) => block.begin,
+            (_, Some(HostMemory::HeapBlock(block) | HostMemory::Allocation(block))) => block.begin,
             _ => 0,
         }
     }
@@ -121,7 +128,13 @@ pub fn write(judge: &Judge, bad: Bad) {
         code,
         fault: bad.fault,
     };
-    let novelty = STATE.lock().reported.add(key, &bad);
+    // Its site traps only for an alignment that it has not had before.
+    let is_odd = bad.fault == Fault::Misaligned;
+    let novelty = if is_odd {
+        Novelty::New
+    } else {
+        STATE.lock().reported.add(key, &bad)
+    };
     match novelty {
         Novelty::New => {}
         Novelty::Repeat => return,
@@ -144,19 +157,26 @@ pub fn write(judge: &Judge, bad: Bad) {
         function: judge.function.map(str::to_owned),
         block: bad.block,
         heap_block: origin.and_then(heap::block_at),
+        is_freed: matches!(bad.host, Some(HostMemory::FreedBlock(_))),
+        is_arithmetic: bad.is_arithmetic,
+        source: bad.source.map(Box::new),
+        variable: bad.variable.map(Box::new),
         pointer: None,
         array: origin.and_then(|origin| descriptor::bounds_at(launch, origin)),
     };
     if let Some(memory) = bad.host {
         record.pointer = provenance::of_host_memory(launch, memory, address);
-        if let HostMemory::HeapBlock(block) = memory {
+        if let HostMemory::HeapBlock(block) | HostMemory::FreedBlock(block) = memory {
             record.heap_block = Some(block);
         }
-    } else if let Some(block) = bad.block {
+    } else if let Some(block) = bad.block.filter(|it| !is_odd || it.origin.is_none()) {
         record.pointer = provenance::of_block(launch, &block);
     }
     trace::write(record);
-    debugger::omplens_bad_access(address);
+    // Most odd addresses are the compiler's own choice.
+    if !is_odd {
+        debugger::omplens_bad_access(address);
+    }
 }
 
 fn stack(innermost: Code) -> Vec<Code> {

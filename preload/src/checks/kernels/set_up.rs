@@ -1,12 +1,11 @@
 //! Decides where kernels can be checked, and prepares the runtime, the device and its images.
 
-use super::image;
 use super::state::STATE;
-use crate::base::sys;
+use super::{image, ownership};
 use crate::process::code_memory;
 use crate::process::device_memory::MEMORY;
 use crate::process::images::Loaded;
-use crate::process::runtime::{Device, Runtime};
+use crate::process::runtime::{self, Device, Runtime};
 use crate::process::{settings, threads, trace};
 use omplens_core::trace::{Checked, Obstacle};
 use once_cell::race::OnceBox;
@@ -40,8 +39,9 @@ pub fn can_rewrite() -> bool {
 pub fn before_registration() {
     if can_rewrite() {
         // The runtime's pool would hand out a block again without our seeing it.
-        sys::set_variable(c"LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", c"0");
+        runtime::switch_off_pool();
         threads::note_main_stack();
+        ownership::note_thread_locals();
     }
 }
 

@@ -4,9 +4,11 @@ use super::coverage::Account;
 use super::image::OpenSite;
 use super::launch::{self, Launch};
 use super::report::Reported;
+use super::unset::{Destination, Histories};
 use crate::base::lock::{Lock, Map, new_map};
-use omplens_core::regions::RegionMap;
+use omplens_core::span::Span;
 use omplens_core::trace::Obstacle;
+use omplens_rewriter::Passes;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -15,7 +17,10 @@ pub static STATE: Lock<State> = Lock::new(State {
     opened: Vec::new(),
     first_writes: Vec::new(),
     reported: Reported::new(),
-    kernel_heap: RegionMap::new(),
+    passes: Passes::new(),
+    granted: Vec::new(),
+    histories: new_map(),
+    destinations: Vec::new(),
     indirect_functions: BTreeSet::new(),
     accounts: new_map(),
     image_obstacle: Obstacle::NotEntered,
@@ -28,8 +33,11 @@ pub struct State {
     /// The blocks that the running kernels were the first to write to.
     pub(super) first_writes: Vec<u64>,
     pub(super) reported: Reported,
-    /// The large blocks that kernels have allocated. Some may have been freed since.
-    pub(super) kernel_heap: RegionMap<()>,
+    pub(super) passes: Passes,
+    /// What is entered as the kernels' own until a launch ends.
+    pub(super) granted: Vec<Span>,
+    pub(super) histories: Histories,
+    pub(super) destinations: Vec<Destination>,
     /// The host addresses of the functions that a GPU would translate for a call.
     pub(super) indirect_functions: BTreeSet<u64>,
     /// By the number of a running launch.

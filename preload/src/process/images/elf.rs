@@ -1,6 +1,6 @@
 //! Reads what the rewriter needs to know about a device image, or about one of the host's modules.
 
-use super::Loaded;
+use super::{Loaded, locals};
 use crate::base::lock::Map;
 use crate::base::peek;
 use gimli::{BaseAddresses, CieOrFde, EhFrame, UnwindSection};
@@ -16,25 +16,46 @@ use omplens_core::span::{self, Span};
 use omplens_rewriter::{Function, Image, Import};
 use std::sync::atomic::AtomicBool;
 
-type File<'a> = ElfFile64<'a, NativeEndian>;
+pub(super) type File<'a> = ElfFile64<'a, NativeEndian>;
 
 pub struct Parsed {
     pub image: Image,
     /// Those that the symbol table names, in the order of their addresses.
-    pub variables: Vec<Span>,
-    /// Those that the program has declared `static` outside any function.
-    pub statics: Vec<Static>,
+    variables: Vec<Symbol>,
     /// The slot of each import that is bound already, by the address that it leads to.
     bound: Map<u64, u64>,
 }
 
-pub struct Static {
+pub struct Symbol {
     pub span: Span,
     pub name: String,
+    /// The program has declared it `static` outside any function.
+    pub is_static: bool,
     pub is_told: AtomicBool,
 }
 
 impl Parsed {
+    pub fn variable_at(&self, address: u64) -> Option<&Symbol> {
+        let after = self
+            .variables
+            .partition_point(|it| it.span.begin <= address);
+        self.variables[..after]
+            .last()
+            .filter(|it| it.span.contains(address))
+    }
+
+    /// From an address in no variable to the next one.
+    pub fn gap_after(&self, address: u64) -> Span {
+        let after = self
+            .variables
+            .partition_point(|it| it.span.begin <= address);
+        let end = self.variables.get(after).map(|it| it.span.begin);
+        Span::between(
+            address,
+            end.unwrap_or(self.image.variables.end).max(address + 1),
+        )
+    }
+
     /// The name of the import that a call of this address reaches.
     pub fn import_at(&self, address: u64) -> Option<&str> {
         let import = match self.bound.get(&address) {
@@ -154,6 +175,7 @@ pub fn parse(loaded: &Loaded) -> Option<Parsed> {
             .extend(table.map(|it| loaded.bias + it.address()));
     }
     add_pointers(&mut image, &file, loaded.bias);
+    image.local_arrays = locals::arrays(&file, loaded.bias);
     let sections = compiled_sections(&file, loaded.bias);
     image.discover_functions(&sections, |address| nameless(address - loaded.bias));
     image.catches = image
@@ -162,20 +184,20 @@ pub fn parse(loaded: &Loaded) -> Option<Parsed> {
         .any(|it| it.name == "__cxa_end_catch");
 
     let mut variables = Vec::new();
-    let mut statics = Vec::new();
-    for symbol in file.symbols().filter(|it| it.kind() == SymbolKind::Data) {
+    for symbol in file.symbols() {
         let span = Span::sized(loaded.bias + symbol.address(), symbol.size());
-        variables.push(span);
         let name = symbol.name().unwrap_or_default();
-        if symbol.is_local() && image.variables.covers(span) && is_the_programs_static(name) {
-            statics.push(Static {
+        if symbol.kind() == SymbolKind::Data && !span.is_empty() {
+            let is_own = symbol.is_local() && image.variables.covers(span);
+            variables.push(Symbol {
                 span,
                 name: name.into(),
+                is_static: is_own && is_the_programs_static(name),
                 is_told: AtomicBool::new(false),
             });
         }
     }
-    variables.sort();
+    variables.sort_by_key(|it| it.span);
     let mut bound = Map::default();
     for slot in image.imports.keys() {
         let target = peek::word(*slot).filter(|it| !loaded.span.contains(*it));
@@ -184,7 +206,6 @@ pub fn parse(loaded: &Loaded) -> Option<Parsed> {
     Some(Parsed {
         image,
         variables,
-        statics,
         bound,
     })
 }

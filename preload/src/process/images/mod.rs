@@ -1,6 +1,7 @@
 //! The host plugin's device images. It writes each one to a file and loads that as a library.
 
 pub mod elf;
+mod locals;
 
 use super::trace;
 use crate::base::linker;
