@@ -20,6 +20,7 @@ pub mod model;
 pub mod offload_entry;
 pub mod padding;
 pub mod races;
+pub mod realign;
 pub mod regions;
 pub mod requires;
 pub mod shadow;

@@ -12,6 +12,7 @@ mod misaligned;
 mod races;
 mod random_kernels;
 mod random_structs;
+mod realign;
 mod rules;
 mod runtimes;
 mod sanitize;

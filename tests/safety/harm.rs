@@ -3,6 +3,9 @@
 use crate::support::*;
 use std::process::Command;
 
+/// In KiB, and far less in a release build.
+const MOST_STACK_ADDED: u32 = 6;
+
 /// Compares a bare run with one in each mode, and gives the one in the default mode.
 #[track_caller]
 fn unharmed(program: &Program) -> Run {
@@ -12,6 +15,7 @@ fn unharmed(program: &Program) -> Run {
     for (name, value) in [
         ("OMPLENS_DEEP", 1),
         ("OMPLENS_SANITIZE", 1),
+        ("OMPLENS_REALIGN", 1),
         ("OMPLENS_MMAP", 0),
     ] {
         let run = program.clone().env(name, value).preloaded();
@@ -33,6 +37,18 @@ fn many_threads() {
         unharmed(&storm(8000).args([8])).succeeded().coverage(),
         Coverage::whole(8000)
     );
+}
+
+#[test]
+fn threads_and_fibres_with_small_stacks() {
+    let program = program(22, "small_stacks.c", &["-O2"]);
+    for kind in ["thread", "fibre"] {
+        let with_size = |kibibytes: u32| program.clone().args([kind]).args([kibibytes]);
+        let fits = |size: &u32| with_size(*size).bare().status == 0;
+        let least = (16..64).find(fits).unwrap();
+        // Our hooks' own frames lie there too, and so do the registers that a check saves.
+        unharmed(&with_size(least + MOST_STACK_ADDED)).succeeded();
+    }
 }
 
 #[test]

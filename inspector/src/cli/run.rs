@@ -39,6 +39,9 @@ pub struct Options {
     /// Look for races in all of every launch, and not only in a sample
     #[arg(long, requires = "sanitize")]
     exhaustive: bool,
+    /// Give each mapping its host address modulo 256, which ends a `misaligned address` that mapping causes
+    #[arg(long)]
+    realign: bool,
     /// Record each process's arguments, which reports then show; they can hold secrets
     #[arg(long)]
     arguments: bool,
@@ -91,6 +94,7 @@ impl Options {
             sanitize: self.sanitize,
             skipped: self.skip.iter().map(|it| it.name()).collect(),
             exhaustive: self.exhaustive,
+            realign: self.realign,
             records_arguments: self.arguments,
             fail_on,
             notes: Notes::for_options(self.notes, fail_on),

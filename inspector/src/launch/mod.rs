@@ -36,6 +36,7 @@ pub struct Request<'a> {
     /// The parts of `--sanitize` that are left out.
     pub skipped: Vec<&'static str>,
     pub exhaustive: bool,
+    pub realign: bool,
     pub records_arguments: bool,
     pub fail_on: Severity,
     pub notes: Notes,
@@ -115,11 +116,16 @@ impl<'a> Run<'a> {
             ("OMPLENS_DEEP", self.request.deep),
             ("OMPLENS_SANITIZE", self.request.sanitize),
             ("OMPLENS_EXHAUSTIVE", self.request.exhaustive),
+            ("OMPLENS_REALIGN", self.request.realign),
             ("OMPLENS_ARGUMENTS", self.request.records_arguments),
         ] {
             if is_on {
                 command.env(variable, "1");
             }
+        }
+        if self.request.realign {
+            // LLVM 15 reads this before the preload can set it.
+            command.env("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "0");
         }
         if !self.request.skipped.is_empty() {
             command.env("OMPLENS_SKIP", self.request.skipped.join(","));

@@ -5,8 +5,10 @@ use crate::base::guard::own;
 use crate::base::linker::Object;
 use crate::hooks::allocator;
 use crate::observe;
-use crate::process::device_memory;
 use crate::process::device_memory::arena;
+use crate::process::realign::{self, Allocator, pool};
+use crate::process::{device_memory, settings};
+use omplens_core::padding::HOST_BLOCK_ALIGNMENT;
 use omplens_core::span::Span;
 use std::ffi::c_void;
 
@@ -16,12 +18,18 @@ pub fn is_runtime(object: &Object) -> bool {
     soname.starts_with(b"libomptarget.so") || soname.starts_with(b"libomptarget.rtl.x86_64")
 }
 
+/// Leaves any other object alone.
 pub fn redirect(object: &Object) {
+    let settings = settings::get();
+    if !is_runtime(object) || !(settings.sanitize || settings.realign) {
+        return;
+    }
     for import in object.tables().imports() {
         let replacement = match import.name() {
             b"malloc" => malloc as *const (),
+            b"free" => free as *const (),
+            _ if !settings.sanitize => continue,
             b"realloc" => realloc as *const (),
-            b"free" => allocator::free as *const (),
             b"memcpy" | b"memmove" => memmove as *const (),
             b"memset" => memset as *const (),
             _ => continue,
@@ -30,15 +38,43 @@ pub fn redirect(object: &Object) {
     }
 }
 
-unsafe extern "C" fn malloc(size: usize) -> *mut c_void {
+extern "C" fn malloc(size: usize) -> *mut c_void {
+    let size = size as u64;
+    let place = realign::place_for(Allocator::HostPlugin, size).filter(|it| it.offset.is_some());
+    let offset = place.and_then(|it| it.offset).unwrap_or(0);
     if let Some(device) = device_memory::served()
         && size > 0
-        && let Some(Some(block)) = own(|| device_memory::allocate(device, size as u64))
+        && let Some(Some(block)) = own(|| device_memory::allocate(device, size, offset))
     {
         return block as *mut c_void;
     }
-    // SAFETY: the runtime's own call, passed on.
-    unsafe { allocator::malloc::<false>(size) }
+    let block = match place {
+        Some(place) => pool::allocate(place, size, HOST_BLOCK_ALIGNMENT, from_heap),
+        None => from_heap(size),
+    };
+    block.unwrap_or(0) as *mut c_void
+}
+
+fn from_heap(size: u64) -> Option<u64> {
+    // SAFETY: any size may be asked for.
+    let block = unsafe {
+        if !settings::is_deep() {
+            libc::malloc(size as usize)
+        } else if settings::get().sanitize {
+            allocator::malloc::<false>(size as usize)
+        } else {
+            allocator::malloc::<true>(size as usize)
+        }
+    };
+    (!block.is_null()).then_some(block as u64)
+}
+
+unsafe extern "C" fn free(mut block: *mut c_void) {
+    if settings::is_realigning() {
+        block = pool::release(block as u64).unwrap_or(0) as *mut c_void;
+    }
+    // SAFETY: the runtime's own call, passed on for the block that its address lies in.
+    unsafe { allocator::free(block) }
 }
 
 /// No device block is ever resized, but the runtime's own buffers may have been taken for some.

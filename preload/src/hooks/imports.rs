@@ -1,8 +1,8 @@
-//! Redirects the imports of loaded objects, for the functions that only `--deep` hooks.
+//! Redirects the imports of loaded objects, for the functions that only `--deep` and `--realign` hook.
 //!
 //! The library exports no `malloc`, so that the default mode leaves it alone.
 
-use super::{allocator, host_plugin, tasks};
+use super::{allocator, areas, host_plugin, tasks};
 use crate::base::linker::{Newcomers, Object};
 use crate::observe::registration;
 use crate::process::{heap, settings, threads, trace};
@@ -14,11 +14,14 @@ pub fn redirect() {
     static SEEN_UNLOADS: AtomicU64 = AtomicU64::new(0);
     static IS_HEAP_HIDDEN: AtomicBool = AtomicBool::new(false);
     if !settings::get().deep {
+        if settings::get().realign {
+            NEWCOMERS.visit(host_plugin::redirect);
+        }
         return;
     }
     let mut missed_releases = false;
     let mut has_hidden_it = false;
-    let mut waits = Vec::new();
+    let mut redirections = Vec::new();
     NEWCOMERS.visit(|object| {
         // The executable would reach its own allocator without an import, and we would see half
         // the calls.
@@ -27,17 +30,20 @@ pub fn redirect() {
         }
         threads::follow(object);
         if registration::is_host_checked() && !object.is_device_image() && !object.is_ours() {
-            waits.extend(tasks::redirections(object));
+            redirections.extend(tasks::redirections(object));
         }
-        if settings::get().sanitize && host_plugin::is_runtime(object) {
-            host_plugin::redirect(object);
-        } else if !IS_HEAP_HIDDEN.load(Relaxed) && allocates_for_the_program(object) {
+        let is_served = settings::get().sanitize && host_plugin::is_runtime(object);
+        if !is_served && !IS_HEAP_HIDDEN.load(Relaxed) && allocates_for_the_program(object) {
             missed_releases |= allocator::redirect(object).releases;
+            if settings::get().sanitize && !allocator::allocates_for_kernels(object) {
+                redirections.extend(areas::redirections(object));
+            }
         }
+        host_plugin::redirect(object);
         // A library may have come, called the allocator, and gone.
         missed_releases |= SEEN_UNLOADS.swap(object.unloads, Relaxed) != object.unloads;
     });
-    for redirection in waits {
+    for redirection in redirections {
         redirection.carry_out();
     }
     registration::construct_is_next();

@@ -11,7 +11,9 @@ pub mod tasks;
 
 use crate::base::{fibres, linker};
 use crate::checks::{host, kernels, races};
-use crate::process::{device_memory, heap, images, regions, runtime, touches, trace};
+use crate::process::{
+    areas, device_memory, heap, images, realign, regions, runtime, touches, trace,
+};
 use std::any::Any;
 
 /// In the order in which they nest everywhere else.
@@ -20,6 +22,7 @@ pub fn take_every_lock() -> Vec<Box<dyn Any>> {
         Box::new(images::IMAGES.lock()),
         Box::new(mappings::TABLE.lock()),
         Box::new(heap::LARGE_BLOCKS.lock()),
+        Box::new(areas::AREAS.lock()),
         Box::new(runtime::STATE.lock()),
         Box::new(regions::TRACKER.lock()),
         Box::new(host::STATE.lock()),
@@ -31,6 +34,7 @@ pub fn take_every_lock() -> Vec<Box<dyn Any>> {
         Box::new(touches::TOLD.lock()),
         Box::new(trace::RECORDER.lock()),
         Box::new(linker::LINKER.lock()),
+        Box::new(realign::pool::POOL.lock()),
     ]
 }
 

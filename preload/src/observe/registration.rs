@@ -7,8 +7,8 @@ use crate::base::user_pointer::UserPointer;
 use crate::checks::{host, kernels};
 use crate::observe::mappings;
 use crate::process::runtime::abi::Descriptor;
-use crate::process::runtime::{Runtime, STATE};
-use crate::process::{images, trace};
+use crate::process::runtime::{self, Runtime, STATE};
+use crate::process::{images, settings, trace};
 use object::NativeEndian;
 use object::elf::{self, FileHeader64};
 use omplens_core::container;
@@ -44,6 +44,9 @@ fn require(runtime: &'static Runtime, code: Option<Code>, flags: Requirements) {
 }
 
 pub fn register(passed: UserPointer<Descriptor>) {
+    if settings::get().realign {
+        runtime::switch_off_pool();
+    }
     let address = passed.address();
     let knows_hosts_number = imports(address, b"omp_get_initial_device");
     let mut state = STATE.lock();

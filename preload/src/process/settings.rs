@@ -32,6 +32,7 @@ pub struct Settings {
     pub checks_races: bool,
     /// Races are looked for in all of every launch.
     pub is_exhaustive: bool,
+    pub realign: bool,
     /// For each of a kernel's threads.
     pub stack_size: u64,
     /// How many threads libomp gives to all teams together.
@@ -49,6 +50,11 @@ static SETTINGS: OnceBox<Settings> = OnceBox::new();
 /// For use outside the guard. It is false until the settings have been read.
 pub fn is_deep() -> bool {
     SETTINGS.get().is_some_and(|settings| settings.deep)
+}
+
+/// The same.
+pub fn is_realigning() -> bool {
+    SETTINGS.get().is_some_and(|settings| settings.realign)
 }
 
 pub fn get() -> &'static Settings {
@@ -74,6 +80,7 @@ fn read() -> Settings {
         checks_host: checks("host"),
         checks_races: checks("races"),
         is_exhaustive: exhaustive.unwrap_or(false),
+        realign: setting("OMPLENS_REALIGN", "0 or 1", switch).unwrap_or(false),
         stack_size: stack_size(),
         most_team_threads: libomp_setting("KMP_TEAMS_THREAD_LIMIT", |it| it.parse().ok())
             .unwrap_or(sys::processors()),

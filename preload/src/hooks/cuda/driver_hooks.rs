@@ -51,10 +51,14 @@ driver_hooks! {
     fn cuStreamAttachMemAsync_ptsz(stream: Handle, address: u64, size: u64, flags: u32) since 7000 =>
         |call| call.attaches(address, flags);
 
-    fn cuMemAlloc_v2(out: Out, size: u64) since 3020 => |call| call.allocates_on_device(out, size);
+    fn cuMemAlloc_v2(out: Out, size: u64) since 3020 => |call, real| {
+        // SAFETY: it is the place for this call's result.
+        let give = |address| unsafe { out.set(address) };
+        call.allocates_in_place(out, size, give, |size| real(out, size))
+    };
     fn cuMemAllocPitch_v2(out: Out, pitch: Out, width: u64, height: u64, element: u32) since 3020 =>
         |call| call.allocates_rows(out, pitch, height);
-    fn cuMemFree_v2(address: u64) since 3020 => |call| call.frees(address);
+    fn cuMemFree_v2(address: u64) since 3020 => |call, real| call.frees_in_place(address, |it| real(it));
     fn cuIpcOpenMemHandle(out: Out, handle: IpcHandle, flags: u32) since 4010 =>
         |call| call.imports(out);
     fn cuIpcOpenMemHandle_v2(out: Out, handle: IpcHandle, flags: u32) since 11000 =>

@@ -8,6 +8,7 @@ mod allocations;
 mod driver_hooks;
 mod faults;
 mod permissions;
+mod realigned;
 mod releases;
 #[allow(unsafe_code)]
 mod runtime_hooks;

@@ -69,10 +69,11 @@ pub unsafe fn wrap_found(name: Text, found: UserPointer<u64>, version: i32) {
     }
 }
 
-/// Declares driver hooks for all three routes to the driver. Each body gets its [`Call`](super::Call).
+/// Declares driver hooks for all three routes to the driver. Each body gets its [`Call`](super::Call),
+/// and on request the real function.
 macro_rules! driver_hooks {
     ($(
-        fn $name:ident($($arg:ident: $ty:ty),* $(,)?) since $since:literal => |$call:ident| $body:expr;
+        fn $name:ident($($arg:ident: $ty:ty),* $(,)?) since $since:literal => |$call:ident $(, $real:ident)?| $body:expr;
     )*) => {
         $(
             #[allow(non_snake_case)]
@@ -91,6 +92,7 @@ macro_rules! driver_hooks {
                         name: stringify!($name),
                         forward: move || real($($arg),*),
                     };
+                    $(let $real = real;)?
                     $body
                 }
 

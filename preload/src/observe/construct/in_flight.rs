@@ -12,7 +12,7 @@ use crate::checks::kernels::{self, Checking, Plan, Running};
 use crate::checks::{self, host, races};
 use crate::observe::{self, crash, mappings};
 use crate::process::runtime::abi::{Item, MapperFn, Substitute, add_bounds};
-use crate::process::runtime::{Runtime, devices};
+use crate::process::runtime::devices;
 use crate::process::{device_memory, heap, images, settings};
 use omplens_core::map::{Entry, Flags};
 use omplens_core::requires::Requirements;
@@ -40,10 +40,9 @@ pub struct InFlight {
 
 impl InFlight {
     /// `None` if the construct is not traced.
-    pub fn begin(call: Call, frame: u64) -> Option<Self> {
-        let runtime = Runtime::offloading(call.caller)?;
+    pub fn begin(call: Call, setting: Setting, frame: u64) -> Option<Self> {
         settings::get().folder.as_ref()?;
-        let setting = Setting::of(&call, runtime);
+        let runtime = setting.runtime;
         let checking = kernels::checking(runtime, setting.device, setting.target);
         if setting.target.offloads() {
             crash::watch();

@@ -11,6 +11,7 @@ mod in_flight;
 mod list;
 mod mappers;
 mod placement;
+mod realigning;
 mod records;
 mod stopwatch;
 mod watch;
@@ -18,9 +19,12 @@ mod watch;
 pub use call::Call;
 
 use crate::base::guard::own;
+use crate::base::sys;
 use crate::base::user_pointer::Text;
+use crate::process::runtime::Runtime;
 use crate::process::runtime::abi::{Arrays, Item};
-use crate::process::{device_memory, regions};
+use crate::process::{device_memory, realign, regions, settings};
+use call::Setting;
 use in_flight::InFlight;
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
@@ -45,7 +49,14 @@ fn with_current<T>(work: impl FnOnce(&mut InFlight) -> T) -> Option<T> {
 /// Calls `forward` exactly once.
 pub fn record<R>(call: Call, forward: impl FnOnce(Option<Replacement>) -> R) -> R {
     let frame = &raw const forward as u64;
-    if own(|| begin(call, frame)) != Some(true) {
+    let list = call.list;
+    let mut realigned = None;
+    let is_current = own(|| begin(call, frame, &mut realigned)) == Some(true);
+    let forward = |replacement| match realigned {
+        Some(device) => realign::placing(device, list, || forward(replacement)),
+        None => forward(replacement),
+    };
+    if !is_current {
         return forward(None);
     }
     dry::call_mappers();
@@ -59,6 +70,15 @@ pub fn record<R>(call: Call, forward: impl FnOnce(Option<Replacement>) -> R) -> 
     let served = with_current(|construct| construct.checked_device()).flatten();
     let forward = || device_memory::serving(served, || forward(replacement.flatten()));
     let result = regions::as_outer_call(regions::RUNTIME, forward);
+    if own(|| end_current(InFlight::finish)).is_none() {
+        end_current(drop);
+    }
+    result
+}
+
+/// Inlined, it would put a whole construct on the program's stack for the length of the call.
+#[inline(never)]
+fn end_current(end: fn(InFlight)) {
     let finished = IN_FLIGHT.with_borrow_mut(|stack| {
         let finished = stack.pop();
         // A thread that ends must leave no buffer behind.
@@ -66,18 +86,31 @@ pub fn record<R>(call: Call, forward: impl FnOnce(Option<Replacement>) -> R) -> 
         finished
     });
     if let Some(construct) = finished {
-        own(|| construct.finish());
+        end(construct);
     }
-    result
 }
 
-/// Whether the call has become this thread's current construct.
-fn begin(call: Call, frame: u64) -> bool {
+/// Whether the call has become this thread's current construct. Even if not, `realigned` may get its
+/// device.
+fn begin(call: Call, frame: u64, realigned: &mut Option<i32>) -> bool {
     // Some of the runtime's entry points call others.
     if with_current(|outer| outer.is_reentered_by(&call)) == Some(true) {
         return false;
     }
-    let Some(mut construct) = InFlight::begin(call, frame) else {
+    // Once the stack is known, our work need not borrow another.
+    sys::whole_stack();
+    let Some(runtime) = Runtime::offloading(call.caller) else {
+        return false;
+    };
+    let settings = settings::get();
+    if settings.folder.is_none() && !settings.realign {
+        return false;
+    }
+    let setting = Setting::of(&call, runtime);
+    if settings.realign {
+        *realigned = realigning::device_of(setting);
+    }
+    let Some(mut construct) = InFlight::begin(call, setting, frame) else {
         return false;
     };
     construct.prepare_substitute(traced_mapper, marker);
@@ -105,6 +138,7 @@ extern "C-unwind" fn traced_mapper(
 }
 
 pub fn component_pushed(component: Item) {
+    realign::component_pushed(component.mapped());
     own(|| with_current(|construct| construct.list.mappers.push(component)));
 }
 

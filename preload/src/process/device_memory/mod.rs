@@ -76,11 +76,15 @@ impl DeviceMemory {
         })
     }
 
-    fn allocate(&mut self, device: i32, size: u64) -> Option<Span> {
+    fn allocate(&mut self, device: i32, size: u64, offset: u64) -> Option<Span> {
         if size > sys::physical_memory() / COPIES {
             return None;
         }
-        let span = self.arenas.get_mut(&device)?.as_mut()?.allocate(size)?;
+        let span = self
+            .arenas
+            .get_mut(&device)?
+            .as_mut()?
+            .allocate(size, offset)?;
         self.blocks.add(device, span, arena::marks(span));
         Some(span)
     }
@@ -106,9 +110,10 @@ pub fn served() -> Option<i32> {
     SERVED.get()
 }
 
-pub fn allocate(device: i32, size: u64) -> Option<u64> {
+/// The block begins `offset` bytes past an aligned address.
+pub fn allocate(device: i32, size: u64, offset: u64) -> Option<u64> {
     let mut memory = MEMORY.lock();
-    let block = memory.allocate(device, size);
+    let block = memory.allocate(device, size, offset);
     memory.has_unmarked_block |= block.is_none();
     // Filling takes long, and no other thread knows of the block yet.
     drop(memory);

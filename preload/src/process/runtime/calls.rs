@@ -29,15 +29,15 @@ type Memcpy = extern "C" fn(
     from_device: i32,
 ) -> i32;
 
-/// The beginning or end of a data directive, for a list of one entry.
+/// The beginning or end of a data directive.
 type DataCall = extern "C" fn(
     location: u64,
     device: i64,
     count: i32,
-    base: &mut u64,
-    begin: &u64,
-    size: &i64,
-    map_type: &u64,
+    bases: *mut u64,
+    begins: *const u64,
+    sizes: *const i64,
+    map_types: *const u64,
     names: u64,
     mappers: u64,
 );
@@ -175,6 +175,29 @@ impl Runtime {
         let is_in_place = found == host;
         (self.data_end)(NULL, device, 1, &mut found, &host, &1, &0, NULL, NULL);
         is_in_place
+    }
+
+    /// Has blocks allocated for these bytes of ours, and freed again.
+    pub fn map_for_a_moment(&self, device: i32, base: u64, spans: &[Span]) {
+        let mut bases = vec![base; spans.len()];
+        let begins = Vec::from_iter(spans.iter().map(|it| it.begin));
+        let sizes = Vec::from_iter(spans.iter().map(|it| it.len() as i64));
+        let types = vec![Flags::NONE.0; spans.len()];
+        for call in [self.data_begin, self.data_end] {
+            let (device, count) = (device.into(), spans.len() as i32);
+            let (bases, begins) = (bases.as_mut_ptr(), begins.as_ptr());
+            call(
+                NULL,
+                device,
+                count,
+                bases,
+                begins,
+                sizes.as_ptr(),
+                types.as_ptr(),
+                NULL,
+                NULL,
+            );
+        }
     }
 
     /// This is also the host's number.

@@ -19,6 +19,7 @@ use crate::base::linker::Newcomers;
 use crate::base::lock::{Lock, Map, new_map};
 use omplens_core::requires::Requirements;
 use omplens_core::trace::{DeviceKind, Devices, Untraced};
+use std::collections::BTreeMap;
 
 pub static STATE: Lock<State> = Lock::new(State {
     requirements: Requirements::UNSTATED,
@@ -30,12 +31,15 @@ pub static STATE: Lock<State> = Lock::new(State {
     has_run_dry: false,
     knows_hosts_number: false,
     was_probed: false,
+    realigned: BTreeMap::new(),
     owed_contexts: Vec::new(),
     revealed: Vec::new(),
 });
 
 /// What the program has told the runtime, and what we have asked it.
 pub struct State {
+    /// Whether `--realign` works on each device that has been used.
+    pub realigned: BTreeMap<i32, bool>,
     pub requirements: Requirements,
     /// The address of each registered descriptor, which lies in its module.
     pub registered: Vec<u64>,
@@ -84,4 +88,9 @@ pub fn note_libraries_that_bypass_us() {
 
 pub fn kernel_symbol(region: u64) -> Option<String> {
     STATE.lock().kernels.get(&region).cloned()
+}
+
+/// The runtime reads this when it first uses a device.
+pub fn switch_off_pool() {
+    crate::base::sys::set_variable(c"LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", c"0");
 }

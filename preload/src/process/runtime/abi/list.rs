@@ -4,6 +4,8 @@ use crate::base::user_pointer::{Array, Elements, Text};
 use omplens_core::descriptor;
 use omplens_core::llvm::Behaviour;
 use omplens_core::map::{Dimension, Entry, Flags};
+use omplens_core::realign::Mapped;
+use omplens_core::span::Span;
 use omplens_core::trace::Construct;
 
 pub type MapperFn =
@@ -31,6 +33,14 @@ impl Item {
             size,
             map_type,
             name,
+        }
+    }
+
+    pub fn mapped(&self) -> Mapped {
+        Mapped {
+            base: self.base,
+            span: Span::sized(self.begin, self.size.max(0) as u64),
+            flags: Flags(self.map_type),
         }
     }
 
