@@ -21,6 +21,9 @@ pub struct Finding {
     pub subject: Option<String>,
     pub message: String,
     pub help: String,
+    /// What keeps the program going meanwhile. It becomes the end of `help`.
+    #[serde(skip)]
+    pub stopgap: Option<&'static str>,
     #[serde(flatten)]
     pub place: Place,
     pub count: u64,

@@ -32,6 +32,10 @@ fn read(script: &mut Script, fault: Fault, index: u64, mapped: u64) {
             origin: Some(GRID.address),
         }),
         heap_block: None,
+        is_freed: false,
+        is_arithmetic: false,
+        source: None,
+        variable: None,
         pointer: None,
         array: None,
     });

@@ -50,6 +50,9 @@ pub fn resolve(findings: &mut [Finding], hazards: &Hazards) {
     }
     for (finding, proposal) in findings.iter_mut().zip(proposals) {
         proposal.settle(finding);
+        if let Some(stopgap) = finding.stopgap.take() {
+            finding.help += &format!("; until then, {stopgap}");
+        }
     }
 }
 

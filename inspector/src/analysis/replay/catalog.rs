@@ -2,11 +2,11 @@
 
 use super::clause::{Clause, Clauses, Item, Site};
 use super::items::{Items, MappedName, Surroundings};
-use crate::input::debuginfo::model::Type;
+use crate::input::debuginfo::model::{Object, Type};
 use crate::input::debuginfo::{Address, DebugInfo};
 use crate::input::names::{self, ItemName};
 use crate::input::place::Place;
-use crate::input::syntax::{Statement, UpdatePoint, WrittenScalar};
+use crate::input::syntax::{Operands, Statement, UpdatePoint, WrittenScalar};
 use omplens_core::map::{self, Entry, Flags};
 use omplens_core::span::Span;
 use omplens_core::trace::{self, Code, Construct, Module};
@@ -138,6 +138,22 @@ impl<'a> Catalog<'a> {
         };
         let objects = self.debug_info.objects(site.address.as_ref()?, &name);
         Some(objects.first()?.r#type.clone())
+    }
+
+    /// What a text can mean at an instruction.
+    pub fn objects_at(&self, code: Code, text: &str) -> Vec<Arc<Object>> {
+        let name = ItemName {
+            expression: Some(text.into()),
+            ..ItemName::default()
+        };
+        let at = self.address(code);
+        at.map_or(Vec::new(), |at| self.debug_info.objects(&at, &name))
+    }
+
+    /// The expressions that an access by the instruction at `code` can be for.
+    pub fn operands(&self, code: Code, place: &Place, access: &trace::Access) -> Option<Operands> {
+        self.debug_info
+            .operands(&self.address(code)?, place, access)
     }
 
     /// Whether a directive could list a global variable that its kernel's statement names.

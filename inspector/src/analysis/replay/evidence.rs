@@ -5,7 +5,7 @@ use omplens_core::model::Action;
 use omplens_core::span::Span;
 use omplens_core::trace::{
     Access, Argument, Conflict, DeviceFault, Difference, DifferenceKind, HashedCopy, Hashes,
-    Pointer, Race, RaceCheck, Resent, Unchecked, Unobserved, Usage,
+    Pointer, Race, RaceCheck, Resent, Unchecked, Unobserved, UnsetCopied, Usage,
 };
 use rustc_hash::FxHashMap;
 
@@ -19,6 +19,8 @@ pub struct Evidence {
     pub pointers: Vec<Pointer>,
     pub hashes: Hashes,
     pub accesses: Vec<Access>,
+    pub unset_copies: Vec<UnsetCopied>,
+    pub freed: Vec<Span>,
     pub arguments: Vec<Argument>,
     pub usages: Vec<Usage>,
     pub resent: Vec<Resent>,

@@ -8,12 +8,13 @@ use super::host::{Earlier, HostTouch, Race, Racer};
 use super::known::Known;
 use super::mapping::Mapping;
 use super::process::Process;
-use super::step::{BlindSpot, HostPointer, Step, Unsent};
-use super::touch::{CodeSource, Touch};
+use super::step::{BlindSpot, HostPointer, PassedOn, Step, Unsent};
+use super::touch::{CodeSource, Touch, UnsetCopy};
 use omplens_core::model::{Action, Tenure};
 use omplens_core::span::Span;
 use omplens_core::trace::{
-    self, Access, DeviceBlock, DifferenceKind, HostAccess, Pointer, Provenance, Rival, Unobserved,
+    self, Access, DeviceBlock, DifferenceKind, Fault, HostAccess, Pointer, Provenance, Rival,
+    Unobserved, UnsetCopied,
 };
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
@@ -41,8 +42,16 @@ pub fn add_evidence(process: &Process, step: &mut Step, evidence: &mut Evidence)
     step.as_at_start.extend(unchanged.map(|it| it.span));
     for access in evidence.accesses.drain(..) {
         let touch = touch(process, step.site(), step.device, access);
-        step.touches.push(touch);
+        match touch.seen.fault {
+            Fault::Misaligned => step.odd_touches.push(touch),
+            _ => step.touches.push(touch),
+        }
     }
+    for copied in &evidence.unset_copies {
+        let passed_on = passed_on(process, step.site(), copied);
+        step.passed_on.extend(passed_on);
+    }
+    step.freed = std::mem::take(&mut evidence.freed);
     for seen in evidence.conflicts.drain(..) {
         let contender =
             |rival: &Rival| Contender::new(&process.catalog, step.site(), rival.clone());
@@ -123,6 +132,23 @@ fn touch(process: &Process, launch: &Site, device: i64, mut seen: Access) -> Tou
     {
         block.origin = associated_origin(process, block);
     }
+    // A copy of unset bytes is blamed on the mapping that they came from, if that is still there.
+    if let Some(source) = seen.source.take()
+        && mapping_of(process, &source.block).is_some()
+    {
+        let used = touch(process, launch, device, seen.clone());
+        seen.block = Some(source.block);
+        seen.span = Span::sized(source.address, 1);
+        seen.array = None;
+        let copy = UnsetCopy {
+            place: CodeSource::new(&process.catalog, Some(launch), &[source.copied_by]).place,
+            to: used.mapping,
+        };
+        return Touch {
+            unset_copy: Some(Box::new(copy)),
+            ..touch(process, launch, device, seen)
+        };
+    }
     let holder = match seen.pointer {
         Some(Provenance::HeldAt(address)) => process.find(device, address).cloned(),
         _ => None,
@@ -139,8 +165,20 @@ fn touch(process: &Process, launch: &Site, device: i64, mut seen: Access) -> Tou
         mapping,
         holder,
         variable_type,
+        unset_copy: None,
         seen,
     }
+}
+
+fn passed_on(process: &Process, launch: &Site, copied: &UnsetCopied) -> Option<PassedOn> {
+    let source = copied.source;
+    let origin = &mapping_of(process, &source.block)?.origin;
+    Some(PassedOn {
+        from: origin.part_at(source.block.to_host(source.address)?)?,
+        to: mapping_of(process, &copied.block)?.id,
+        span: Span::sized(copied.block.to_host(copied.span.begin)?, copied.span.len()),
+        place: CodeSource::new(&process.catalog, Some(launch), &[source.copied_by]).place,
+    })
 }
 
 /// For a block that `omp_target_associate_ptr` has given to one mapping.

@@ -39,7 +39,7 @@ pub use known::{Known, Topic};
 pub use ledger::{Coverage, Gap};
 pub use mapping::Mapping;
 pub use process::Process;
-pub use step::{Change, HostPointer, Step, Unsent};
+pub use step::{Change, HostPointer, PassedOn, Step, Unsent};
 pub use summary::Summary;
 pub use touch::{CodeSource, Touch};
 pub use traces::Traces;

@@ -12,8 +12,10 @@ use super::pending::Pending;
 use super::process::Process;
 use super::step::{Change, Step};
 use super::{dry, locate};
+use omplens_core::map::Flags;
 use omplens_core::model::{Action, Outcome};
-use omplens_core::padding::HOST_BLOCK_ALIGNMENT;
+use omplens_core::padding::{GPU_BLOCK_ALIGNMENT, HOST_BLOCK_ALIGNMENT};
+use omplens_core::span::alignment_of;
 use std::rc::Rc;
 
 /// Buffers that are kept from one construct to the next.
@@ -45,6 +47,9 @@ impl Player {
             intact: Vec::new(),
             as_at_start: Vec::new(),
             touches: Vec::new(),
+            odd_touches: Vec::new(),
+            passed_on: Vec::new(),
+            freed: Vec::new(),
             resent: Vec::new(),
             clashes: Vec::new(),
             race_check: None,
@@ -195,6 +200,9 @@ fn weigh(process: &mut Process, step: &mut Step, evidence: &Evidence) {
             site.place
         ));
     }
+    if process.ledger.is_realigned(step.device) {
+        return name_unmoved(process, step, &evidence.placed);
+    }
     for change in step.with(Action::Created) {
         let Some(origin) = observed_origin(change, &evidence.placed) else {
             continue;
@@ -213,6 +221,40 @@ fn weigh(process: &mut Process, step: &mut Step, evidence: &Evidence) {
             "{}: device addresses do not follow the padding rule of {}, so {consequence}",
             site.place,
             process.behaviour().llvm
+        ));
+    }
+}
+
+/// Names what `--realign` has left less aligned than it is on the host.
+fn name_unmoved(process: &mut Process, step: &Step, placed: &[u64]) {
+    let mut unmoved = Vec::new();
+    for change in step.with(Action::Created) {
+        let is_elsewhere = |origin: u64| {
+            !origin
+                .wrapping_sub(change.mapping.block_origin)
+                .is_multiple_of(GPU_BLOCK_ALIGNMENT)
+        };
+        if observed_origin(change, placed).is_some_and(is_elsewhere) {
+            unmoved.push((change.clause.clone(), "its allocation was not recognised"));
+        }
+    }
+    let entries = || step.clauses.maps.iter().map(|map| &map.entry);
+    if entries().any(|it| it.has(Flags::PRIVATE)) {
+        let offsets = process.behaviour().padding.pack(entries());
+        for (clause, offset) in step.clauses.iter().zip(offsets) {
+            let alignment = |address| alignment_of(address, HOST_BLOCK_ALIGNMENT);
+            let needed =
+                alignment(clause.entry().begin).min(alignment(clause.entry().span().len()));
+            if offset.is_some_and(|it| alignment(it) < needed) {
+                unmoved.push((clause, "it shares a buffer with other firstprivate items"));
+            }
+        }
+    }
+    for (clause, cause) in unmoved {
+        process.ledger.notice(format!(
+            "{}: --realign could not move `{}`: {cause}",
+            step.site().place,
+            clause.label()
         ));
     }
 }

@@ -142,6 +142,12 @@ impl<'a, A: Analysis> Reader<'a, A> {
             Record::DeviceFault(fault) if self.current(fault.thread).is_some() => {
                 self.witness(fault.thread, |it| it.device_fault = Some(fault))
             }
+            Record::FreedMemory(it) => {
+                self.witness(it.thread, |evidence| evidence.freed.push(it.span))
+            }
+            Record::UnsetCopied(it) => {
+                self.witness(it.thread, |evidence| evidence.unset_copies.push(it))
+            }
             Record::ReadOnly(it) => self.witness(it.thread, |evidence| {
                 evidence.read_only.push(it.entry as usize)
             }),

@@ -5,7 +5,8 @@ use super::clause::{Clause, Clauses, Site};
 use super::known::Known;
 use super::mapping::{Mapping, is_pointer};
 use super::touch::Touch;
-use omplens_core::model::Action;
+use crate::input::place::Place;
+use omplens_core::model::{Action, MappingId};
 use omplens_core::span::Span;
 use omplens_core::trace::{
     Argument, Blindness, Construct, DeviceFault, Difference, DifferenceKind, Pointer, RaceCheck,
@@ -65,6 +66,17 @@ pub struct Unsent {
     pub difference: Difference,
 }
 
+/// Unset bytes that a kernel has copied from one mapping to another.
+#[derive(Clone)]
+pub struct PassedOn {
+    /// The part of the directive that mapped them.
+    pub from: Clause,
+    pub to: MappingId,
+    /// The host addresses within which the copies lie.
+    pub span: Span,
+    pub place: Place,
+}
+
 /// Something that the library could not observe.
 pub struct BlindSpot {
     pub cause: Blindness,
@@ -101,6 +113,11 @@ pub struct Step {
     /// The ranges, mapped without a copy, that the host has not changed since then.
     pub as_at_start: Vec<Span>,
     pub touches: Vec<Touch>,
+    /// The accesses at odd addresses, of which most are no faults.
+    pub odd_touches: Vec<Touch>,
+    pub passed_on: Vec<PassedOn>,
+    /// The freed heap blocks of which its entries name bytes.
+    pub freed: Vec<Span>,
     pub resent: Vec<Resent>,
     pub clashes: Vec<Rc<Clash>>,
     /// `None` unless it is a launch that was sampled for races.

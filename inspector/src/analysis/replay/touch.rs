@@ -20,6 +20,14 @@ pub struct Touch {
     /// The type of the mapped variable, where its clause has none: it is global, or of variable
     /// length.
     pub variable_type: Option<Arc<Type>>,
+    /// It really reads a copy of these bytes.
+    pub unset_copy: Option<Box<UnsetCopy>>,
+}
+
+pub struct UnsetCopy {
+    /// Where a kernel made it.
+    pub place: Place,
+    pub to: Option<Rc<Mapping>>,
 }
 
 /// An instruction, in the user's terms.

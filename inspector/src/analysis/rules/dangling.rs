@@ -1,4 +1,4 @@
-//! Host memory was freed or left scope while it was mapped.
+//! Host memory was freed or left scope while it was mapped, or before.
 
 use super::findings::Findings;
 use super::rule::{Check, Needs, Rule};
@@ -38,6 +38,7 @@ impl Check for Dangling {
         match event {
             Event::Step(step) => {
                 self.blocks.check(process, step, findings);
+                check_freed_before(step, findings);
                 // Where no `free` is seen, only finding a mapping can show a fault.
                 let are_frees_seen = process.ledger.knows(Topic::Heap) == Known::Seen;
                 for change in &step.changes {
@@ -135,6 +136,29 @@ impl Dangling {
         };
         findings.report(severity, origin.on(mapping.device), || {
             describe(origin, state.freed_at.as_deref()).note(note)
+        });
+    }
+}
+
+fn check_freed_before(step: &Step, findings: &mut Findings) {
+    for created in step.with(Action::Created) {
+        let clause = &created.clause;
+        let mut freed = step.freed.iter();
+        if !freed.any(|block| block.contains(clause.entry().begin)) {
+            continue;
+        }
+        findings.report(Severity::Warning, clause.on(step.device), || {
+            let name = clause.label();
+            let help = if step.site().is_fortran {
+                format!("associate `{name}` with a live target first, or `nullify` it")
+            } else {
+                format!("free `{name}` only after the last directive that maps it")
+            };
+            Finding::new(
+                format!("`{name}` is mapped after its memory was freed"),
+                help,
+            )
+            .note("a copy to the host would overwrite whatever the heap has put there since")
         });
     }
 }

@@ -9,7 +9,7 @@ use super::wording::share;
 use crate::analysis::finding::{Finding, Likelihood};
 use crate::analysis::remedy::Remedy;
 use crate::analysis::replay::{
-    Change, Clause, Event, HostTouch, Known, Mapping, Process, Step, Topic,
+    Change, Clause, Event, HostTouch, Known, Mapping, PassedOn, Process, Step, Topic,
 };
 use crate::analysis::severity::Severity;
 use omplens_core::model::{Action, PerMapping};
@@ -39,6 +39,7 @@ struct UninitializedCopy {
     /// The mappings that have had a copy in either direction.
     copied: PerMapping<()>,
     sums: BTreeMap<Source, Tally>,
+    passed_on: PerMapping<PassedOn>,
 }
 
 #[derive(Eq, Ord, PartialEq, PartialOrd)]
@@ -60,12 +61,20 @@ impl Check for UninitializedCopy {
     fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
         match event {
             Event::Step(step) => {
+                for it in &step.passed_on {
+                    self.passed_on.insert(it.to, it.clone());
+                }
                 for copy in step.copies().filter(|it| !it.is_pointer()) {
                     self.follow(process, step, copy, findings);
                 }
             }
             Event::HostTouch(touch) if touch.seen.fault == HostFault::Unset => {
-                check_read(process, touch, findings)
+                let passed_on = touch
+                    .mapping
+                    .as_ref()
+                    .and_then(|it| self.passed_on.get(it.id));
+                let passed_on = passed_on.filter(|it| it.span.contains(touch.seen.span.begin));
+                check_read(process, touch, passed_on, findings)
             }
             Event::Finished => self.report_sums(findings),
             _ => {}
@@ -117,7 +126,12 @@ impl UninitializedCopy {
     }
 }
 
-fn check_read(process: &Process, touch: &HostTouch, findings: &mut Findings) {
+fn check_read(
+    process: &Process,
+    touch: &HostTouch,
+    passed_on: Option<&PassedOn>,
+    findings: &mut Findings,
+) {
     let (Some(mapping), Some(fetch)) = (&touch.mapping, &touch.fetch) else {
         return host::report_nameless(
             process,
@@ -129,6 +143,21 @@ fn check_read(process: &Process, touch: &HostTouch, findings: &mut Findings) {
     let address = touch.seen.span.begin;
     // A member may be used, and not the hole that is loaded with it.
     if mapping.is_pointer() || matches!(content_at(mapping, Some(fetch), address), Content::Hole) {
+        return;
+    }
+    if let Some(PassedOn { from, place, .. }) = passed_on {
+        findings.report_host(Severity::Warning, from.on(mapping.device), touch, || {
+            let input = from.label();
+            let message = format!(
+                "{} `{}`, which a kernel copied from device bytes of `{input}` that nothing had written",
+                host::action(touch),
+                name_at(mapping, address)
+            );
+            let help = format!("send `{input}` before the kernel copies it");
+            let mut finding = Finding::new(message, help).mended_by(Remedy::copy_in(from));
+            finding.relate(place, "a kernel copied it here");
+            finding
+        });
         return;
     }
     findings.report_host(Severity::Warning, fetch.on(mapping.device), touch, || {

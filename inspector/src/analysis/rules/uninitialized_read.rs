@@ -42,11 +42,21 @@ impl Check for UninitializedRead {
                     (Some(mapping), None) => send(step, mapping),
                     (None, _) => "set it first, in a kernel or with `omp_target_memcpy`".into(),
                 };
+                let copy = touch.unset_copy.as_ref();
+                let what = match copy.map(|it| it.to.as_ref()) {
+                    Some(Some(to)) => format!("`{}`, a copy of `{value}`", to.origin.label()),
+                    Some(None) => format!("a copy of `{value}`"),
+                    None => format!("`{value}`"),
+                };
                 let message = format!(
-                    "{} `{value}`, which nothing has copied to the device or written there",
+                    "{} {what}, which nothing has copied to the device or written there",
                     kernel::action(touch)
                 );
-                kernel::with_maker(Finding::new(message, help), process, touch)
+                let mut finding = Finding::new(message, help);
+                if let Some(copy) = copy {
+                    finding.relate(&copy.place, "a kernel copied it here");
+                }
+                kernel::with_maker(finding, process, touch)
             });
             if let Some(remedy) = remedy(step, touch) {
                 findings[reported].add_remedy(remedy);

@@ -24,10 +24,10 @@ pub use source::LARGEST_SOURCE;
 use super::files::{entries, is_saved_file};
 use super::names::ItemName;
 use super::place::{Place, file_name};
-use super::syntax::{self, Syntax, UpdatePoint, WrittenScalar};
+use super::syntax::{self, Operands, Syntax, UpdatePoint, WrittenScalar};
 use binary::Binary;
 use model::{Object, Parameter};
-use omplens_core::trace::Module;
+use omplens_core::trace::{Access, Module};
 use saved::Answers;
 use source::{Sources, Statement};
 use std::collections::BTreeMap;
@@ -263,6 +263,20 @@ impl DebugInfo {
         let ask = |syntax: &Syntax, line| Some(syntax.statement_at(line, place.column));
         let column = place.column.unwrap_or(0).to_string();
         self.ask_syntax(at, place, &column, |it| &mut it.racing_statements, ask)
+    }
+
+    /// For the instruction at `at`, which makes an access at `place`.
+    pub fn operands(&self, at: &Address, place: &Place, access: &Access) -> Option<Operands> {
+        let ask = |syntax: &Syntax, line| {
+            syntax.operands_at(line, place.column?, access.operation, access.is_arithmetic)
+        };
+        self.ask_syntax(
+            at,
+            place,
+            &at.address.to_string(),
+            |it| &mut it.operands,
+            ask,
+        )
     }
 
     /// For a scalar of the kernel at `place`.

@@ -3,7 +3,7 @@
 use super::model::{Object, Parameter};
 use crate::input::files::{SAVED_ENDING, read_whole};
 use crate::input::place::{Excerpt, Place};
-use crate::input::syntax::{Statement, UpdatePoint, WrittenScalar};
+use crate::input::syntax::{Operands, Statement, UpdatePoint, WrittenScalar};
 use serde::Deserialize;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
@@ -55,6 +55,9 @@ pub struct Answers {
     /// The statements at which threads race.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub racing_statements: BTreeMap<String, Statement>,
+    /// What the accesses at odd addresses are for.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub operands: BTreeMap<String, Operands>,
     /// The operators of the `reduction` clauses that are sure to mend a race.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub reductions: BTreeMap<String, String>,
@@ -77,6 +80,7 @@ impl Answers {
         self.update_points.extend(saved.update_points);
         self.racing_statements.extend(saved.racing_statements);
         self.without_lines.extend(saved.without_lines);
+        self.operands.extend(saved.operands);
         self.reductions.extend(saved.reductions);
         Ok(())
     }

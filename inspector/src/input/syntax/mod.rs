@@ -5,12 +5,14 @@
 //! Where the syntax leaves a doubt, there is no answer.
 
 mod mentions;
+mod operands;
 mod scalars;
 mod statements;
 #[cfg(test)]
 mod tests;
 mod updates;
 
+pub use operands::{Operand, Operands};
 pub use scalars::WrittenScalar;
 pub use statements::Statement;
 pub use updates::UpdatePoint;

@@ -121,7 +121,7 @@ impl Syntax {
         }
     }
 
-    fn start_of_line(&self, line: u32) -> usize {
+    pub(super) fn start_of_line(&self, line: u32) -> usize {
         let earlier = self
             .code
             .split_inclusive(|it| *it == b'\n')

@@ -35,6 +35,7 @@ pub struct Ledger {
     coverage: Coverage,
     /// Those whose blocks `--sanitize` places, and whose kernels it checks.
     checked_devices: Vec<i64>,
+    realigned_devices: Vec<i64>,
     /// Every kernel should have been checked.
     are_checks_due: bool,
     gaps: Gaps,
@@ -104,6 +105,7 @@ impl Ledger {
             program: file_name(&header.program).into(),
             coverage: Coverage::new(header),
             checked_devices: Vec::new(),
+            realigned_devices: Vec::new(),
             are_checks_due: header.sanitize,
             gaps: Gaps::default(),
             limits: Limits::default(),
@@ -139,9 +141,14 @@ impl Ledger {
         self.gaps.note_record(&self.program, record);
         match record {
             Record::Checked(checked) => self.checked_devices.push(checked.device.into()),
+            Record::Realigned(it) => self.realigned_devices.push(it.device.into()),
             Record::Notice(notice) => self.notice(notice.text.clone()),
             _ => {}
         }
+    }
+
+    pub fn is_realigned(&self, device: i64) -> bool {
+        self.realigned_devices.contains(&device)
     }
 
     pub(super) fn note_unchecked_code(&mut self, cause: HostObstacle, place: Place) {

@@ -45,6 +45,8 @@ fn describe(process: &Process, step: &Step, touch: &Touch, pointer: Option<Point
     let is_call = touch.seen.operation == Operation::Call;
     let what = if is_call {
         "a host function"
+    } else if touch.seen.is_freed {
+        "freed host memory"
     } else {
         "host memory"
     };
@@ -60,6 +62,9 @@ fn describe(process: &Process, step: &Step, touch: &Touch, pointer: Option<Point
     let help = match &pointer {
         Some(pointer) if pointer.kind == Kind::VirtualTable => VIRTUAL_ADVICE.into(),
         _ if is_call => FUNCTION_ADVICE.into(),
+        _ if touch.seen.is_freed => {
+            "keep the memory until the last kernel that uses it, and map it".into()
+        }
         Some(pointer) => pointer.advice(process, step.site(), target.is_some()),
         None => "map what the kernel uses, or allocate it as managed or pinned memory".into(),
     };

@@ -7,10 +7,16 @@ use super::{action, block_name, with_maker};
 use crate::analysis::finding::Finding;
 use crate::analysis::replay::{Clause, Known, Process, Step, Touch};
 use crate::analysis::severity::Severity;
+use crate::input::debuginfo::model::Shape;
+use crate::input::names::demangled;
 use crate::text::{bytes, counted};
 use omplens_core::model::Tenure;
 use omplens_core::span::Span;
-use omplens_core::trace::{DeviceBlock, Fault};
+use omplens_core::trace::{DeviceBlock, Fault, KernelVariable};
+use std::rc::Rc;
+
+const DOUBT: &str =
+    "optimised code may load it only to throw it away; with -O0 that is certain either way";
 
 /// The whole object on the host.
 struct Extent {
@@ -20,6 +26,11 @@ struct Extent {
 
 pub fn check(process: &Process, step: &Step, findings: &mut Findings) {
     for touch in step.touches_with(Fault::OutOfBounds) {
+        if let Some(variable) = &touch.seen.variable
+            && !touch.seen.stack.is_empty()
+        {
+            check_variable(process, step, touch, variable, findings);
+        }
         let Some(block) = touch.seen.block else {
             continue;
         };
@@ -35,15 +46,53 @@ pub fn check(process: &Process, step: &Step, findings: &mut Findings) {
         let is_in_doubt = may_be_the_compilers(touch);
         let severity = Severity::Error.given(Known::seen_unless(is_in_doubt));
         findings.report_touch(severity, subject, step, touch, || {
-            let doubt = is_in_doubt.then(|| {
-                "optimised code may load it only to throw it away; with -O0 that is certain either \
-                 way"
-                .into()
-            });
+            let doubt = is_in_doubt.then(|| DOUBT.into());
             let finding = describe(touch, &block, &name, extent).maybe_note(doubt);
             with_maker(finding, process, touch)
         });
     }
+}
+
+/// One that the kernel has for itself, and that is no device block.
+fn check_variable(
+    process: &Process,
+    step: &Step,
+    touch: &Touch,
+    variable: &KernelVariable,
+    findings: &mut Findings,
+) {
+    let name: Rc<str> = demangled(&variable.name).into();
+    let is_in_doubt = touch.seen.may_be_ignored;
+    let severity = Severity::Error.given(Known::seen_unless(is_in_doubt));
+    findings.report_touch(severity, step.about(&name), step, touch, || {
+        let (access, span) = (touch.seen.span, variable.span);
+        let objects = process.catalog.objects_at(touch.seen.stack[0], &name);
+        let element = objects.first().and_then(|it| match &it.r#type.shape {
+            Shape::Array(element) if element.size > 0 && !touch.source.place.is_fortran() => {
+                Some(element.size)
+            }
+            _ => None,
+        });
+        let action = action(touch);
+        let message = match element {
+            Some(size) => format!(
+                "{action} `{name}[{}]`, but `{name}` has only {}",
+                (access.begin.wrapping_sub(span.begin) as i64).div_euclid(size as i64),
+                counted(span.len() / size, "element")
+            ),
+            None => format!("{action} outside `{name}`, which has {}", bytes(span.len())),
+        };
+        let direction = if access.begin < span.begin {
+            "small"
+        } else {
+            "large"
+        };
+        let help =
+            format!("either the index is too {direction}, or `{name}` is declared too short");
+        Finding::new(message, help)
+            .note(format!("the access is {}", whereabouts(access, span)))
+            .maybe_note(is_in_doubt.then(|| DOUBT.into()))
+    });
 }
 
 /// A compiler may read any part of a declared variable, whether the program does or not.

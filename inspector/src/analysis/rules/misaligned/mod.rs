@@ -1,7 +1,9 @@
 //! A typed object's device address breaks its alignment.
 //!
-//! The verdict comes from the object's offset in its block, never from this run's addresses.
+//! The verdict comes from the object's offset in its block, never from this run's addresses. `accesses`
+//! judges those that a kernel makes itself.
 
+mod accesses;
 mod advice;
 mod describe;
 mod private;
@@ -10,10 +12,11 @@ mod sharing;
 use super::findings::{Findings, Reported, Subject};
 use super::rule::{Check, Needs, Rule};
 use crate::analysis::layout::Demand;
-use crate::analysis::replay::{Change, Clause, Event, Mapping, Process, Step};
+use crate::analysis::replay::{Change, Clause, Event, Mapping, Process, Step, Touch};
 use crate::analysis::severity::Severity;
 use omplens_core::map::Flags;
 use omplens_core::model::{Action, PerMapping, Tenure};
+use omplens_core::padding::GPU_BLOCK_ALIGNMENT;
 use omplens_core::span::Span;
 
 pub static RULE: Rule = Rule {
@@ -23,6 +26,8 @@ pub static RULE: Rule = Rule {
     rests_on: &[],
     new: || Box::<Misaligned>::default(),
 };
+
+const REALIGN: &str = "run it with --realign";
 
 #[derive(Default)]
 struct Misaligned {
@@ -48,14 +53,33 @@ impl Check for Misaligned {
         }
         self.sharing.follow(process, step, &mut findings.hazards);
         let has_unmapped = step.clauses.maps.iter().any(|map| !map.entry.is_mapped());
+        let mut packed = Vec::new();
         if has_unmapped && step.is_launch() && process.offloads_to(step.device) {
             self.check_captures(process, step, findings);
-            private::check(process, step, findings);
+            packed = private::check(process, step, findings);
+        }
+        for touch in &step.odd_touches {
+            let is_private = touch.seen.block.is_some() && touch.mapping.is_none();
+            let cause = self
+                .cause_of(touch)
+                .or(packed.first().copied().filter(|_| is_private));
+            match cause {
+                Some(reported) => findings[reported].relate_touch(touch),
+                None => accesses::check(process, step, touch, findings),
+            }
         }
     }
 }
 
 impl Misaligned {
+    /// The finding about the mapping that has moved an access to an odd address.
+    fn cause_of(&self, touch: &Touch) -> Option<Reported> {
+        let faults = self.faults.get(touch.mapping.as_ref()?.id)?;
+        let address = touch.host_address().filter(|_| accesses::is_moved(touch))?;
+        let errors = || faults.iter().filter(|it| it.severity == Severity::Error);
+        let fault = errors().find(|it| it.span.contains(address));
+        Some(fault.or(errors().next())?.reported)
+    }
     fn check_mapped(
         &mut self,
         process: &Process,
@@ -103,6 +127,20 @@ impl Misaligned {
             }
             _ => describe::over_aligned(allocator, clause, origin, demand),
         });
+        let finding = &mut findings[reported];
+        if finding.count == 1 && mapping.tenure == Tenure::Counted {
+            if process.ledger.is_realigned(mapping.device) {
+                finding
+                    .notes
+                    .push("in this run, --realign gave it the host's alignment".into());
+            } else if severity == Severity::Error && demand.alignment <= GPU_BLOCK_ALIGNMENT {
+                finding.stopgap = Some(REALIGN);
+            }
+        } else if finding.count == 1 && process.ledger.is_realigned(mapping.device) {
+            finding
+                .notes
+                .push("--realign cannot move memory that is associated".into());
+        }
         faults.push(Fault {
             span,
             severity,

@@ -4,20 +4,22 @@ use super::describe;
 use crate::analysis::finding::Finding;
 use crate::analysis::layout::Demand;
 use crate::analysis::replay::{Clause, Known, Process, Step};
-use crate::analysis::rules::findings::Findings;
+use crate::analysis::rules::findings::{Findings, Reported};
 use crate::analysis::severity::Severity;
 use crate::text::counted;
 use omplens_core::llvm::Behaviour;
 use omplens_core::map::Flags;
 
-pub fn check(process: &Process, step: &Step, findings: &mut Findings) {
+/// Gives the findings about items that are badly packed.
+pub fn check(process: &Process, step: &Step, findings: &mut Findings) -> Vec<Reported> {
+    let mut misplaced = Vec::new();
     if !step
         .clauses
         .maps
         .iter()
         .any(|it| it.entry.has(Flags::PRIVATE))
     {
-        return;
+        return misplaced;
     }
     let offsets = pack(process.behaviour(), step);
     let allocator = process.block_alignment(step.device);
@@ -31,14 +33,16 @@ pub fn check(process: &Process, step: &Step, findings: &mut Findings) {
             let is_guess = severity == Severity::Error && process.is_untested();
             let level = severity.given(Known::seen_unless(is_guess));
             let doubt = is_guess.then(|| "this runtime may pack them differently".into());
-            findings.report(level, clause.on(step.device), || match severity {
+            let reported = findings.report(level, clause.on(step.device), || match severity {
                 Severity::Error => {
                     badly_packed(process.behaviour(), step, &clause, demand).maybe_note(doubt)
                 }
                 _ => describe::over_aligned(allocator, &clause, &clause, demand),
             });
+            misplaced.extend((severity == Severity::Error).then_some(reported));
         }
     }
+    misplaced
 }
 
 fn pack(behaviour: &Behaviour, step: &Step) -> Vec<Option<u64>> {
