@@ -5,7 +5,7 @@
 //! Any other error or warning fails a case, unless `also` names it. `ACCESS` marks a kernel's
 //! access. `says`, `notes` and `help` are parts of the finding's texts, and `never` lists the waste
 //! that a correct program must not be accused of. `one-memory: no` marks a program that relies on its
-//! two copies differing, which `--sanitize` reports.
+//! two copies differing, which `--sanitize` reports. `levels` limits a case to those options.
 
 use crate::support::*;
 use serde_json::Value;
@@ -185,6 +185,9 @@ fn check(prefix: &str, versions: &[u32], level: &str, options: &[&str]) {
 pub fn check_all(cases: &[Case], versions: &[u32], level: &str, options: &[&str]) {
     let mut failures = Vec::new();
     for case in cases {
+        if case.header("levels").is_some_and(|it| !it.contains(level)) {
+            continue;
+        }
         for &llvm in versions.iter().filter(|llvm| case.builds_on(**llvm)) {
             let run = offload(llvm, &case.path, &case.flags(level)).run(options);
             assert!(!run.done.stderr.contains("panicked"), "{}", run.done.stderr);
@@ -270,6 +273,28 @@ fn correct_programs_with_their_kernels_checked() {
     cases.retain(|case| case.header("one-memory") != Some("no"));
     check_all(&cases, &VERSIONS, "-O0", &["--sanitize"]);
     check_all(&cases, &[22], "-O2", &["--sanitize"]);
+}
+
+#[test]
+fn checking_kernels_never_finds_less_than_comparing_bytes() {
+    let mut cases = Case::all("");
+    for folder in ["kernels", "host"] {
+        cases.extend(Case::in_folder(folder, ""));
+    }
+    cases.retain(|it| it.header("expect") != Some("clean") && it.builds_on(22));
+    // A GPU does not have the fault that the host plugin's allocator causes.
+    cases.retain(|it| it.header("gpu") != Some("no"));
+    let mut lost = Vec::new();
+    for case in &cases {
+        for level in ["-O0", "-O2"] {
+            let program = offload(22, &case.path, &case.flags(level));
+            let [deep, sanitized] = ["--deep", "--sanitize"].map(|it| program.run(&[it]).faults());
+            if !deep.is_empty() && sanitized.is_empty() {
+                lost.push(format!("{} at {level}: {deep:?}", text(&case.path)));
+            }
+        }
+    }
+    assert!(lost.is_empty(), "{}", lost.join("\n"));
 }
 
 #[test]

@@ -21,6 +21,14 @@ fn optimised() {
 }
 
 #[test]
+fn two_arrays_that_one_instruction_reads_are_two_findings() {
+    for level in ["-O0", "-O2"] {
+        let program = offload(22, &fixture("kernels/uninit_two_arrays.c"), &["-g", level]);
+        assert_eq!(program.run(&["--sanitize"]).faults().len(), 2);
+    }
+}
+
+#[test]
 fn the_advice_mends_each_program() {
     for case in cases().into_iter().chain(Case::all("mixup_")) {
         apply_advice(&case);

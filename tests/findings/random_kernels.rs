@@ -43,7 +43,7 @@ const fn other(code: &'static str) -> Body {
     }
 }
 
-const BODIES: [Body; 16] = [
+const BODIES: [Body; 18] = [
     other("if (order[i] >= 0) OUT[i] = IN[order[i]];"),
     other("if (order[i] >= 0) OUT[order[i]] = IN[i];"),
     using("OUT[i] = IN[i] * 3 + 1;"),
@@ -54,7 +54,9 @@ const BODIES: [Body; 16] = [
     using("OUT[order[i]] = IN[i] + 1;"),
     using("OUT[i] = IN[i] + IN[i ? i - 1 : 0];"),
     other("OUT[i] = IN[i];"),
-    other("if (order[i] < n) OUT[i] = IN[i] + 1;"),
+    using("if (order[i] < n) OUT[i] = IN[i] + 1;"),
+    using("{ __typeof__(*IN) held = IN[i]; if (order[i] >= 0) OUT[i] = held * 3; }"),
+    using("OUT[i] = GET(IN, i) + 1;"),
     other("memcpy(&OUT[i], &IN[i], sizeof *IN * (n > 0));"),
     other("OUT[i] = IN[i] > 3 ? 5 : IN[i];"),
     other("{ double (*volatile f)(double) = i % 2 ? twice : thrice; OUT[i] = f(IN[i]); }"),
@@ -74,15 +76,20 @@ enum Fault {
     OutputEndsEarly,
     InputUnmapped,
     InputUnsent,
+    /// It lies in a byte buffer, at an odd offset.
+    InputMisaligned,
+    InputFreed,
 }
 
-const FAULTS: [Fault; 6] = [
+const FAULTS: [Fault; 8] = [
     Fault::None,
     Fault::InputEndsEarly,
     Fault::InputStartsLate,
     Fault::OutputEndsEarly,
     Fault::InputUnmapped,
     Fault::InputUnsent,
+    Fault::InputMisaligned,
+    Fault::InputFreed,
 ];
 
 struct Sample {
@@ -94,7 +101,10 @@ struct Sample {
 /// The maps that a fault puts in place of the right ones.
 fn faulty_maps(fault: Fault, cut: u32) -> String {
     match fault {
-        Fault::None => "map(to: IN[0:n]) map(tofrom: OUT[0:n])".into(),
+        Fault::InputMisaligned => {
+            "map(to: IN_bytes[0:sizeof *IN * (n + 1)]) map(tofrom: OUT[0:n])".into()
+        }
+        Fault::None | Fault::InputFreed => "map(to: IN[0:n]) map(tofrom: OUT[0:n])".into(),
         Fault::InputEndsEarly => format!("map(to: IN[0:n - {cut}]) map(tofrom: OUT[0:n])"),
         Fault::InputStartsLate => format!("map(to: IN[{cut}:n - {cut}]) map(tofrom: OUT[0:n])"),
         Fault::OutputEndsEarly => format!("map(to: IN[0:n]) map(tofrom: OUT[0:n - {cut}])"),
@@ -103,7 +113,7 @@ fn faulty_maps(fault: Fault, cut: u32) -> String {
     }
 }
 
-fn sample(random: &mut Rng, index: usize) -> Sample {
+fn sample(random: &mut Rng, index: usize, is_optimised: bool) -> Sample {
     let element = random.choice(C_SCALARS).unwrap();
     let directive = random.choice(DIRECTIVES).unwrap();
     let body = random.choice(&BODIES).unwrap();
@@ -111,12 +121,32 @@ fn sample(random: &mut Rng, index: usize) -> Sample {
     if fault == Fault::InputUnsent && !body.uses_its_input {
         fault = Fault::None;
     }
+    // Where the source copies it as bytes or through a call, nothing says that it must be aligned.
+    // An optimised access may get only a note.
+    let is_typed = !["memcpy", "GET"].iter().any(|it| body.code.contains(it));
+    if fault == Fault::InputMisaligned && (element == "char" || !is_typed || is_optimised) {
+        fault = Fault::None;
+    }
+    let preparation = if fault == Fault::InputFreed {
+        "if (faulty) free(IN);"
+    } else {
+        ""
+    };
+    let mut code = body.code.to_owned();
+    if fault == Fault::InputMisaligned {
+        code = format!("{{ {element} *IN = (void *)(IN_bytes + faulty);\n{code}\n}}");
+    }
     let length = random.u32(8..300);
     let function = format!(
-        "static void run{index}(int n, int faulty) {{
-  {element} *IN = calloc(n, sizeof *IN), *OUT = calloc(n, sizeof *OUT);
+        "#pragma omp declare target
+__attribute__((noinline)) static {element} GET(const {element} *values, int i) {{ return values[i]; }}
+#pragma omp end declare target
+static void run{index}(int n, int faulty) {{
+  {element} *IN = calloc(n + 1, sizeof *IN), *OUT = calloc(n, sizeof *OUT);
+  char *IN_bytes = (char *)IN;
   int *order = calloc(n, sizeof *order);
   for (int i = 0; i < n; i++) IN[i] = i % 11, OUT[i] = 1, order[i] = (n - i + 4) % n;
+  {preparation}
 #pragma omp target data if(!faulty) map(to: IN[0:n]) map(tofrom: OUT[0:n])
 #pragma omp target data if(faulty) {}
 #pragma omp {directive} map(to: order[0:n])
@@ -128,7 +158,7 @@ fn sample(random: &mut Rng, index: usize) -> Sample {
 __attribute__((constructor(200))) static void size{index}(void) {{ sizes[{index}] = {length}; }}
 ",
         faulty_maps(fault, random.u32(1..6)),
-        body.code
+        code
     );
     let expected = match fault {
         Fault::None => None,
@@ -136,9 +166,12 @@ __attribute__((constructor(200))) static void size{index}(void) {{ sizes[{index}
         Fault::OutputEndsEarly => Some("error out-of-bounds OUT"),
         Fault::InputUnmapped => Some("error unattached-pointer IN"),
         Fault::InputUnsent => Some("warning uninitialized-read IN"),
+        Fault::InputMisaligned => Some("warning misaligned IN_bytes"),
+        Fault::InputFreed => Some("warning dangling IN"),
     };
     let named = |text: &str| {
         text.replace("IN", &format!("in{index}"))
+            .replace("GET", &format!("get{index}"))
             .replace("OUT", &format!("out{index}"))
     };
     Sample {
@@ -164,7 +197,7 @@ fn check(llvm: u32, flags: &[&str]) {
             format!("{seed}{llvm}{flags:?}").as_bytes(),
         ));
         let samples: Vec<Sample> = (0..KERNELS_A_PROGRAM)
-            .map(|it| sample(&mut random, it))
+            .map(|it| sample(&mut random, it, !flags.contains(&"-O0")))
             .collect();
         let path = source("kernels.c", &source_of(&samples));
         let program = offload(
