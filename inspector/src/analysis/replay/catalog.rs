@@ -7,6 +7,7 @@ use crate::input::debuginfo::{Address, DebugInfo};
 use crate::input::names::{self, ItemName};
 use crate::input::place::Place;
 use crate::input::syntax::{Operands, Statement, UpdatePoint, WrittenScalar};
+use crate::text::words;
 use omplens_core::map::{self, Entry, Flags};
 use omplens_core::span::Span;
 use omplens_core::trace::{self, Code, Construct, Module};
@@ -142,12 +143,16 @@ impl<'a> Catalog<'a> {
 
     /// What a text can mean at an instruction.
     pub fn objects_at(&self, code: Code, text: &str) -> Vec<Arc<Object>> {
-        let name = ItemName {
-            expression: Some(text.into()),
-            ..ItemName::default()
-        };
         let at = self.address(code);
-        at.map_or(Vec::new(), |at| self.debug_info.objects(&at, &name))
+        at.map_or(Vec::new(), |at| self.debug_info.objects_in_scope(&at, text))
+    }
+
+    /// For a struct that the code at an instruction uses. One with a hole is not.
+    pub fn may_be_packed(&self, code: Code, r#type: &Type) -> bool {
+        let filled: u64 = r#type.members().iter().map(|it| it.size).sum();
+        let name = words(r#type.name.split('<').next().unwrap_or_default()).next_back();
+        let ask = |at| self.debug_info.may_be_packed(&at, name.unwrap_or_default());
+        filled >= r#type.size && self.address(code).is_none_or(ask)
     }
 
     /// The expressions that an access by the instruction at `code` can be for.

@@ -5,6 +5,7 @@ use crate::input::place::file_name;
 use gimli::{AttributeValue, DwAt, DwTag, UnitOffset, UnitType};
 use std::collections::HashMap;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 pub type Reader = gimli::EndianSlice<'static, gimli::LittleEndian>;
@@ -141,6 +142,24 @@ impl Unit {
             }
         }
         checksums
+    }
+
+    /// The source files that it takes code or declarations from.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let Some(header) = self.raw.line_program.as_ref().map(|it| it.header()) else {
+            return Vec::new();
+        };
+        let text = |value| {
+            let text = self.sections.dwarf.attr_string(&self.raw, value).ok()?;
+            Some(text.to_string_lossy().into_owned())
+        };
+        let mut paths = Vec::new();
+        for file in header.file_names() {
+            let folder = file.directory(header).and_then(text);
+            let parts = [self.directory(), folder, text(file.path_name())];
+            paths.push(parts.into_iter().flatten().collect());
+        }
+        paths
     }
 
     pub fn directory(&self) -> Option<String> {

@@ -21,10 +21,11 @@ pub use files::{producers, separate_file};
 
 pub use source::LARGEST_SOURCE;
 
-use super::files::{entries, is_saved_file};
+use super::files::{entries, is_saved_file, read_whole};
 use super::names::ItemName;
 use super::place::{Place, file_name};
 use super::syntax::{self, Operands, Syntax, UpdatePoint, WrittenScalar};
+use crate::text::words;
 use binary::Binary;
 use model::{Object, Parameter};
 use omplens_core::trace::{Access, Module};
@@ -163,14 +164,48 @@ impl DebugInfo {
         let line = name.declared_at.unwrap_or(0);
         let text = name.expression.as_deref().unwrap_or_default();
         let key = format!("{} {line} {text}", at.key());
+        self.remembered_objects(at, key, |binary| resolve::resolve(binary, at.call(), name))
+    }
+
+    /// The same for an expression in the code at `at`.
+    pub fn objects_in_scope(&self, at: &Address, text: &str) -> Vec<Arc<Object>> {
+        let find = |binary: &mut Binary| {
+            resolve::resolve_in_scope(binary, at.call(), text).unwrap_or_default()
+        };
+        self.remembered_objects(at, format!("{} in scope {text}", at.key()), find)
+    }
+
+    /// DWARF does not say. So this tells whether a file that names the struct speaks of packing.
+    pub fn may_be_packed(&self, at: &Address, name: &str) -> bool {
+        let key = format!("{} {name}", at.key());
+        let mut state = self.state();
+        if let Some(known) = state.answers.packed.get(&key) {
+            return *known;
+        }
+        let unit = state
+            .binary(at, &self.search)
+            .and_then(|it| it.unit_at(at.call()));
+        let speaks_of_it = |file: &PathBuf| {
+            let text = read_whole(file, LARGEST_SOURCE).unwrap_or_default();
+            let text = String::from_utf8_lossy(&text);
+            words(&text).any(|it| it == name) && text.to_lowercase().contains("pack")
+        };
+        let answer = unit.is_none_or(|it| it.files().iter().any(speaks_of_it));
+        state.answers.packed.insert(key, answer);
+        answer
+    }
+
+    fn remembered_objects(
+        &self,
+        at: &Address,
+        key: String,
+        find: impl FnOnce(&mut Binary) -> Vec<Object>,
+    ) -> Vec<Arc<Object>> {
         let mut state = self.state();
         if let Some(known) = state.answers.objects.get(&key) {
             return known.clone();
         }
-        let found = match state.binary(at, &self.search) {
-            Some(binary) => resolve::resolve(binary, at.call(), name),
-            None => Vec::new(),
-        };
+        let found = state.binary(at, &self.search).map_or(Vec::new(), find);
         let found: Vec<_> = found.into_iter().map(Arc::new).collect();
         state.answers.objects.insert(key, found.clone());
         found

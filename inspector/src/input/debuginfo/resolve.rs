@@ -7,6 +7,7 @@ use super::scope::Candidate;
 use super::walk::{Language, Walk};
 use crate::input::expression::{self, Applied, Expression, Step};
 use crate::input::names::ItemName;
+use crate::input::syntax::UNNAMED;
 use gimli::{DW_AT_decl_line, DW_TAG_formal_parameter};
 
 /// What the item can mean in the directive at `address`: several objects if that stays ambiguous.
@@ -45,6 +46,24 @@ pub fn resolve(binary: &mut Binary, address: u64, name: &ItemName) -> Vec<Object
         found = search.by_member(binary);
     }
     found
+}
+
+/// The same for an expression in the code at `address`, where only what is in scope counts. The
+/// variable of one that starts from a cast is unknown, so any struct with its member will do.
+pub fn resolve_in_scope(binary: &mut Binary, address: u64, text: &str) -> Option<Vec<Object>> {
+    let search = Search {
+        unit: binary.unit_at(address)?,
+        address,
+        item: expression::parse(text)?,
+        declared_at: None,
+        language: Language::C,
+    };
+    if search.item.variable == UNNAMED {
+        return Some(search.by_member(binary));
+    }
+    let index = binary.index(search.unit);
+    let group = index.in_view(search.unit, address, search.item.variable);
+    group.iter().map(|it| search.through(binary, it)).collect()
 }
 
 struct Search<'a> {

@@ -58,6 +58,9 @@ pub struct Answers {
     /// What the accesses at odd addresses are for.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub operands: BTreeMap<String, Operands>,
+    /// Whether a struct whose layout does not tell may be packed.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub packed: BTreeMap<String, bool>,
     /// The operators of the `reduction` clauses that are sure to mend a race.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub reductions: BTreeMap<String, String>,
@@ -81,6 +84,7 @@ impl Answers {
         self.racing_statements.extend(saved.racing_statements);
         self.without_lines.extend(saved.without_lines);
         self.operands.extend(saved.operands);
+        self.packed.extend(saved.packed);
         self.reductions.extend(saved.reductions);
         Ok(())
     }

@@ -199,6 +199,18 @@ impl Index {
         })
     }
 
+    /// The innermost variables of a name that the code at `address` can see.
+    pub fn in_view(&self, unit: &'static Unit, address: u64, name: &str) -> Vec<Candidate> {
+        let mut groups = Vec::from_iter(self.candidates(unit, address, name));
+        if let Some(all) = groups.last_mut() {
+            all.retain(|it| it.function.is_none());
+        }
+        groups
+            .into_iter()
+            .find(|it| !it.is_empty())
+            .unwrap_or_default()
+    }
+
     fn groups(&self, unit: &'static Unit, address: u64) -> Vec<Group> {
         let mut groups = Vec::new();
         for scope in self.scopes_around(unit, address) {

@@ -12,7 +12,7 @@ mod statements;
 mod tests;
 mod updates;
 
-pub use operands::{Operand, Operands};
+pub use operands::{Operand, Operands, UNNAMED};
 pub use scalars::WrittenScalar;
 pub use statements::Statement;
 pub use updates::UpdatePoint;

@@ -15,7 +15,7 @@ const REACHING: [&str; 3] = [
 ];
 const WRITING: [&str; 2] = ["assignment_expression", "update_expression"];
 /// In a path, this stands for a pointer that is cast or computed.
-const UNNAMED: &str = "$";
+pub const UNNAMED: &str = "$";
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Operands {
@@ -23,6 +23,8 @@ pub struct Operands {
     pub candidates: Vec<Operand>,
     /// It may also be for a value that was loaded earlier in the source.
     pub is_in_doubt: bool,
+    /// It lies in what looks like a macro.
+    pub is_hidden: bool,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -80,10 +82,17 @@ impl Syntax {
         } else {
             nodes = loads_at(node);
         }
+        let name = self.text(node);
+        let is_hidden = node.kind() == "identifier"
+            && node
+                .parent()
+                .is_some_and(|it| it.kind() == "call_expression")
+            && name == name.to_uppercase();
         let candidates = nodes.into_iter().map(|it| self.operand(it)).collect();
         Some(Operands {
             candidates,
             is_in_doubt,
+            is_hidden,
         })
     }
 

@@ -113,6 +113,11 @@ fn by_types(process: &Process, touch: &Touch, operands: &Operands) -> Option<Vio
             is_certain: found.is_certain && !is_any_unknown && !operands.is_in_doubt,
             ..found
         }),
+        None if operands.is_hidden && touch.seen.span.len() <= POINTER_SIZE => Some(Violation {
+            expression: None,
+            alignment: touch.seen.span.len(),
+            is_certain: false,
+        }),
         None if is_any_unknown || operands.is_in_doubt => by_instruction(touch),
         None => None,
     }
@@ -133,10 +138,24 @@ fn fits(process: &Process, touch: &Touch, operand: &Operand) -> Vec<Fit> {
     if objects.is_empty() {
         return vec![Fit::Unknown];
     }
-    objects
-        .iter()
-        .map(|it| fit_of(touch, it, may_be_merged))
-        .collect()
+    let fit = |object: &Object| {
+        let holder = object
+            .container
+            .as_ref()
+            .map_or(&object.r#type, |it| &it.r#type);
+        let may_be_packed = || {
+            !holder.members().is_empty()
+                && process.catalog.may_be_packed(touch.seen.stack[0], holder)
+        };
+        match fit_of(touch, object, may_be_merged) {
+            Fit::Needs { alignment, .. } if may_be_packed() => Fit::Needs {
+                alignment,
+                is_certain: false,
+            },
+            fit => fit,
+        }
+    };
+    objects.iter().map(|it| fit(it)).collect()
 }
 
 fn has_literal_index(operand: &Operand) -> bool {
