@@ -174,15 +174,19 @@ impl Taints {
         }
 
         let taint = strongest.and_then(|taint| self.outcome(instruction, role, taint, &sources));
+        let selects = role == Role::Selects || masks::is_masked(instruction);
         for source in sources {
-            if self.of(source) == Some(Taint::Waiting) {
+            // What a selection has been given may stay in its register for no reason.
+            if self
+                .of(source)
+                .is_some_and(|it| it == Taint::Waiting || (selects && source != Holder::Flags))
+            {
                 self.held.insert(source, Taint::Passed);
             }
         }
         let is_load = self.held.remove(&Holder::Source).is_some();
         let progress = self.store(info, taint, is_load, machine);
         self.assign(instruction, info, taint);
-        let selects = role == Role::Selects || masks::is_masked(instruction);
         if selects && strongest.is_some() && taint.is_none() {
             return Progress::Selected;
         }

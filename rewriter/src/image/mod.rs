@@ -4,6 +4,7 @@ pub mod discovery;
 pub mod liveness;
 pub mod masks;
 pub mod operand;
+mod origins;
 pub mod program;
 pub mod references;
 

@@ -1,7 +1,7 @@
 //! The words that the checks of one image read, and the handler changes.
 
-use super::ARENA_BITS;
 use super::passes::Pass;
+use super::{ARENA_BITS, MARK_SKEW};
 use crate::moving::{Moved, OWN_WORDS, Target};
 use crate::trap::Site;
 use omplens_core::device::marks;
@@ -14,13 +14,19 @@ const IMPOSSIBLE: u64 = u64::MAX;
 
 pub const FURTHEST_FROM_ANCHOR: u64 = 4 << 20;
 /// Zeros in front of the control words, with room for any operand that can follow an anchor.
-const BLANK_WORDS: usize = OWN_WORDS + 3 * FURTHEST_FROM_ANCHOR as usize / WORD;
+const BLANK_WORDS: usize = OWN_WORDS + 6 * FURTHEST_FROM_ANCHOR as usize / WORD;
 /// An anchor leads here if its operand is outside the arena, so that no other check passes by it.
 pub const BLANK_MARKS: Target = Target::Word(OWN_WORDS * WORD + FURTHEST_FROM_ANCHOR as usize);
 
+/// It leads here for the kernels' own memory. These marks let the reads near that operand pass, and
+/// no write, which would have all threads store to them.
+pub const OWN_MARKS: Target = Target::Word(OWN_MARKS_WORD * WORD - MARK_SKEW as usize);
+const OWN_MARKS_WORD: usize = OWN_WORDS + 4 * FURTHEST_FROM_ANCHOR as usize / WORD;
+const OWN_MARKS_REACH: usize = 4096 / WORD;
+
 #[derive(Clone, Copy)]
 pub enum Word {
-    /// The high bits of the addresses in the arena of the image's device.
+    /// Where the arena of the image's device begins.
     Arena,
     /// The address of the table of the kernels' own memory.
     OwnMemory,
@@ -37,8 +43,9 @@ const SHARED_WORDS: usize = Word::SetByWrite as usize + 1;
 pub enum SiteWord {
     /// The bits that it does not require of the marks that it changes.
     NotRequired,
-    /// The bits that its addresses must not have.
-    Misaligning,
+    /// The bits in which its addresses must equal the arena's start: the highest, and in its lowest
+    /// byte those of its alignment.
+    Compared,
     /// The address of the first of its passes, or 0.
     Passes,
 }
@@ -74,6 +81,9 @@ impl Controls {
     /// [`OWN_TABLE_SIZE`](super::OWN_TABLE_SIZE) bytes.
     pub fn new(words: &'static [AtomicU64], sites: &[Site], own_memory: u64) -> Self {
         let controls = Self(&words[BLANK_WORDS..]);
+        for word in &words[OWN_MARKS_WORD - OWN_MARKS_REACH..OWN_MARKS_WORD + OWN_MARKS_REACH] {
+            word.store(marks::READ, Relaxed);
+        }
         controls.set(Word::Arena, u64::MAX);
         controls.set(Word::OwnMemory, own_memory);
         controls.set(Word::NotRead, !marks::READ);
@@ -87,7 +97,7 @@ impl Controls {
     }
 
     pub fn set_arena(self, begin: u64) {
-        self.set(Word::Arena, begin >> ARENA_BITS);
+        self.set(Word::Arena, begin);
     }
 
     /// The site changes marks by itself from now on, if they all have these bits.
@@ -112,12 +122,12 @@ impl Controls {
 
     /// The site traps for an address that is no multiple of this power of two.
     pub fn require_alignment(self, site: &Site, alignment: u64) {
-        self.word(site, SiteWord::Misaligning)
-            .store(alignment - 1, Relaxed);
+        self.word(site, SiteWord::Compared)
+            .store(u64::MAX << ARENA_BITS | (alignment - 1), Relaxed);
     }
 
     pub fn required_alignment(self, site: &Site) -> u64 {
-        self.word(site, SiteWord::Misaligning).load(Relaxed) + 1
+        u64::from(self.word(site, SiteWord::Compared).load(Relaxed) as u8) + 1
     }
 
     pub(super) fn passes(self, site: &Site) -> Option<&'static Pass> {

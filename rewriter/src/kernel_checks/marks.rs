@@ -19,7 +19,7 @@ pub struct AccessCheck {
     pub site: usize,
     operand: Operand,
     scratch: Scratch,
-    /// The address is not in the arena.
+    /// The address is not in the arena, or is misaligned.
     outside: Label,
     first_read: Label,
     /// It is misaligned, or the marks do not allow it, or are not the operand's because its anchor is outside the arena.
@@ -77,8 +77,9 @@ impl Emitter<'_> {
                 scratch.registers.address,
                 ARENA_BITS,
             ));
+        } else if !scratch.is_aligned_by_anchor {
+            self.test_alignment(check.marks(), check.refused);
         }
-        self.test_alignment(check.marks(), check.refused);
         if operand.operation == Operation::Read {
             // Threads that read the same bytes must not all write their marks.
             self.test_marks(check.marks(), Word::NotRead.into());
@@ -101,25 +102,40 @@ impl Emitter<'_> {
 
         let Registers { address, value, .. } = check.scratch.registers;
         let anchor = own(self.out.thread.anchor);
-        let [with_address, passed, trap] = [(); 3].map(|()| self.out.code.label());
-        self.out.code.place(check.refused);
-        self.out
-            .add(Instruction::with2(Code::Mov_rm64_r64, anchor, address));
-        self.out.load_address(address, &check.operand);
+        let [listed, passed, trap] = [(); 3].map(|()| self.out.code.label());
+        let at_address = MarksAt { check, offset: 0 };
         if check.scratch.from_anchor.is_none() {
-            self.out.code.jump(with_address);
+            let foreign = self.out.code.label();
             self.out.code.place(check.outside);
+            self.test_alignment(at_address, foreign);
+            self.test_own_memory(check);
+            self.out.code.jump_if(ConditionCode::e, foreign);
+            self.out
+                .with_word(Code::Lea_r64_m, address, controls::OWN_MARKS);
+            self.out.code.jump(check.done);
+
+            self.out.code.place(check.refused);
+            self.out
+                .add(Instruction::with2(Code::Mov_rm64_r64, anchor, address));
+            self.out.load_address(address, &check.operand);
+            self.out.code.jump(listed);
+
+            self.out.code.place(foreign);
             self.out
                 .with_word(Code::Lea_r64_m, value, controls::BLANK_MARKS);
             self.out
                 .add(Instruction::with2(Code::Mov_rm64_r64, anchor, value));
+            self.test_alignment(at_address, trap);
+            self.out.code.jump(listed);
+        } else {
+            self.out.code.place(check.refused);
+            self.out
+                .add(Instruction::with2(Code::Mov_rm64_r64, anchor, address));
+            self.out.load_address(address, &check.operand);
+            self.test_alignment(at_address, trap);
+            self.test_own_memory(check);
+            self.out.code.jump_if(ConditionCode::e, listed);
         }
-
-        self.out.code.place(with_address);
-        self.test_alignment(MarksAt { check, offset: 0 }, trap);
-        let listed = self.out.code.label();
-        self.test_own_memory(check);
-        self.out.code.jump_if(ConditionCode::e, listed);
         self.out.code.place(passed);
         self.out
             .add(Instruction::with2(Code::Mov_r64_rm64, address, anchor));
@@ -149,21 +165,22 @@ impl Emitter<'_> {
                 .add(Instruction::with2(Code::Lea_r64_m, value, sum));
             tested = value;
         }
-        let test = Instruction::with2(Code::Test_rm64_r64, relative(), tested);
+        let test = Instruction::with2(Code::Test_rm8_r8, relative(), Width::of(1, tested).register);
         self.out
             .code
-            .add_relative(test, SiteWord::Misaligning.of(check.site));
+            .add_relative(test, SiteWord::Compared.of(check.site));
         self.out.code.jump_if(ConditionCode::ne, misaligned);
     }
 
-    /// Leaves the operand's address in the address register.
+    /// Sets the zero flag if the operand lies in the arena and is aligned. Leaves its address in the
+    /// address register.
     fn compare_with_arena(&mut self, check: &AccessCheck) {
         let Registers { address, value, .. } = check.scratch.registers;
         self.out.load_address(address, &check.operand);
         self.out
-            .add(Instruction::with2(Code::Mov_r64_rm64, value, address));
+            .with_word(Code::Mov_r64_rm64, value, SiteWord::Compared.of(check.site));
         self.out
-            .add(Instruction::with2(Code::Shr_rm64_imm8, value, ARENA_BITS));
+            .add(Instruction::with2(Code::And_r64_rm64, value, address));
         self.out
             .with_word(Code::Cmp_r64_rm64, value, Word::Arena.into());
     }

@@ -29,6 +29,8 @@ pub struct Scratch {
     pub registers: Registers,
     /// If the address register is an anchor already: from its operand to this one.
     pub from_anchor: Option<i64>,
+    /// If the anchor's operand is aligned, so is this one.
+    pub is_aligned_by_anchor: bool,
 }
 
 impl Scratch {
@@ -41,6 +43,7 @@ impl Scratch {
                 live: Live::default(),
             },
             from_anchor: None,
+            is_aligned_by_anchor: false,
         }
     }
 }
@@ -48,6 +51,7 @@ impl Scratch {
 #[derive(Clone, Copy)]
 struct Anchor {
     memory: UsedMemory,
+    alignment: u64,
     register: Register,
 }
 
@@ -73,13 +77,13 @@ pub fn checks(image: &Image, program: &Program, function: &Decoded) -> Vec<Optio
         checks.push(step.access.map(|access| match access {
             Access::Plain(operand) => Check::Inline {
                 operand,
-                scratch: choose(&mut anchors, &operand.memory, live),
+                scratch: choose(&mut anchors, &operand, live),
             },
             Access::Masked(operand) => {
                 anchors.clear();
                 Check::Masked {
                     operand,
-                    scratch: choose(&mut Vec::new(), &operand.memory, live),
+                    scratch: choose(&mut Vec::new(), &operand, live),
                 }
             }
             _ => Check::Trap(access),
@@ -164,7 +168,9 @@ fn distance(from: &UsedMemory, to: &UsedMemory) -> Option<i64> {
 }
 
 /// `anchors` are in the order of their latest use.
-fn choose(anchors: &mut Vec<Anchor>, memory: &UsedMemory, live: Live) -> Scratch {
+fn choose(anchors: &mut Vec<Anchor>, operand: &Operand, live: Live) -> Scratch {
+    let memory = &operand.memory;
+    let alignment = operand.natural_alignment();
     let position = anchors
         .iter()
         .position(|it| distance(&it.memory, memory).is_some());
@@ -190,11 +196,15 @@ fn choose(anchors: &mut Vec<Anchor>, memory: &UsedMemory, live: Live) -> Scratch
     if !live.has(scratch.address) {
         anchors.push(anchor.unwrap_or(Anchor {
             memory: *memory,
+            alignment,
             register: scratch.address,
         }));
     }
+    let from_anchor = anchor.and_then(|anchor| distance(&anchor.memory, memory));
     Scratch {
         registers: scratch,
-        from_anchor: anchor.and_then(|anchor| distance(&anchor.memory, memory)),
+        from_anchor,
+        is_aligned_by_anchor: anchor.is_some_and(|it| it.alignment >= alignment)
+            && from_anchor.is_some_and(|it| (it as u64).is_multiple_of(alignment)),
     }
 }

@@ -45,15 +45,6 @@ impl Site {
         general.map(|it| (it, trap.general(it))).collect()
     }
 
-    /// The address to which its operand adds an index that is not negative.
-    pub fn indexed_base(&self, trap: &Trap) -> Option<u64> {
-        let index = self.instruction.memory_index();
-        let is_forwards = index.is_gpr64()
-            && trap.general(index) as i64 >= 0
-            && self.instruction.memory_displacement64() as i64 >= 0;
-        is_forwards.then(|| trap.general(self.instruction.memory_base()))
-    }
-
     pub fn event(&self, trap: &Trap) -> Event {
         // A tail call finds its caller's return address on the stack.
         let mut arguments = trap.arguments_of_call();

@@ -96,6 +96,17 @@ impl CheckedImage {
         *USES.lock().entry(load).or_insert_with(follow)
     }
 
+    /// The fixed address from which the site's operand is computed.
+    pub fn origin_of(&self, site: &Site) -> Option<u64> {
+        let image = &self.parsed.image;
+        let function = image.function_at(site.address())?.span.begin;
+        let origins = &mut STATE.lock().origins;
+        let of_function = origins
+            .entry(function)
+            .or_insert_with(|| image.operand_origins(function));
+        of_function.get(&site.address()).copied()
+    }
+
     /// Until the next launch, the site traps only for marks that lack some of these bits.
     pub fn open(&'static self, state: &mut State, site: &Site, required: u64) {
         self.close_at_next_launch(state, site);
@@ -184,10 +195,19 @@ impl Handler for Trapped {
         let Some(common) = image.common_calls[trap.site()] else {
             return true;
         };
-        launch::note_trap();
-        let effects = common.effects(trap.arguments_of_call().registers);
-        let must_log = effects[0].is_some() && rewriter::is_logging();
-        must_log || !image.settle_quickly(&image.sites[trap.site()], effects.into_iter().flatten())
+        let site = &image.sites[trap.site()];
+        match common.effects(trap.arguments_of_call().registers) {
+            [None, _] => {
+                // What it allocates is the kernel's.
+                launch::note_trap();
+                false
+            }
+            _ if rewriter::is_logging() => true,
+            [Some(only), None] => !image.settle_quickly(site, only),
+            [Some(first), Some(second)] => {
+                !(image.settle_quickly(site, first) && image.settle_quickly(site, second))
+            }
+        }
     }
 
     fn handle(&self, trap: &Trap) {

@@ -19,6 +19,7 @@ pub static STATE: Lock<State> = Lock::new(State {
     reported: Reported::new(),
     passes: Passes::new(),
     granted: Vec::new(),
+    origins: new_map(),
     histories: new_map(),
     destinations: Vec::new(),
     indirect_functions: BTreeSet::new(),
@@ -36,6 +37,8 @@ pub struct State {
     pub(super) passes: Passes,
     /// What is entered as the kernels' own until a launch ends.
     pub(super) granted: Vec<Span>,
+    /// Those of each function's operands, once they were asked for.
+    pub(super) origins: Map<u64, Map<u64, u64>>,
     pub(super) histories: Histories,
     pub(super) destinations: Vec<Destination>,
     /// The host addresses of the functions that a GPU would translate for a call.

@@ -56,9 +56,6 @@ impl Judge<'_> {
             Followed::Piece(_) => Some(self.image.use_of(self.site, Loaded::Part)),
             Followed::Copied { .. } => None,
         };
-        if in_general.is_some_and(|it| it.is_used) {
-            return Verdict::Used;
-        }
         let site = std::ptr::from_ref(self.site).addr();
         let history = state.histories.entry(site).or_default();
         history.loads += 1;
@@ -69,7 +66,8 @@ impl Judge<'_> {
                  at for the first {FOLLOWED_IN_A_ROW} of them and then rarely"
             ));
         }
-        if loads > 2 * FOLLOWED_IN_A_ROW && !loads.is_power_of_two() && !history.was_used {
+        let is_likely = history.was_used || in_general.is_some_and(|it| it.is_used);
+        if loads > 2 * FOLLOWED_IN_A_ROW && !loads.is_power_of_two() && !is_likely {
             return Verdict::Harmless;
         }
 

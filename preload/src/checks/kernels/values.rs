@@ -160,7 +160,7 @@ impl Judge<'_> {
             site: self.launch.plan.site,
             code: self.image.code(self.site),
         });
-        earlier.is_none() && !block.all_marks().any_has(WRITTEN)
+        earlier.is_none() && block.link.is_some() && !block.all_marks().any_has(WRITTEN)
     }
 
     fn lack(

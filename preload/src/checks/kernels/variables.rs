@@ -11,15 +11,13 @@ use omplens_core::trace::{DeviceBlock, Fault, KernelVariable};
 use omplens_rewriter::{Allowance, WIDEST_ACCESS};
 use std::sync::atomic::Ordering::Relaxed;
 
+/// In elements. Before a Fortran array that counts from 1, a scalar is just where element 0 would be.
+const SHORTEST_ARRAY: u64 = 4;
+
 impl Judge<'_> {
     pub fn in_image(&self, access: Access) {
         let address = access.span.begin;
-        // An optimiser may count from an address before an array, which is another's by chance.
-        let is_certain = |variable: &&Symbol| {
-            self.image.controls.has_met(self.site, variable.span.begin)
-                || self.image.parsed.image.is_unoptimised(self.site.address())
-        };
-        if let Some(variable) = self.variable_left_by(access).filter(is_certain) {
+        if let Some(variable) = self.variable_left_by(access) {
             return self.report_overrun(access, variable);
         }
         let mut memory = MEMORY.lock();
@@ -46,12 +44,22 @@ impl Judge<'_> {
         self.inside(access, span.begin);
     }
 
-    /// The variable from whose start an instruction counts, if its index leads past the end.
+    /// The variable from which an instruction computes its address, if that lies outside it.
     pub fn variable_left_by(&self, access: Access) -> Option<&'static Symbol> {
-        let base = self.site.indexed_base(self.trap)?;
-        let variable = self.image.parsed.variable_at(base)?;
-        let is_left = variable.span.begin == base && access.span.begin >= variable.span.end;
-        is_left.then_some(variable)
+        let origin = self.image.origin_of(self.site)?;
+        let variable = self.image.parsed.variable_at(origin)?;
+        let span = variable.span;
+        if span.begin != origin || span.overlaps(access.span) {
+            return None;
+        }
+        // An optimiser may count from an address before an array, which is another variable's by chance.
+        let around = Span::between(span.begin - WIDEST_ACCESS, span.end + WIDEST_ACCESS);
+        let is_certain = self.image.controls.has_met(self.site, origin)
+            || self.image.parsed.image.is_unoptimised(self.site.address())
+            || !self.image.loaded.span.contains(access.span.begin)
+            || (around.contains(access.span.begin)
+                && span.len() >= SHORTEST_ARRAY * access.span.len());
+        is_certain.then_some(variable)
     }
 
     pub fn report_overrun(&self, access: Access, variable: &Symbol) {
@@ -91,7 +99,7 @@ impl Judge<'_> {
         self.allow(access.span, Allowance::Free);
     }
 
-    /// Without an index, a stray access can be told only where it lands between the variables.
+    /// Through a pointer, a stray access can be told only where it lands between the variables.
     fn beside_variables(&self, access: Access, nearest: Option<DeviceBlock>) {
         let parsed = &self.image.parsed;
         let address = access.span.begin;
