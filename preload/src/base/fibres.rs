@@ -2,11 +2,10 @@
 
 use super::guard::own;
 use super::lock::Lock;
-use super::{memory, sys};
+use super::{memory, stacks, sys};
 use corosensei::stack::{Stack, StackPointer};
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 use omplens_core::span::Span;
-use once_cell::race::OnceBox;
 use std::cell::RefCell;
 use std::rc::Rc;
 
@@ -18,19 +17,12 @@ const GUARDED_STACKS: u64 = 4096;
 const STAGGER: u64 = 5 * 64;
 const STAGGERS: u64 = 200;
 
-/// Every area that has been mapped. None is ever unmapped.
-static FIRST_AREA: OnceBox<Area> = OnceBox::new();
 pub static STOCK: Lock<Stock> = Lock::new(Stock {
     stack_size: 0,
     free: Vec::new(),
     unused: Span { begin: 0, end: 0 },
     made: 0,
 });
-
-struct Area {
-    span: Span,
-    next: OnceBox<Area>,
-}
 
 pub struct Stock {
     stack_size: u64,
@@ -40,23 +32,13 @@ pub struct Stock {
     made: u64,
 }
 
-fn areas() -> impl Iterator<Item = &'static Area> {
-    std::iter::successors(FIRST_AREA.get(), |area| area.next.get())
-}
-
-/// The range of stacks that holds an address. Takes no lock.
-#[inline]
-pub fn area_at(address: u64) -> Option<Span> {
-    areas().map(|it| it.span).find(|it| it.contains(address))
-}
-
 /// Whether there is room for fibres. The first call decides how large their stacks are.
 pub fn set_up(stack_size: u64) -> bool {
     let mut stock = STOCK.lock();
     if stock.stack_size == 0 {
         stock.stack_size = stack_size.next_multiple_of(sys::page_size());
     }
-    FIRST_AREA.get().is_some() || stock.add_area().is_some()
+    stock.made > 0 || !stock.unused.is_empty() || stock.add_area().is_some()
 }
 
 impl Stock {
@@ -64,13 +46,7 @@ impl Stock {
         let size = (self.made + STACKS_IN_FIRST_AREA).checked_mul(self.stack_size)?;
         let begin = memory::map_sparse_zeros(size as usize)?.as_ptr() as u64;
         self.unused = Span::sized(begin, size);
-        let end = areas().last().map_or(&FIRST_AREA, |last| &last.next);
-        end.get_or_init(|| {
-            Box::new(Area {
-                span: self.unused,
-                next: OnceBox::new(),
-            })
-        });
+        stacks::add_fibre_area(self.unused);
         Some(())
     }
 

@@ -6,11 +6,14 @@
 
 use super::fault::{self, Fault};
 use super::own_heap;
+use omplens_core::span::Span;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::UnsafeCell;
 use std::collections::TryReserveError;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+pub const HUGE_PAGE: u64 = 2 << 20;
 
 const RESERVE_SIZE: usize = 2 << 20;
 /// Up to here, work can count on the reserve.
@@ -69,6 +72,26 @@ unsafe impl GlobalAlloc for WithReserve {
             RESERVE.take(layout)
         } else {
             block
+        }
+    }
+
+    /// The system grows a large block without copying it.
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        if !own_heap::holds(block) && !own_heap::is_in_use() && !RESERVE.holds(block) {
+            // SAFETY: the block came from `System` with this layout.
+            let resized = unsafe { System.realloc(block, layout, size) };
+            if !resized.is_null() {
+                return resized;
+            }
+        }
+        // SAFETY: the caller vouches for the new layout, and both blocks have the bytes that are copied.
+        unsafe {
+            let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
+            if !moved.is_null() {
+                moved.copy_from_nonoverlapping(block, size.min(layout.size()));
+                self.dealloc(block, layout);
+            }
+            moved
         }
     }
 
@@ -181,6 +204,16 @@ pub fn keep_sparse(pages: NonNull<u8>, size: usize) {
     for advice in [libc::MADV_DONTDUMP, libc::MADV_NOHUGEPAGE] {
         // SAFETY: this advice changes no content.
         unsafe { libc::madvise(pages.as_ptr().cast(), size, advice) };
+    }
+}
+
+/// For a part of such a mapping that is about to be filled. It saves nearly all page faults.
+pub fn prefer_huge_pages(span: Span) {
+    let begin = span.begin.next_multiple_of(HUGE_PAGE);
+    let size = (span.end / HUGE_PAGE * HUGE_PAGE).saturating_sub(begin);
+    if size > 0 {
+        // SAFETY: this advice changes no content.
+        unsafe { libc::madvise(begin as *mut _, size as usize, libc::MADV_HUGEPAGE) };
     }
 }
 

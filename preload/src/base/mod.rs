@@ -18,6 +18,8 @@ pub mod peek;
 #[allow(unsafe_code)]
 pub mod spare_stack;
 #[allow(unsafe_code)]
+pub mod stacks;
+#[allow(unsafe_code)]
 pub mod sys;
 #[allow(unsafe_code)]
 pub mod user_pointer;

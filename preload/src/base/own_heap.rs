@@ -39,6 +39,10 @@ pub fn using<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
+pub(super) fn is_in_use() -> bool {
+    IS_IN_USE.get()
+}
+
 pub(super) fn holds(block: *mut u8) -> bool {
     let start = START.load(Relaxed);
     start != 0 && (block as u64).wrapping_sub(start) < SIZE

@@ -1,6 +1,6 @@
 //! Reads the program's memory in a way that cannot fault.
 
-use super::{memory, sys};
+use super::{memory, stacks, sys};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use omplens_core::span::Span;
 use std::io;
@@ -37,7 +37,7 @@ pub fn into(begin: u64, bytes: &mut [u8]) -> bool {
     if length == 0 {
         return true;
     }
-    if sys::live_stack().covers(Span::sized(begin, length as u64)) {
+    if stacks::live_stack().covers(Span::sized(begin, length as u64)) {
         // SAFETY: the range lies in the frames of this thread's callers.
         unsafe { bytes.as_mut_ptr().copy_from(begin as *const u8, length) };
         return true;
@@ -47,5 +47,5 @@ pub fn into(begin: u64, bytes: &mut [u8]) -> bool {
         len: length,
     }];
     let local = &mut [io::IoSliceMut::new(bytes)];
-    process_vm_readv(nix::unistd::getpid(), local, &remote) == Ok(length)
+    process_vm_readv(nix::unistd::Pid::from_raw(sys::thread_id()), local, &remote) == Ok(length)
 }

@@ -3,10 +3,10 @@
 //! A program's thread or fibre may have only a few pages to spare. Unless its stack is known to have
 //! room, the work runs on one that is borrowed for the moment.
 
-use super::{fibres, memory, sys};
+use super::stacks::{self, Loan};
+use super::{memory, sys};
 use corosensei::stack::{Stack, StackPointer};
 use omplens_core::span::Span;
-use std::cell::Cell;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -17,48 +17,22 @@ const SIZE: u64 = 4 * NEEDED;
 /// The stacks that nobody is using, or 0.
 static IDLE: [AtomicU64; 64] = [const { AtomicU64::new(0) }; 64];
 
-#[derive(Clone, Copy)]
-struct Loan {
-    stack: Span,
-    /// Where the thread's own stack was left.
-    left_at: u64,
-}
-
-thread_local! {
-    /// Where this thread's stack pointer leaves room enough. Empty until its stack is known.
-    static ROOMY: Cell<Span> = const { Cell::new(Span { begin: 0, end: 0 }) };
-    static LOAN: Cell<Option<Loan>> = const { Cell::new(None) };
-}
-
-pub(super) fn note_own_stack(stack: Span) {
-    ROOMY.set(Span::between(stack.begin + NEEDED, stack.end));
-}
-
-/// For an address in the caller's frame: the same, or where it left the program's stack.
-pub(super) fn on_programs_stack(here: u64) -> u64 {
-    match LOAN.get() {
-        Some(loan) if loan.stack.contains(here) => loan.left_at,
-        _ => here,
-    }
-}
-
 /// `work` must not unwind.
 pub fn with_room(work: &mut dyn FnMut()) {
     let here = &raw const work as u64;
-    let has_room = ROOMY.get().contains(here)
-        || fibres::area_at(here).is_some()
-        || on_programs_stack(here) != here;
-    if has_room {
+    if stacks::has_room(here, NEEDED) {
         // Were it inlined, its locals would lie in this frame either way.
         return std::hint::black_box(work)();
     }
     let Some(stack) = borrow() else {
         return std::hint::black_box(work)();
     };
-    let left_at = here;
-    let outer = LOAN.replace(Some(Loan { stack, left_at }));
+    let outer = stacks::replace_loan(Some(Loan {
+        stack,
+        left_at: here,
+    }));
     corosensei::on_stack(Borrowed(stack), work);
-    LOAN.set(outer);
+    stacks::replace_loan(outer);
     give_back(stack);
 }
 

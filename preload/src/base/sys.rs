@@ -1,6 +1,5 @@
 //! Safe forms of the few system facilities that `std` and `nix` lack.
 
-use super::spare_stack;
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use nix::time::{ClockId, clock_gettime};
@@ -130,51 +129,6 @@ pub fn walk_stack(mut visit: &mut dyn FnMut(u64) -> bool) {
     }
     // SAFETY: `step` is called only during this call, while `visit` is alive.
     unsafe { _Unwind_Backtrace(step, (&raw mut visit).cast()) };
-}
-
-/// The part of this thread's stack that its callers are using.
-pub fn live_stack() -> Span {
-    let stack = whole_stack();
-    let here = spare_stack::on_programs_stack(&raw const stack as u64);
-    if stack.contains(here) {
-        Span::between(here, stack.end)
-    } else {
-        Span::default()
-    }
-}
-
-/// Without the C library's thread-local variables, which lie at the top of a thread's stack.
-pub fn whole_stack() -> Span {
-    const BEFORE_ERRNO: u64 = 256;
-    thread_local! {
-        static BOUNDS: Cell<Option<Span>> = const { Cell::new(None) };
-    }
-    if let Some(known) = BOUNDS.get() {
-        return known;
-    }
-    let mut bounds = stack_bounds();
-    // SAFETY: the call has no precondition.
-    let errno = unsafe { libc::__errno_location() } as u64;
-    if bounds.contains(errno) {
-        bounds.end = errno - BEFORE_ERRNO;
-    }
-    BOUNDS.set(Some(bounds));
-    spare_stack::note_own_stack(bounds);
-    bounds
-}
-
-fn stack_bounds() -> Span {
-    let mut lowest = std::ptr::null_mut();
-    let mut size = 0;
-    // SAFETY: the attributes are used and destroyed only after they were filled in.
-    unsafe {
-        let mut attributes = std::mem::zeroed();
-        if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
-            libc::pthread_attr_getstack(&attributes, &mut lowest, &mut size);
-            libc::pthread_attr_destroy(&mut attributes);
-        }
-    }
-    Span::sized(lowest as u64, size as u64)
 }
 
 thread_local! {

@@ -1,7 +1,7 @@
 //! The program's threads: where the main one's stack is, and whether others have run.
 
 use crate::base::linker::Object;
-use crate::base::sys;
+use crate::base::{stacks, sys};
 use omplens_core::span::Span;
 use once_cell::race::OnceBox;
 use std::ffi::{c_int, c_void};
@@ -96,7 +96,7 @@ static MAIN_STACK: OnceBox<Span> = OnceBox::new();
 
 pub fn note_main_stack() {
     if nix::unistd::gettid() == nix::unistd::getpid() {
-        MAIN_STACK.get_or_init(|| Box::new(sys::whole_stack()));
+        MAIN_STACK.get_or_init(|| Box::new(stacks::whole_stack()));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::checker::Checker;
 use crate::base::peek;
-use crate::base::{linker, sys};
+use crate::base::{linker, stacks, sys};
 use crate::checks::{Construct, Moment};
 use crate::process::runtime::{Device, Runtime};
 use crate::process::{accessibility, heap, threads, trace, unobserved};
@@ -74,7 +74,7 @@ fn target_of(address: u64, all: &[Pointer]) -> Span {
     for other in all.iter().filter(|other| other.value > address) {
         number.end = number.end.min(other.value);
     }
-    sys::live_stack().intersection(number)
+    stacks::live_stack().intersection(number)
 }
 
 /// Writes each one to the trace, since the kernel may not return. Gives those that it could follow.
@@ -305,6 +305,6 @@ fn pointer(held_at: Option<u64>, value: u64) -> Pointer {
 
 pub fn is_host_address(value: u64) -> bool {
     heap::block_at(value).is_some()
-        || sys::live_stack().contains(value)
+        || stacks::live_stack().contains(value)
         || linker::is_in_an_object(value)
 }

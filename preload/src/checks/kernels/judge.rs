@@ -5,7 +5,7 @@ use super::launch::{self, Launch};
 use super::ownership::{self, HostMemory, Owner};
 use super::report::{self, Bad};
 use super::{STATE, coverage, own_memory, provenance};
-use crate::base::{fibres, linker, peek};
+use crate::base::{linker, peek, stacks};
 use crate::process::accessibility;
 use crate::process::device_memory::MEMORY;
 use crate::process::device_memory::arena;
@@ -63,7 +63,8 @@ impl<'a> Judge<'a> {
         {
             image.log(site, function, effects);
         }
-        let settles = |effects: &Vec<Effect>| image.settle_quickly(site, effects.iter().copied());
+        let settles =
+            |effects: &Vec<Effect>| effects.iter().all(|it| image.settle_quickly(site, *it));
         if !throws && effects.as_ref().is_some_and(settles) {
             return;
         }
@@ -293,7 +294,7 @@ impl<'a> Judge<'a> {
         let mut state = STATE.lock();
         let granted = own_memory::grant(range.intersection(window));
         // Any other memory may be the host's by the next launch.
-        if fibres::area_at(access.begin).is_none() {
+        if stacks::fibre_area_at(access.begin).is_none() {
             state.granted.push(granted);
         }
         if !granted.covers(access) {

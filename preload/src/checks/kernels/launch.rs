@@ -4,7 +4,7 @@ use super::image::CheckedImage;
 use super::state::State;
 use super::{STATE, own_memory, unset};
 use crate::base::arch::Caller;
-use crate::base::{linker, sys};
+use crate::base::{linker, stacks, sys};
 use crate::process::device_memory::MEMORY;
 use crate::process::{areas, heap, trace};
 use omplens_core::device::marks;
@@ -133,7 +133,7 @@ impl Launch {
 
 /// The program may launch from a fibre, whose stack is a block or a variable of its own.
 fn stack_around(frame: u64) -> Span {
-    let threads = sys::whole_stack();
+    let threads = stacks::whole_stack();
     if threads.contains(frame) {
         return threads;
     }

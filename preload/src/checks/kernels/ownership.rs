@@ -8,7 +8,7 @@ use super::image::{CheckedImage, EVERYTHING};
 use super::launch::Launch;
 use crate::base::linker::{self, Object};
 use crate::base::peek;
-use crate::base::{fibres, sys};
+use crate::base::{stacks, sys};
 use crate::process::heap::{self, Holder};
 use crate::process::{accessibility, areas, threads, trace};
 use omplens_core::shadow::PAGE;
@@ -153,7 +153,7 @@ fn owner_by_place(image: &CheckedImage, launch: &Launch, address: u64) -> Owner 
     }
     let unknown = match block {
         Some(block) if block.holder == Holder::Library => block.span,
-        Some(block) if heap::is_surely_freed(&block) => {
+        Some(block) if heap::is_surely_freed(&block, address) => {
             return Owner::Host(HostMemory::FreedBlock(block.span));
         }
         _ => heap::gap_around(address, page_at(address)),
@@ -170,10 +170,10 @@ fn owner_by_place(image: &CheckedImage, launch: &Launch, address: u64) -> Owner 
 }
 
 fn on_a_stack(launch: &Launch, address: u64) -> Option<Owner> {
-    if let Some(stacks) = fibres::area_at(address) {
+    if let Some(stacks) = stacks::fibre_area_at(address) {
         return Some(Owner::Kernel(stacks));
     }
-    let stack = sys::whole_stack();
+    let stack = stacks::whole_stack();
     if launch.thread != trace::thread() && stack.contains(address) {
         return Some(Owner::Kernel(stack));
     }

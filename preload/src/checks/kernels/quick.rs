@@ -8,6 +8,7 @@ use omplens_core::effect::{Access, Effect};
 use omplens_core::span::Span;
 use omplens_core::trace::Operation;
 use omplens_rewriter::Site;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 enum Place {
     /// Its bytes have no marks.
@@ -15,17 +16,23 @@ enum Place {
     Device(Marks<'static>),
 }
 
+fn change_all(words: &[AtomicU64], change: impl Fn(u64) -> u64) {
+    for word in words {
+        word.store(change(word.load(Relaxed)), Relaxed);
+    }
+}
+
 impl CheckedImage {
-    /// False if the judge is needed. It may then see some of the effects a second time.
+    /// False if the judge is needed.
     #[inline]
-    pub fn settle_quickly(&self, site: &Site, effects: impl IntoIterator<Item = Effect>) -> bool {
-        effects.into_iter().all(|effect| {
-            let settled = match effect {
-                Effect::Access(access) => self.settle_access(site, access),
-                Effect::Copy { from, to } => self.settle_copy(site, from, to),
-            };
-            settled.is_some()
-        })
+    pub fn settle_quickly(&self, site: &Site, effect: Effect) -> bool {
+        let settled = match effect {
+            Effect::Access(access) => self.settle_access(site, access),
+            Effect::Copy { from, to } => self
+                .copy_whole_words(site, from, to)
+                .or_else(|| self.settle_copy(site, from, to)),
+        };
+        settled.is_some()
     }
 
     #[inline]
@@ -39,7 +46,7 @@ impl CheckedImage {
         Some(())
     }
 
-    #[inline]
+    #[inline(never)]
     fn settle_copy(&self, site: &Site, from: Span, to: Span) -> Option<()> {
         let source = match self.place(site, from)? {
             Place::Own => None,
@@ -63,6 +70,31 @@ impl CheckedImage {
                 Some(source) => target.write_copy_of(&source),
                 None => target.update(marks::after_write),
             }
+        }
+        Some(())
+    }
+
+    /// The usual copy of a struct: from bytes that have values, within the arena.
+    #[inline]
+    fn copy_whole_words(&self, site: &Site, from: Span, to: Span) -> Option<()> {
+        let is_usual =
+            self.is_in_own_arena(from) && self.is_in_own_arena(to) && self.controls.is_open(site);
+        is_usual.then_some(())?;
+        let (source, target) = (arena::whole_marks(from)?, arena::whole_marks(to)?);
+        let (mut of_source, mut of_target, mut are_written) = (u64::MAX, u64::MAX, true);
+        for (source, target) in source.iter().zip(target) {
+            let target = target.load(Relaxed);
+            of_source &= source.load(Relaxed);
+            of_target &= target;
+            are_written &= target == marks::after_write(target);
+        }
+        let has = |word: u64, bits: u64| word & bits == bits;
+        (has(of_source, required_for(Operation::Read)) && has(of_target, VALID)).then_some(())?;
+        if !has(of_source, marks::READ) {
+            change_all(source, marks::after_read);
+        }
+        if !are_written {
+            change_all(target, marks::after_write);
         }
         Some(())
     }

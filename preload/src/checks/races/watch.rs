@@ -2,7 +2,7 @@
 
 use super::kernel::Kernel;
 use crate::base::linker::objects;
-use crate::base::{fibres, memory, peek};
+use crate::base::{memory, peek, stacks};
 use crate::process::device_memory::{MEMORY, arena};
 use crate::process::{debugger, settings, trace};
 use omplens_core::races::{Detector, Found, Lock, Logged, Memory, Side, Strand, Who};
@@ -28,7 +28,7 @@ struct Process;
 
 impl Memory for Process {
     fn is_teams_own(&self, address: u64) -> bool {
-        !arena::holds(address) && fibres::area_at(address).is_some()
+        !arena::holds(address) && stacks::fibre_area_at(address).is_some()
     }
 
     fn value_of(&self, span: Span) -> Option<u64> {
@@ -36,7 +36,7 @@ impl Memory for Process {
         let head = &mut bytes[..span.len() as usize];
         if arena::covers(span) {
             arena::bytes(span).copy_to(head);
-        } else if !peek::into(span.begin, head) {
+        } else if !stacks::read_fibre_stack(span.begin, head) && !peek::into(span.begin, head) {
             return None;
         }
         Some(u64::from_le_bytes(bytes))

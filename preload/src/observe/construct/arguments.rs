@@ -5,7 +5,7 @@
 
 use super::call::{Call, Setting};
 use crate::base::arch::Caller;
-use crate::base::{linker, sys};
+use crate::base::{linker, stacks, sys};
 use crate::process::runtime::Runtime;
 use crate::process::{accessibility, heap, trace};
 use omplens_core::POINTER_SIZE;
@@ -62,7 +62,7 @@ fn check_value(runtime: &Runtime, caller: Caller, device: i32, entry: usize, val
 /// On the host plugin, other ordinary memory may be what a kernel allocated. Without `--sanitize`
 /// that holds for known heap blocks too.
 fn is_the_hosts(address: u64) -> bool {
-    sys::live_stack().contains(address)
+    stacks::live_stack().contains(address)
         || linker::with_object_at(address, |object| !object.is_device_image()) == Some(true)
         || (crate::process::settings::get().sanitize && heap::block_at(address).is_some())
 }

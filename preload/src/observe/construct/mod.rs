@@ -19,7 +19,7 @@ mod watch;
 pub use call::Call;
 
 use crate::base::guard::own;
-use crate::base::sys;
+use crate::base::stacks;
 use crate::base::user_pointer::Text;
 use crate::process::runtime::Runtime;
 use crate::process::runtime::abi::{Arrays, Item};
@@ -98,7 +98,7 @@ fn begin(call: Call, frame: u64, realigned: &mut Option<i32>) -> bool {
         return false;
     }
     // Once the stack is known, our work need not borrow another.
-    sys::whole_stack();
+    stacks::whole_stack();
     let Some(runtime) = Runtime::offloading(call.caller) else {
         return false;
     };
