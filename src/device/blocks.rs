@@ -1,5 +1,6 @@
 //! The devices' blocks and `declare target` variables, by their device addresses.
 
+use super::Vigil;
 use super::marks::{self, Marks, READ_AS_SENT, READ_AS_WRITTEN, SENT, WRITTEN};
 use crate::model::Mapping;
 use crate::padding::GPU_BLOCK_ALIGNMENT;
@@ -30,6 +31,8 @@ pub struct Block {
     pub reader: Option<Code>,
     /// The latest copy of unset bytes that a kernel has made in it.
     pub unset_copy: Option<Box<UnsetCopy>>,
+    /// Only while the host's accesses to all of its mapping are seen.
+    pub vigil: Option<Box<Vigil>>,
     /// [`Blocks::unseen_runs`] when it was made.
     unseen_runs_before: u64,
     marks: Marks<'static>,
@@ -183,6 +186,7 @@ impl Blocks {
             written_in: 0,
             reader: None,
             unset_copy: None,
+            vigil: None,
             unseen_runs_before: self.unseen_runs,
             marks,
         };
@@ -265,12 +269,13 @@ impl Blocks {
     pub fn usage_at(&mut self, address: u64, thread: u32) -> Option<Usage> {
         let unseen_runs = self.unseen_runs;
         let block = self.holding(address)?;
+        let begin = block.link?.mapping.span.begin;
         let marks = &block.marks;
         let has_unread_results = marks.any(|word| word & WRITTEN & !marks::written_and_read(word));
         Some(Usage {
             thread,
             device: block.device,
-            begin: block.link?.mapping.span.begin,
+            begin,
             read_input: marks.any_has(READ_AS_SENT),
             wrote: block.usage.wrote || block.usage.returned_results || marks.any_has(WRITTEN),
             reread: marks.any(|word| word & READ_AS_WRITTEN | marks::written_and_read(word)),

@@ -6,6 +6,8 @@ pub mod marks;
 mod placement;
 #[cfg(test)]
 mod tests;
+mod vigil;
 
 pub use blocks::{Block, Blocks, Link, UnsetCopy};
 pub use placement::Placement;
+pub use vigil::Vigil;

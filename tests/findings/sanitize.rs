@@ -348,3 +348,33 @@ fn beside_other_allocators_and_sanitizers() {
         assert_eq!(program.run(&["--sanitize"]).succeeded().faults(), FOUND);
     }
 }
+
+#[test]
+fn a_large_block_is_unset_and_bounded_although_it_is_filled_lazily() {
+    let code = "#include <omp.h>
+int main(int argc, char **argv) {
+  long n = (40L << 20) + 3, sum = 0;
+  for (int turn = 0; turn < 2; turn++) {
+    int *pool = omp_target_alloc(n * sizeof *pool, 0);
+#pragma omp target is_device_ptr(pool) map(tofrom: sum)
+    {
+      pool[0] = pool[n / 2] = pool[n - 1] = 1;
+      sum += pool[0] + pool[n / 2] + pool[n - 1];
+      if (argc == 2) sum += pool[n / 2 + 1];
+      if (argc == 3) pool[n] = 1;
+    }
+    omp_target_free(pool, 0);
+  }
+  return sum != 6;
+}
+";
+    let faults = |arguments: &[&str]| {
+        snippet(22, "lazy.c", code)
+            .args(arguments)
+            .run(&["--sanitize"])
+            .faults()
+    };
+    assert_eq!(faults(&[]), [""; 0]);
+    assert_eq!(faults(&["a"]), ["warning uninitialized-read pool"]);
+    assert_eq!(faults(&["a", "b"]), ["error out-of-bounds pool"]);
+}

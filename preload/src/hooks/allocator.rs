@@ -2,6 +2,7 @@
 
 use crate::base::guard::own;
 use crate::base::linker::Object;
+use crate::base::sys;
 use crate::observe;
 use crate::process::device_memory::arena;
 use omplens_core::span::Span;
@@ -12,6 +13,7 @@ mod real {
 
     unsafe extern "C" {
         pub fn valloc(size: usize) -> *mut std::ffi::c_void;
+        pub fn pvalloc(size: usize) -> *mut std::ffi::c_void;
     }
 }
 
@@ -22,7 +24,7 @@ struct Hook {
 }
 
 /// `RECORDS` says whether the blocks are the host program's.
-fn hooks<const RECORDS: bool>() -> [Hook; 8] {
+fn hooks<const RECORDS: bool>() -> [Hook; 9] {
     macro_rules! hook {
         ($name:ident $(, $records:ident)?) => {
             Hook {
@@ -38,6 +40,7 @@ fn hooks<const RECORDS: bool>() -> [Hook; 8] {
         hook!(malloc, RECORDS),
         hook!(calloc, RECORDS),
         hook!(valloc, RECORDS),
+        hook!(pvalloc, RECORDS),
         hook!(memalign, RECORDS),
         hook!(aligned_alloc, RECORDS),
         hook!(posix_memalign, RECORDS),
@@ -142,6 +145,12 @@ unsafe extern "C" fn calloc<const RECORDS: bool>(count: usize, size: usize) -> *
 unsafe extern "C" fn valloc<const RECORDS: bool>(size: usize) -> *mut c_void {
     // SAFETY: the program's own call, passed on.
     added::<RECORDS>(unsafe { real::valloc(size) }, size)
+}
+
+unsafe extern "C" fn pvalloc<const RECORDS: bool>(size: usize) -> *mut c_void {
+    let pages = size.checked_next_multiple_of(sys::page_size() as usize);
+    // SAFETY: the program's own call, passed on.
+    added::<RECORDS>(unsafe { real::pvalloc(size) }, pages.unwrap_or(size))
 }
 
 unsafe extern "C" fn memalign<const RECORDS: bool>(alignment: usize, size: usize) -> *mut c_void {

@@ -21,3 +21,4 @@ pub mod threads;
 pub mod touches;
 pub mod trace;
 pub mod unobserved;
+pub mod unseen_writers;

@@ -3,13 +3,15 @@
 use super::checker::Checker;
 use crate::base::memory;
 use crate::base::peek;
+use crate::checks::Construct;
 use crate::process::device_memory;
-use crate::process::{settings, trace, unobserved};
+use crate::process::{settings, trace, unobserved, unseen_writers};
+use omplens_core::device::Block;
 use omplens_core::map::{Entry, Flags};
 use omplens_core::model::Mapping;
 use omplens_core::shadow::{self, Bytes, Found, Mark, Shadow, View};
 use omplens_core::span::Span;
-use omplens_core::trace::{Blindness, Difference, DifferenceKind};
+use omplens_core::trace::{Blindness, Construct as Kind, Difference, DifferenceKind};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// The range that is being compared, and for whom.
@@ -160,23 +162,32 @@ pub struct Lacking {
 }
 
 /// What the device lacks of an entry that finds its mapping present.
-pub fn on_entry(checker: &Checker, entry: &Entry, mapping: &Mapping) -> Option<Lacking> {
+pub fn on_entry(
+    checker: &Checker,
+    construct: &Construct,
+    entry: &Entry,
+    mapping: &Mapping,
+) -> Option<Lacking> {
     let shadowed = checker.shadowed(mapping)?;
     let span = mapping.reach_of(entry.span());
     let is_sanitized = settings::get().sanitize;
     if is_sanitized {
         device_memory::with_copy_of(mapping, |block| block.make_fresh(span));
     }
-    let is_input = is_plain_input(entry);
+    // A kernel that is checked shows whether it reads what was never sent.
+    let is_input = is_plain_input(entry) && !construct.is_checked;
     let mut newer = Found::default();
     let mut unwritten = Found::default();
     let mut hash = 0;
-    shadowed.where_host_changed(span, is_input, &mut |view| {
+    let mut visit = |view: View| {
         let before = newer.bytes;
         view.host_newer(&mut |run| newer.add(run));
         if is_sanitized && newer.bytes > before {
             device_memory::with_copy_of(mapping, |block| {
                 view.host_newer(&mut |run| block.make_stale(run, settings::get().checks_host));
+                if let Some(vigil) = &mut block.vigil {
+                    view.host_newer(&mut |run| vigil.suspect(run.first(1)));
+                }
             });
             view.host_newer(&mut |run| {
                 hash = xxh3_64_with_seed(view.host_bytes(run), hash ^ run.begin);
@@ -185,7 +196,10 @@ pub fn on_entry(checker: &Checker, entry: &Entry, mapping: &Mapping) -> Option<L
         if is_input {
             view.unwritten(&mut |run| unwritten.add(run));
         }
-    });
+    };
+    for part in due_parts(construct, mapping, span) {
+        shadowed.where_host_changed(part, is_input, &mut visit);
+    }
     let comparison = Comparison::new(mapping, span);
     let hashed = Comparison {
         hash: is_sanitized.then(|| shortened(hash)),
@@ -197,6 +211,22 @@ pub fn on_entry(checker: &Checker, entry: &Entry, mapping: &Mapping) -> Option<L
         comparison,
         first_run: first_newer.or(first_unwritten)?,
     })
+}
+
+/// Those of a range in which the host may have changed something. Only before a launch are the pages
+/// known that it has touched.
+fn due_parts(construct: &Construct, mapping: &Mapping, span: Span) -> Vec<Span> {
+    let take = |block: &mut Block| {
+        Some(
+            block
+                .vigil
+                .as_mut()?
+                .take_due(span, mapping.span, unseen_writers::count()),
+        )
+    };
+    let is_known = construct.is_checked && construct.kind == Kind::Launch;
+    let due = is_known.then(|| device_memory::with_copy_of(mapping, take));
+    due.flatten().flatten().unwrap_or_else(|| vec![span])
 }
 
 /// An edit may add or remove a copy to the host only where the host has changed nothing.

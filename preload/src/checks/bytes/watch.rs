@@ -130,7 +130,7 @@ impl Watch {
         entry: &Entry,
         mapping: &Mapping,
     ) {
-        if let Some(lacking) = compare::on_entry(checker, entry, mapping)
+        if let Some(lacking) = compare::on_entry(checker, moment.construct, entry, mapping)
             && moment.construct.kind == Kind::Launch
             && !moment.construct.is_checked
             && compare::is_plain_input(entry)

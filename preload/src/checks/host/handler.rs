@@ -4,6 +4,7 @@ use super::judge::{self, Actor};
 use super::{calls, marks, moving, state};
 use crate::base::guard::own;
 use crate::base::{fault, own_heap, spare_stack};
+use crate::process::unseen_writers;
 use omplens_core::library::host::Glance;
 use omplens_rewriter::{Handler, HostEvent, HostSite, Module, Trap};
 
@@ -20,6 +21,9 @@ impl Handler for Checked {
         };
         let registers = trap.arguments_of_call().registers;
         let (_, glance) = self.imports[import as usize];
+        if matches!(glance, Glance::Pointers | Glance::Always) {
+            unseen_writers::library_called();
+        }
         glance.finds(registers, prepared, |span| marks::any_has(span, u64::MAX))
     }
 

@@ -4,7 +4,7 @@ use super::marks;
 use super::pages::{self, page_of};
 use super::report::{self, Bad};
 use super::state::{STATE, State, is_on};
-use crate::base::sys;
+use crate::base::stacks;
 use crate::process::device_memory::{DeviceMemory, MEMORY, arena};
 use omplens_core::effect::{Access, Effect};
 use omplens_core::host::marks::{
@@ -306,6 +306,7 @@ fn release(state: &mut State, actor: &Actor, span: Span) {
     for begin in memory.copies_of(span) {
         if let Some(block) = memory.blocks.holding(begin) {
             pages::supersede(block, span);
+            block.vigil = None;
         }
     }
     state.losses.remove_overlapping(span);
@@ -313,7 +314,7 @@ fn release(state: &mut State, actor: &Actor, span: Span) {
 
 /// A function is about to return, and the stack below `stack_pointer` has marks.
 pub fn frame_ends(place: u64, stack_pointer: u64) {
-    let stack = sys::whole_stack();
+    let stack = stacks::whole_stack();
     if stack.contains(stack_pointer) {
         let mut state = STATE.lock();
         release(
@@ -327,6 +328,6 @@ pub fn frame_ends(place: u64, stack_pointer: u64) {
 
 /// Has this thread trap when the lowest of its frames that has marks ends.
 pub fn watch_stack(state: &State) {
-    let lowest = state.pages.first_marked(sys::whole_stack());
+    let lowest = state.pages.first_marked(stacks::whole_stack());
     omplens_rewriter::watch_stack_from(lowest.unwrap_or(u64::MAX));
 }

@@ -62,6 +62,10 @@ pub fn mapped(mapping: &Mapping) {
     if is_on() && marks::covers(mapping.span) {
         let mut state = STATE.lock();
         let mut memory = MEMORY.lock();
+        if let Some(block) = memory.blocks.of_mapping(mapping) {
+            block.vigil = Some(Box::default());
+        }
+        marks::expect_dense(mapping.span);
         for page in pages::parts(mapping.span).map(|it| page_of(it.begin)) {
             if state.pages.has(page) {
                 state.pages.open(&mut memory, page);

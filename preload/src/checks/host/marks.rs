@@ -99,6 +99,13 @@ pub fn of(span: Span) -> Marks<'static> {
     in_region(region, span)
 }
 
+/// All of a range is about to be marked.
+pub fn expect_dense(span: Span) {
+    for part in aligned_parts(span, CHUNK).filter(|it| it.len() >= memory::HUGE_PAGE) {
+        memory::prefer_huge_pages(Span::sized(of(part).address(), part.len()));
+    }
+}
+
 /// Whether any byte of any range has one of these bits. It takes no lock and calls no library.
 #[inline]
 pub fn any_has(mut span: Span, bits: u64) -> bool {

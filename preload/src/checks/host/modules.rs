@@ -5,7 +5,7 @@ use super::{marks, moving, state};
 use crate::base::linker::{self, Newcomers, Object};
 use crate::base::{memory, peek, sys};
 use crate::process::images::elf;
-use crate::process::{code_memory, settings, threads, trace};
+use crate::process::{code_memory, settings, threads, trace, unseen_writers};
 use omplens_core::library::host::Glance;
 use omplens_core::span::Span;
 use omplens_core::trace::{HostChecked, HostObstacle, HostUnchecked};
@@ -164,6 +164,7 @@ pub fn follow_new_modules(occasion: Occasion) {
 
 /// `address` is that of the code, and no return address.
 pub fn note_unchecked(cause: HostObstacle, address: Option<u64>) {
+    unseen_writers::code_is_unchecked();
     let code = address.and_then(|it| trace::with(|recorder| recorder.code(it + 1))?);
     trace::write_once(HostUnchecked { cause, code });
 }

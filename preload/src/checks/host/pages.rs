@@ -344,7 +344,10 @@ impl Pages {
     ) {
         let all = marks::of(page);
         let mut cuts = vec![page.begin, page.end];
-        for_each_copy(memory, page, |_, host| {
+        for_each_copy(memory, page, |block, host| {
+            if let Some(vigil) = &mut block.vigil {
+                vigil.suspect(host);
+            }
             cuts.extend([host.begin, host.end]);
             marks::of(host).update(|word| word | ARMED)
         });

@@ -2,12 +2,12 @@
 //!
 //! All of it can be written, so a stray store harms nothing.
 
+use super::lazy_fill;
 use crate::base::memory;
 use omplens_core::device::marks::{Marks, VALID};
 use omplens_core::shadow::{PAGE, PATTERN};
 use omplens_core::span::Span;
 use omplens_rewriter::{ARENA_BITS, TO_MARK};
-use std::ffi::c_void;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -21,10 +21,13 @@ const UNUSED_END: u64 = PAGE;
 /// The pages of a smaller block are kept when it is freed.
 const SMALLEST_RETURNED: u64 = 64 << 10;
 
+const SMALLEST_LAZY: u64 = 64 << 20;
+
 /// A bit for each place that has an arena.
 static TAKEN: AtomicU64 = AtomicU64::new(0);
 
 /// Takes no lock.
+#[inline]
 pub fn holds(address: u64) -> bool {
     let place = address / (2 * SIZE);
     PLACES.contains(&place)
@@ -33,6 +36,7 @@ pub fn holds(address: u64) -> bool {
 }
 
 /// Whether a range lies in one arena.
+#[inline]
 pub fn covers(span: Span) -> bool {
     holds(span.begin) && span.len() < SIZE && holds(span.end)
 }
@@ -48,12 +52,43 @@ pub fn bytes(span: Span) -> Marks<'static> {
     Marks::new(contents(span), skipped..skipped + span.len() as usize)
 }
 
-/// Gives a new block the pattern, and marks that say only that it exists.
-pub fn fill(block: Span) {
-    for word in contents(block) {
-        word.store(u64::from_le_bytes(PATTERN), Relaxed);
+/// Gives a new block the pattern, and marks that say only that it exists. If it `may_stay_unused`, a
+/// large one takes memory only as it is written.
+pub fn fill(block: Span, may_stay_unused: bool) {
+    let pattern = u64::from_le_bytes(PATTERN);
+    let pages = whole_pages(block);
+    let mut eager = vec![block];
+    if may_stay_unused
+        && pages.len() >= SMALLEST_LAZY
+        && lazy_fill::repeat(pages, pattern)
+        && lazy_fill::repeat(whole_pages(marks_of(pages)), VALID)
+    {
+        // The marks' pages begin elsewhere.
+        eager = vec![block.first(2 * PAGE), block.last(2 * PAGE)];
+    } else {
+        memory::prefer_huge_pages(block);
+        memory::prefer_huge_pages(marks_of(block));
     }
-    marks(block).update(|_| VALID);
+    for part in eager {
+        for word in contents(part) {
+            word.store(pattern, Relaxed);
+        }
+        marks(part).update(|_| VALID);
+    }
+}
+
+fn marks_of(span: Span) -> Span {
+    Span::sized(span.begin + TO_MARK, span.len())
+}
+
+fn whole_pages(span: Span) -> Span {
+    Span::between(span.begin.next_multiple_of(PAGE), span.end / PAGE * PAGE)
+}
+
+/// The marks of a range that begins and ends with a word.
+#[inline]
+pub fn whole_marks(span: Span) -> Option<&'static [AtomicU64]> {
+    ((span.begin | span.end).is_multiple_of(WORD)).then(|| words(span, TO_MARK))
 }
 
 /// The words that hold a range's bytes.
@@ -61,6 +96,7 @@ pub fn contents(span: Span) -> &'static [AtomicU64] {
     words(span, 0)
 }
 
+#[inline]
 fn words(span: Span, shift: u64) -> &'static [AtomicU64] {
     assert!(covers(span));
     let first = span.begin / WORD;
@@ -87,20 +123,16 @@ pub fn clear(block: Span) {
         marks(block).update(|_| 0);
     } else {
         zero(block);
-        zero(Span::sized(block.begin + TO_MARK, block.len()));
+        zero(marks_of(block));
     }
 }
 
 /// Gives back the pages of a large block or of its marks.
 fn zero(span: Span) {
-    let pages = Span::between(span.begin.next_multiple_of(PAGE), span.end / PAGE * PAGE);
+    let pages = whole_pages(span);
+    lazy_fill::zeros(pages);
     // SAFETY: the range is that of a freed block, and zeros are as good as anything there.
     unsafe {
-        libc::madvise(
-            pages.begin as *mut c_void,
-            pages.len() as usize,
-            libc::MADV_DONTNEED,
-        );
         (span.begin as *mut u8).write_bytes(0, (pages.begin - span.begin) as usize);
         (pages.end as *mut u8).write_bytes(0, (span.end - pages.end) as usize);
     }

@@ -2,8 +2,10 @@
 
 #[allow(unsafe_code)]
 pub mod arena;
+#[allow(unsafe_code)]
+mod lazy_fill;
 
-use super::images;
+use super::{images, regions};
 use crate::base::lock::Lock;
 use crate::base::{memory, sys};
 use omplens_core::device::marks::{self, Marks};
@@ -117,7 +119,9 @@ pub fn allocate(device: i32, size: u64, offset: u64) -> Option<u64> {
     memory.has_unmarked_block |= block.is_none();
     // Filling takes long, and no other thread knows of the block yet.
     drop(memory);
-    block.inspect(|span| arena::fill(*span)).map(|it| it.begin)
+    // A mapping's block is compared with the host's bytes, and so is read in any case.
+    arena::fill(block?, !regions::is_inside_runtime());
+    Some(block?.begin)
 }
 
 /// Freeing a block twice does nothing.

@@ -39,28 +39,28 @@ pub fn announce_all(device: i64, list: &[Entry], striding: Striding) {
     }
 }
 
-/// Whether nothing that we do not see can have been given the place of a freed block.
-pub fn is_surely_freed(block: &Block) -> bool {
+/// Whether nothing that we do not see can have been given an address in a freed block.
+pub fn is_surely_freed(block: &Block, address: u64) -> bool {
     /// glibc may give a larger one's pages back, and then anything may be mapped there.
     const LARGEST_KEPT: u64 = 64 << 10;
     let is_still_heap = || {
         block.span.len() <= LARGEST_KEPT
             || block.span.end <= sys::end_of_heap()
-            || peek::word(block.span.begin).is_none()
+            || !peek::has_readable_ends(Span::sized(address, 1))
     };
     block.holder == Holder::Nobody
         && !block.is_in_doubt
         && !LOOKED_UP.load(Relaxed)
         && is_still_heap()
-        && !linker::is_in_an_object(block.span.begin)
-        && !linker::objects::is_thread_local(block.span.begin)
+        && !linker::is_in_an_object(address)
+        && !linker::objects::is_thread_local(address)
 }
 
 fn announce(device: i64, range: Span) {
     if !range.is_empty()
         && let Some(block) = any_block_at(range.begin)
         && block.span.covers(range)
-        && is_surely_freed(&block)
+        && is_surely_freed(&block, range.begin)
     {
         return trace::write(records::FreedMemory {
             thread: trace::thread(),
