@@ -32,7 +32,8 @@ error[misaligned]: `c.flux` needs 32-byte alignment but lands 16 bytes into its 
    = note: all of `c` would come back, so the host must not change any of it meanwhile
    = note: cell.c:11: used by this kernel
    = note: seen 8 times on device 0
-   = help: map the whole struct, `map(tofrom: c)`, or add `map(alloc: c.origin)`
+   = help: map the whole struct, `map(tofrom: c)`, or add `map(alloc: c.origin)`; until then, \
+                    run it with --realign
 ";
     assert_eq!(
         (run.done.status, run.done.stdout.as_str()),

@@ -291,10 +291,14 @@ impl Taints {
         }
         let moved = taint.max(Taint::Waiting);
         let is_everywhere = sources.iter().all(|it| self.of(*it).is_some());
+        let is_logic = matches!(instruction.mnemonic(), Mnemonic::And | Mnemonic::Or);
+        let is_result = |it: &Holder| self.of(*it) == Some(Taint::Result);
         match role {
             Role::Moves => Some(moved),
             Role::Rearranges => (is_everywhere || taint != Taint::Passed).then_some(moved),
             Role::Selects if sources.contains(&Holder::Flags) => self.of(Holder::Flags),
+            // This is how the outcome of a comparison becomes 0 or 1.
+            Role::Selects if is_logic && sources.iter().all(is_result) => Some(Taint::Result),
             Role::Selects => None,
             Role::Computes => Some(Taint::Result),
         }

@@ -179,6 +179,18 @@ fn setting_a_bit_field_is_no_use() {
 }
 
 #[test]
+fn a_comparison_that_is_kept_as_a_truth_value_is_a_use() {
+    let found = use_of(Loaded::Whole, |a| {
+        a.movsd_2(xmm1, qword_ptr(rdi))?;
+        a.ucomisd(xmm1, xmm2)?;
+        a.seta(al)?;
+        a.and(al, 1)?;
+        a.mov(ptr(rsi), al)
+    });
+    assert!(found.is_used);
+}
+
+#[test]
 fn a_leftover_under_a_conversion_is_no_use() {
     let found = use_of(Loaded::Whole, |a| {
         a.movsd_2(xmm1, qword_ptr(rdi))?;

@@ -172,6 +172,11 @@ impl Step {
         (index < self.clauses.maps.len()).then(|| self.clauses.get(index))
     }
 
+    pub fn names_freed_memory(&self, clause: &Clause) -> bool {
+        let mut freed = self.freed.iter();
+        freed.any(|block| block.contains(clause.entry().begin))
+    }
+
     pub fn is_launch(&self) -> bool {
         self.site().kind == Construct::Launch
     }

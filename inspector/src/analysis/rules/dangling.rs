@@ -143,8 +143,7 @@ impl Dangling {
 fn check_freed_before(step: &Step, findings: &mut Findings) {
     for created in step.with(Action::Created) {
         let clause = &created.clause;
-        let mut freed = step.freed.iter();
-        if !freed.any(|block| block.contains(clause.entry().begin)) {
+        if !step.names_freed_memory(clause) {
             continue;
         }
         findings.report(Severity::Warning, clause.on(step.device), || {

@@ -156,7 +156,7 @@ fn check_read(
             let help = format!("send `{input}` before the kernel copies it");
             let mut finding = Finding::new(message, help).mended_by(Remedy::copy_in(from));
             finding.relate(place, "a kernel copied it here");
-            finding
+            finding.also(from.site(), "allocated it without a copy")
         });
         return;
     }

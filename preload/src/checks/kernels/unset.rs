@@ -10,7 +10,7 @@ use super::state::State;
 use crate::base::lock::Map;
 use crate::process::device_memory::{MEMORY, arena};
 use crate::process::trace;
-use omplens_core::device::marks::{self, WRITTEN};
+use omplens_core::device::marks::{self, USABLE, VALID, WRITTEN};
 use omplens_core::device::{Block, UnsetCopy};
 use omplens_core::shadow::PATTERN;
 use omplens_core::span::Span;
@@ -88,10 +88,21 @@ impl Judge<'_> {
 }
 
 /// No kernel may be running.
-pub fn mark_copies(thread: u32, destinations: Vec<Destination>) {
+pub fn mark_copies(thread: u32, mut destinations: Vec<Destination>) {
     let blocks = &mut MEMORY.lock().blocks;
+    destinations.dedup_by_key(|it| {
+        let begin = blocks.holding(it.address).map(|block| block.span.begin);
+        (begin, it.source.block.span.begin)
+    });
     let mut searched = Vec::new();
     for Destination { address, source } in destinations {
+        // Setting a bit-field can leave the pattern as it was, and its copy would look the same.
+        if blocks
+            .holding(source.address)
+            .is_some_and(|it| has_set_pattern(it))
+        {
+            continue;
+        }
         let Some(block) = blocks.holding(address) else {
             continue;
         };
@@ -111,6 +122,10 @@ pub fn mark_copies(thread: u32, destinations: Vec<Destination>) {
             note_copy(thread, block, UnsetCopy { span, source });
         }
     }
+}
+
+fn has_set_pattern(block: &Block) -> bool {
+    with_the_pattern(block.span).any(|half| block.marks(half).any_has(USABLE | VALID))
 }
 
 pub fn note_copy(thread: u32, block: &mut Block, copy: UnsetCopy) {

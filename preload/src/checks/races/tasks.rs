@@ -1,6 +1,7 @@
 //! A kernel's tasks, each of which runs at once on its creator.
 
 use super::thread::{self, Thread};
+use crate::process::heap::{self, Holder};
 use omplens_core::span::Span;
 
 /// In libomp's flags of a task.
@@ -34,7 +35,10 @@ pub fn allocate(flags: u64, task_size: usize, shared_size: usize, routine: u64) 
         if prefix.is_null() {
             return 0;
         }
-        thread::allocated(Span::sized(prefix as u64, size as u64));
+        let block = Span::sized(prefix as u64, size as u64);
+        // It may lie where the program has freed a block.
+        heap::add(block, Holder::Library);
+        thread::allocated(block);
         prefix.write(Prefix { flags, running: 0 });
         let task = prefix.add(1).cast::<Task>();
         task.write(Task {
@@ -84,6 +88,7 @@ pub unsafe fn end(creator: &Thread, task: u64) {
                 None,
             );
         }
+        heap::take(prefix as u64);
         libc::free(prefix.cast());
     }
 }

@@ -43,6 +43,8 @@ struct State {
     /// The latest kernel that took the mapping as a parameter.
     user: Option<Clause>,
     was_reported: bool,
+    /// Its host memory was freed before it was mapped, so what changes there is not the variable.
+    is_dangling: bool,
     /// The findings about such reads, with the bytes.
     reads: Vec<(Reported, Span)>,
 }
@@ -93,9 +95,17 @@ impl Check for StaleOnDevice {
         {
             return;
         }
+        for created in step.with(Action::Created) {
+            let state = self.mappings.at(created.mapping.id);
+            state.is_dangling = step.names_freed_memory(&created.clause);
+            state.was_reported = state.is_dangling;
+        }
         for touch in step.touches_with(Fault::Stale) {
             if let Some(mapping) = &touch.mapping {
                 let state = self.mappings.at(mapping.id);
+                if state.is_dangling {
+                    continue;
+                }
                 state.check_read(process, step, touch, mapping, findings);
                 for (reported, _) in &state.reads {
                     self.reads.entry(*reported).or_default();
