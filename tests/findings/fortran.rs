@@ -100,6 +100,49 @@ fn implicit_items_have_the_procedures_own_names() {
 }
 
 #[test]
+fn private_arrays_and_nowait_kernels_have_names_and_files_when_optimised() {
+    let code = "subroutine work(a, m)
+          integer :: m, i
+          real(8) :: a(9), vals(4), stencil(4), flux(m), scale(3)
+          scale = 2
+          !$omp target teams distribute parallel do private(stencil, vals, flux) map(a)
+          do i = 1, 9
+            stencil = a(i)
+            vals = stencil * scale(1)
+            flux(1) = vals(2)
+            a(i) = flux(1)
+          end do
+          !$omp target teams distribute parallel do private(vals) nowait map(a)
+          do i = 1, 9
+            vals(1) = i
+            a(i) = a(i) + vals(1)
+          end do
+          !$omp taskwait
+        end subroutine
+        real(8) :: a(9) = 1
+        call work(a, 5)
+        end";
+    let report = offload(22, &source("private.f90", code), &["-g", "-O2"])
+        .run(&["--sanitize"])
+        .report();
+    let mut transfers = BTreeSet::new();
+    for it in list(&report["transfers"]) {
+        assert!(string(&it["file"]).ends_with("private.f90"), "{it}");
+        let (name, bytes) = (string(&it["subject"]), &it["bytes_to_device"]);
+        transfers.insert(format!("{}:{name}:{bytes}", it["line"]));
+    }
+    assert_eq!(
+        Vec::from_iter(transfers).join(" "),
+        "12:a:72 12:vals:32 5:a:72 5:flux:40 5:scale:24 5:stencil:32 5:vals:32"
+    );
+    let subjects = list(&report["findings"]).iter().map(|it| &it["subject"]);
+    assert_eq!(
+        BTreeSet::from_iter(subjects.map(string)),
+        ["a", "scale"].into()
+    );
+}
+
+#[test]
 fn module_variables_are_named_without_debug_information() {
     let source = fixture("cases/stale_dev_fortran_module_array.f90");
     let run = offload(22, &source, &["-O2"]).run(&["--deep", "--notes"]);

@@ -48,12 +48,17 @@ pub fn directive_place(text: &str) -> Option<Place> {
     })
 }
 
-/// From a kernel's `__omp_offloading_DEVICE_FILE_FUNCTION_lLINE`, which needs no `-g`.
-pub fn kernel_place(symbol: &str) -> Option<Place> {
+/// The last two parts of a kernel's `__omp_offloading_DEVICE_FILE_FUNCTION_lLINE`.
+pub fn function_and_line(symbol: &str) -> Option<(&str, &str)> {
     let rest = symbol.strip_prefix(KERNEL_PREFIX)?;
     let (_device, rest) = rest.split_once('_')?;
     let (_file, rest) = rest.split_once('_')?;
-    let (function, rest) = rest.rsplit_once("_l")?;
+    rest.rsplit_once("_l")
+}
+
+/// From a kernel's symbol, which needs no `-g`.
+pub fn kernel_place(symbol: &str) -> Option<Place> {
+    let (function, rest) = function_and_line(symbol)?;
     // A count follows if the line has several kernels.
     let line = rest.split('_').next()?;
     Some(Place {
@@ -115,6 +120,14 @@ pub fn demangled(symbol: &str) -> String {
         }
         None => symbol.into(),
     }
+}
+
+/// clang calls a C function's static variable `FUNCTION.NAME`, and numbers its namesakes.
+pub fn variable_name(symbol: &str) -> String {
+    let name = demangled(symbol);
+    let mut parts = name.rsplit('.');
+    let own = parts.find(|part| part.parse::<u32>().is_err());
+    own.unwrap_or(&name).into()
 }
 
 /// What the compiler says about a mapped item.
@@ -207,6 +220,7 @@ mod tests {
             assert_eq!(demangled(plain), plain);
         }
         assert_eq!(demangled("_ZN4mesh1nE"), "mesh::n");
+        assert_eq!(variable_name("main.table.2"), "table");
     }
 
     #[test]

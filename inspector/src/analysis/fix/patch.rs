@@ -38,6 +38,8 @@ pub struct Left<'a> {
 struct File<'a> {
     path: PathBuf,
     text: Vec<u8>,
+    /// The same with a line feed at the end of each line.
+    fed: Vec<u8>,
     hash: u64,
     /// By line.
     directives: BTreeMap<u32, Vec<&'a Edit>>,
@@ -149,6 +151,7 @@ impl<'a> Files<'a> {
                 unknown.insert(File {
                     path: path.clone(),
                     hash: xxh3_64(&text),
+                    fed: directive::with_line_feeds(&text, place),
                     text,
                     directives: BTreeMap::new(),
                 })
@@ -183,25 +186,24 @@ impl File<'_> {
         let mut new = Vec::new();
         let mut start = 0;
         let mut done = 0;
-        for (number, line) in (1..).zip(directive::lines(&self.text)) {
+        for (number, line) in (1..).zip(directive::lines(&self.fed)) {
+            let saved = &self.text[start..start + line.len()];
             let all = self.directives.get(&number).into_iter().flatten().copied();
             let (insertions, edits): (Vec<&Edit>, Vec<&Edit>) =
                 all.partition(|it| it.is_insertion());
             if start >= done {
                 new.extend(&self.text[done..start]);
                 done = start;
-                let ending = if line.ends_with(b"\r\n") {
-                    "\r\n"
-                } else {
-                    "\n"
-                };
+                let mut endings = ["\r\n", "\r"].into_iter();
+                let ending = endings.find(|it| saved.ends_with(it.as_bytes()));
+                let ending = ending.unwrap_or("\n");
                 for new_line in BTreeSet::from_iter(insertions.iter().map(|it| &it.result)) {
                     new.extend(new_line.bytes().chain(ending.bytes()));
                 }
             }
             if !edits.is_empty()
                 && start >= done
-                && let Some(directive) = Directive::parse(&self.text[start..], &edits[0].place)
+                && let Some(directive) = Directive::parse(&self.fed[start..], &edits[0].place)
             {
                 let mut changes = Vec::new();
                 for change in edits.iter().flat_map(|it| &it.changes) {
@@ -209,7 +211,13 @@ impl File<'_> {
                         changes.push(change.clone());
                     }
                 }
-                new.extend(directive.rewritten(&changes));
+                let mut rewritten = directive.rewritten(&changes);
+                if saved.ends_with(b"\r") {
+                    for byte in rewritten.iter_mut().filter(|it| **it == b'\n') {
+                        *byte = b'\r';
+                    }
+                }
+                new.extend(rewritten);
                 done = start + directive.text().len();
             }
             start += line.len();

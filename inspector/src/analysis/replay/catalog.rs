@@ -24,6 +24,10 @@ pub struct List {
 }
 
 impl List {
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
     pub fn mapper_count(&self) -> usize {
         self.entries.iter().filter(|entry| entry.mapper).count()
     }
@@ -73,7 +77,7 @@ impl<'a> Catalog<'a> {
         let of_kernel = site.kernel.as_deref().and_then(names::kernel_place);
         let is_in_template = of_kernel.as_ref().is_some_and(Place::is_in_template);
         let place = stated.unwrap_or_default().or(of_kernel.unwrap_or_default());
-        let mut new = self.new_site(site.kind, site.code, place);
+        let mut new = self.new_site(site.kind, self.scope_of(site), place);
         new.is_fortran |= names::is_from_flang(site.location.as_deref(), site.kernel.as_deref());
         new.is_in_template |= is_in_template;
         new.kernel = site.kernel.clone();
@@ -101,7 +105,8 @@ impl<'a> Catalog<'a> {
             .borrow_mut()
             .entry(code)
             .or_insert_with(|| {
-                self.new_site(Construct::Enter, code, Place::default())
+                let address = code.and_then(|code| self.address(code));
+                self.new_site(Construct::Enter, address, Place::default())
                     .into()
             })
             .clone()
@@ -289,14 +294,35 @@ impl<'a> Catalog<'a> {
         })
     }
 
-    fn new_site(&self, kind: Construct, code: Option<Code>, mut place: Place) -> Site {
-        let address = code.and_then(|code| self.address(code));
+    /// An address whose scope is the directive's.
+    ///
+    /// flang launches a `nowait` kernel from a function of its own making, which has no lines.
+    fn scope_of(&self, site: &trace::Site) -> Option<Address> {
+        let call = self.address(site.code?)?;
+        if site.nowait
+            && let Some((function, _)) = site.kernel.as_deref().and_then(names::function_and_line)
+            && self.debug_info.frames(&call)[0].line.is_none()
+        {
+            return self.debug_info.function(&call, function).or(Some(call));
+        }
+        Some(call)
+    }
+
+    fn new_site(&self, kind: Construct, address: Option<Address>, mut place: Place) -> Site {
         // The compiler's own text for a place names a function template without its arguments.
         let mut is_in_template = place.is_in_template();
         if let Some(at) = &address {
             let innermost = self.debug_info.frames(at).swap_remove(0);
             is_in_template |= innermost.is_in_template();
             place = self.debug_info.with_source(at, place.or(innermost));
+        }
+        if place.is_fortran() {
+            // An external procedure's symbol is its name and an underscore.
+            let name = place
+                .function
+                .as_deref()
+                .and_then(|it| it.strip_suffix('_'));
+            place.function = name.map(String::from).or(place.function);
         }
         let id = self.site_count.get();
         self.site_count.set(id + 1);

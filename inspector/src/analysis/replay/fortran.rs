@@ -17,6 +17,7 @@ pub trait Sources {
     fn item(&self, text: &str, entry: &Entry) -> Item;
     fn type_of(&self, text: &str) -> Option<Arc<Type>>;
     fn parameters(&self, site: &Site) -> Vec<Parameter>;
+    fn names_in_kernel(&self, site: &Site) -> Vec<String>;
     /// From an earlier directive or the symbol table.
     fn name_at(&self, address: u64) -> Option<Rc<str>>;
 }
@@ -105,7 +106,61 @@ fn variables(
             variables[root] = sources.name_at(entry.object_base());
         }
     }
+    let is_unnamed = |index: &usize| {
+        let entry = &list[*index];
+        variables[*index].is_none() && entry.has(Flags::TARGET_PARAM) && entry.is_mapped()
+    };
+    let unnamed = Vec::from_iter((0..list.len()).filter(is_unnamed));
+    if !unnamed.is_empty() {
+        let sizes = Vec::from_iter(unnamed.iter().map(|it| list[*it].span().len()));
+        let spare = spare_variables(sources, site, &variables);
+        for (index, name) in unnamed.into_iter().zip(in_order(&sizes, &spare)) {
+            variables[index] = name.map(Rc::from);
+        }
+    }
     variables
+}
+
+/// An array or a derived type that a kernel uses.
+struct Used {
+    name: String,
+    /// `None` if it is known only at run time.
+    size: Option<u64>,
+}
+
+/// Those that no entry is known to stand for.
+fn spare_variables(sources: &dyn Sources, site: &Site, taken: &[Option<Rc<str>>]) -> Vec<Used> {
+    let mut spare = Vec::new();
+    for name in sources.names_in_kernel(site) {
+        let is_taken = taken.iter().flatten().any(|it| **it == name);
+        if !is_taken
+            && let Some(found) = sources.type_of(&name)
+            && found.shape != Shape::Scalar
+        {
+            let is_fixed = found.shape != Shape::Opaque && found.size > 0;
+            let size = is_fixed.then_some(found.size);
+            spare.push(Used { name, size });
+        }
+    }
+    spare
+}
+
+/// flang maps variables in the order in which the kernel first names them. If they do not pair off
+/// with the entries, only a size that one entry and one variable have tells.
+fn in_order<'a>(sizes: &[u64], used: &'a [Used]) -> Vec<Option<&'a str>> {
+    let fits = |size: u64, variable: &Used| variable.size.is_none_or(|it| it == size);
+    if sizes.len() == used.len() && sizes.iter().zip(used).all(|(size, it)| fits(*size, it)) {
+        return Vec::from_iter(used.iter().map(|it| Some(it.name.as_str())));
+    }
+    let only_one = |size: &u64| {
+        let fitting = Vec::from_iter(used.iter().filter(|it| fits(*size, it)));
+        let rivals = sizes.iter().filter(|it| *it == size).count();
+        match fitting[..] {
+            [variable] if rivals == 1 && variable.size.is_some() => Some(variable.name.as_str()),
+            _ => None,
+        }
+    };
+    Vec::from_iter(sizes.iter().map(only_one))
 }
 
 /// A kernel's parameters are in the order of its entries, but a value may have none. Optimisation
@@ -216,6 +271,25 @@ fn data_item(sources: &dyn Sources, text: &str, entry: &Entry) -> Item {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn variables_pair_off_in_order_or_by_a_size_of_their_own() {
+        let used = [
+            ("a", Some(32)),
+            ("b", Some(32)),
+            ("c", None),
+            ("d", Some(8)),
+        ];
+        let used = used.map(|(name, size)| Used {
+            name: name.into(),
+            size,
+        });
+        let all = ["a", "b", "c", "d"].map(Some);
+        assert_eq!(in_order(&[32, 32, 24, 8], &used), all);
+        assert_eq!(in_order(&[32, 8], &used), [None, None]);
+        assert_eq!(in_order(&[32, 32], &used[..1]), [None, None]);
+        assert_eq!(in_order(&[16, 8], &used[3..]), [None, Some("d")]);
+    }
 
     #[test]
     fn values_without_parameters_do_not_shift_the_names() {

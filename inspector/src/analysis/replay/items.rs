@@ -262,6 +262,11 @@ impl fortran::Sources for FortranSources<'_> {
         lists.max_by_key(Vec::len).unwrap_or_default()
     }
 
+    fn names_in_kernel(&self, site: &Site) -> Vec<String> {
+        let ask = |at| self.items.debug_info.names_in_kernel(at, &site.place);
+        site.address.as_ref().and_then(ask).unwrap_or_default()
+    }
+
     fn name_at(&self, address: u64) -> Option<Rc<str>> {
         let from_symbol = || {
             let module = self.around.site.address.as_ref()?.module.clone();

@@ -57,7 +57,7 @@ impl Cost {
         count: u64,
         describe: impl FnOnce() -> Finding,
     ) -> Option<Reported> {
-        if clause.item().is_pointer || is_small_scalar(clause) || is_reduced(clause) {
+        if clause.item().is_pointer || is_small_scalar(clause) || is_beyond_help(clause) {
             return None;
         }
         let reported = findings.report(Severity::Note, clause.on(device), describe);
@@ -82,10 +82,14 @@ fn is_small_scalar(clause: &Clause) -> bool {
     size <= LARGEST_SCALAR && is_one_value
 }
 
-/// A reduction starts from the host's value and ends there, so it needs both of its copies.
-fn is_reduced(clause: &Clause) -> bool {
-    let directive = clause.site().source();
-    directive.is_some_and(|it| it.lists("reduction", clause.label()))
+/// A reduction starts from the host's value and ends there, so it needs both of its copies. flang
+/// copies a private array too, and no `map` clause may name that.
+fn is_beyond_help(clause: &Clause) -> bool {
+    let Some(directive) = clause.site().source() else {
+        return false;
+    };
+    let mut kinds = ["reduction", "private"].into_iter();
+    kinds.any(|kind| directive.lists(kind, clause.label()))
 }
 
 /// The host's own reads and writes are not seen, so the advice provides for them.

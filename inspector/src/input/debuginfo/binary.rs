@@ -194,6 +194,11 @@ impl Binary {
         self.variables.get_or_init(|| Variables::new(&self.elf))
     }
 
+    pub fn function(&self, symbol: &str) -> Option<u64> {
+        let mut all = self.functions.symbols().iter();
+        Some(all.find(|it| it.name() == symbol)?.address())
+    }
+
     /// Those that the debug information has for the kernel with this symbol.
     pub fn parameters(&mut self, kernel: &str) -> Option<Vec<Parameter>> {
         let kernels = self

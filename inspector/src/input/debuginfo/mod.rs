@@ -226,6 +226,20 @@ impl DebugInfo {
         found
     }
 
+    /// An address at the start of the function with this symbol, in the module that `at` lies in.
+    pub fn function(&self, at: &Address, symbol: &str) -> Option<Address> {
+        let key = format!("{} {symbol}", at.module_key());
+        let mut state = self.state();
+        if !state.answers.functions.contains_key(&key) {
+            let start = state.binary(at, &self.search)?.function(symbol)?;
+            state.answers.functions.insert(key.clone(), start);
+        }
+        Some(Address {
+            module: at.module.clone(),
+            address: state.answers.functions[&key].saturating_add(1),
+        })
+    }
+
     /// The name of the static Fortran variable that starts at `at`.
     pub fn variable(&self, at: &Address) -> Option<String> {
         let key = at.module_key();
@@ -263,6 +277,11 @@ impl DebugInfo {
             state.answers.renamed.insert(key.clone(), names.into());
         }
         state.answers.renamed.get(&key).cloned()
+    }
+
+    pub fn names_in_kernel(&self, at: &Address, place: &Place) -> Option<Vec<String>> {
+        let ask = Syntax::names_in_kernel;
+        self.ask_syntax(at, place, "", |it| &mut it.kernel_names, ask)
     }
 
     /// For a scalar that the kernel at `place` gets by value.
@@ -421,6 +440,7 @@ impl State {
         }
         Some(statement)
     }
+
     fn binary(&mut self, at: &Address, search: &[PathBuf]) -> Option<&mut Binary> {
         let open = || match files::of_module(&at.module, search) {
             Ok(elf) => Some(Binary::new(elf, search)),

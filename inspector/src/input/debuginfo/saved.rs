@@ -43,6 +43,12 @@ pub struct Answers {
     pub parameters: BTreeMap<String, Vec<Parameter>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub variables: BTreeMap<String, BTreeMap<u64, String>>,
+    /// The names that a Fortran kernel uses, in their order.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub kernel_names: BTreeMap<String, Vec<String>>,
+    /// Where the functions start that hold `nowait` kernels.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub functions: BTreeMap<String, u64>,
     /// The scalars whose kernel's result is lost.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub lost_scalars: BTreeMap<String, WrittenScalar>,
@@ -79,6 +85,8 @@ impl Answers {
         self.nameable.extend(saved.nameable);
         self.parameters.extend(saved.parameters);
         self.variables.extend(saved.variables);
+        self.kernel_names.extend(saved.kernel_names);
+        self.functions.extend(saved.functions);
         self.lost_scalars.extend(saved.lost_scalars);
         self.update_points.extend(saved.update_points);
         self.racing_statements.extend(saved.racing_statements);

@@ -102,22 +102,23 @@ impl Sources {
         for path in &paths {
             self.0
                 .entry(path.clone())
-                .or_insert_with(|| Source::read(path));
+                .or_insert_with(|| Source::read(path, place));
         }
         paths.into_iter().filter_map(|path| self.0[&path].as_ref())
     }
 }
 
 impl Source {
-    fn read(path: &Path) -> Option<Self> {
-        let text = read_whole(path, LARGEST_SOURCE).ok()?;
-        let mut line_starts = vec![0];
-        line_starts.extend(memchr::memchr_iter(b'\n', &text).map(|end| end + 1));
+    fn read(path: &Path, place: &Place) -> Option<Self> {
+        let saved = read_whole(path, LARGEST_SOURCE).ok()?;
         let version = Version {
-            hash: xxh3_64(&text),
-            checksum: Md5::digest(&text).into(),
+            hash: xxh3_64(&saved),
+            checksum: Md5::digest(&saved).into(),
             modified: path.metadata().ok()?.mtime(),
         };
+        let text = directive::with_line_feeds(&saved, place);
+        let mut line_starts = vec![0];
+        line_starts.extend(memchr::memchr_iter(b'\n', &text).map(|end| end + 1));
         Some(Self {
             text,
             line_starts,

@@ -5,7 +5,7 @@ mod scan;
 mod wrap;
 
 pub use rewrite::{Change, Header};
-pub use scan::lines;
+pub use scan::{lines, with_line_feeds};
 
 use super::expression;
 use super::place::Place;
@@ -79,6 +79,11 @@ impl Directive {
 
     pub fn text(&self) -> &[u8] {
         &self.text
+    }
+
+    /// Its words and clauses, with spaces in place of everything else.
+    pub fn code(&self) -> &str {
+        &self.code
     }
 
     /// Whether its name or a clause has this word.

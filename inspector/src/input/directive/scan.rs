@@ -1,5 +1,7 @@
 //! Finds where a directive ends, and tells its code from comments and continuation marks.
 
+use crate::input::place::Place;
+
 pub const FIXED_WIDTH: usize = 72;
 /// Those that can follow `target` without parentheses.
 const BARE_WORDS: [&str; 7] = [
@@ -56,6 +58,19 @@ pub fn scan(text: &[u8], may_be_fixed: bool) -> Option<Scan> {
 
 pub fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split_inclusive(|byte| *byte == b'\n')
+}
+
+/// clang also ends a line at a lone carriage return, and flang does not. Each byte keeps its place.
+pub fn with_line_feeds(text: &[u8], place: &Place) -> Vec<u8> {
+    let mut fed = text.to_vec();
+    if !place.is_fortran() {
+        for at in memchr::memchr_iter(b'\r', text) {
+            if text.get(at + 1) != Some(&b'\n') {
+                fed[at] = b'\n';
+            }
+        }
+    }
+    fed
 }
 
 fn scan_c(text: &[u8]) -> Option<Vec<u8>> {

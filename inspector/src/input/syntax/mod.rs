@@ -5,6 +5,7 @@
 //! Where the syntax leaves a doubt, there is no answer.
 
 mod mentions;
+mod names;
 mod operands;
 mod scalars;
 mod statements;

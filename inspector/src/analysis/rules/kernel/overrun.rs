@@ -8,7 +8,7 @@ use crate::analysis::finding::Finding;
 use crate::analysis::replay::{Clause, Known, Process, Step, Touch};
 use crate::analysis::severity::Severity;
 use crate::input::debuginfo::model::Shape;
-use crate::input::names::demangled;
+use crate::input::names::variable_name;
 use crate::text::{bytes, counted};
 use omplens_core::model::Tenure;
 use omplens_core::span::Span;
@@ -61,7 +61,7 @@ fn check_variable(
     variable: &KernelVariable,
     findings: &mut Findings,
 ) {
-    let name: Rc<str> = demangled(&variable.name).into();
+    let name: Rc<str> = variable_name(&variable.name).into();
     let is_in_doubt = touch.seen.may_be_ignored;
     let severity = Severity::Error.given(Known::seen_unless(is_in_doubt));
     findings.report_touch(severity, step.about(&name), step, touch, || {
