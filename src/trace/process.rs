@@ -108,6 +108,9 @@ format_types! {
         /// Offloading is turned off, which makes a dry run whatever the count.
         #[serde(default, skip_serializing_if = "is_default")]
         pub disabled: bool,
+        /// In a dry run: the program can call `omp_get_num_devices`, and so take another path.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub is_asked_for: bool,
     }
 
     /// What an OpenMP device is. It precedes the device's first use.

@@ -219,6 +219,19 @@ fn directives_for_the_host_are_not_played() {
 }
 
 #[test]
+fn what_is_mapped_only_where_there_is_a_device_is_not_called_missing() {
+    let run = dry("int main(void) {
+        if (omp_get_num_devices() > 0) {
+          #pragma omp target enter data map(to: a)
+        }
+        #pragma omp target map(present, alloc: a)
+        a[0] = 1;
+        }");
+    assert_eq!(run.faults(), [""; 0]);
+    assert_contains(&run.done.stderr, "only if omp_get_num_devices finds");
+}
+
+#[test]
 fn a_mapper_is_not_called_on_memory_that_cannot_be_read() {
     let run = dry(
         "struct List { int length, *items; } *wild = (struct List *)4096;

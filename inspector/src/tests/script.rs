@@ -223,6 +223,7 @@ impl Script {
         script.add(Devices {
             count: 1,
             disabled: false,
+            is_asked_for: false,
         });
         script.add(Device {
             number: 0,

@@ -49,8 +49,10 @@ pub fn register(passed: UserPointer<Descriptor>) {
     }
     let address = passed.address();
     let knows_hosts_number = imports(address, b"omp_get_initial_device");
+    let counts_devices = imports(address, b"omp_get_num_devices");
     let mut state = STATE.lock();
     state.registered.push(address);
+    state.counts_devices |= counts_devices;
     state.knows_hosts_number |= knows_hosts_number;
     drop(state);
 

@@ -8,6 +8,8 @@ use super::known::{Known, Topic};
 use super::pending::Pending;
 use super::process::Process;
 use super::step::Step;
+use omplens_core::map::{Entry, Flags};
+use omplens_core::span::Span;
 use omplens_core::trace::{Begin, Lookup};
 
 /// No dry run offloads to this number.
@@ -63,6 +65,25 @@ pub fn check_mappers(process: &mut Process, pending: &Pending) {
             &pending.site,
             "has a mapper that could not be called",
         );
+    }
+}
+
+/// What no directive was seen to map may be mapped behind `if (omp_get_num_devices() > 0)`.
+pub fn check_guards(process: &mut Process, pending: &Pending) {
+    let device = pending.begin.device;
+    let was_never_mapped = |entry: &Entry| {
+        let first = Span::sized(entry.begin, 1);
+        let mut earlier = process.recent_counts.overlapping(device, first);
+        process.find(device, entry.begin).is_none() && earlier.next().is_none()
+    };
+    let mut entries = pending.list.entries().iter();
+    if process.census.is_some_and(|it| it.is_asked_for)
+        && process.offloads_to(device)
+        && entries.any(|it| it.has(Flags::PRESENT) && was_never_mapped(it))
+    {
+        let doubt =
+            "lacks data that the program may map only if omp_get_num_devices finds a device";
+        doubt_from_here(process, &pending.site, doubt);
     }
 }
 

@@ -308,6 +308,7 @@ impl<'a, A: Analysis> Reader<'a, A> {
             let pending = self.pending.remove(position);
             if self.process.is_dry() {
                 dry::check_mappers(&mut self.process, &pending);
+                dry::check_guards(&mut self.process, &pending);
             }
             self.returned_constructs += 1;
             self.play(pending, Some(took));

@@ -92,6 +92,7 @@ fn count_devices(runtime: &Runtime) -> Devices {
     let census = Devices {
         count,
         disabled: is_disabled || (state.has_run_dry && count > 0),
+        is_asked_for: state.counts_devices && (is_disabled || count == 0),
     };
     state.census = Some(census);
     if state.devices.len() != count as usize || count == 0 {

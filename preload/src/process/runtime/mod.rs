@@ -30,6 +30,7 @@ pub static STATE: Lock<State> = Lock::new(State {
     census: None,
     has_run_dry: false,
     knows_hosts_number: false,
+    counts_devices: false,
     was_probed: false,
     realigned: BTreeMap::new(),
     owed_contexts: Vec::new(),
@@ -55,6 +56,8 @@ pub struct State {
     has_run_dry: bool,
     /// A module with device code can call `omp_get_initial_device`.
     pub knows_hosts_number: bool,
+    /// The same for `omp_get_num_devices`.
+    pub counts_devices: bool,
     /// It has been tried whether the runtime maps in place.
     was_probed: bool,
     /// The devices that our own probe was the first to use, and that the program has not used yet.
