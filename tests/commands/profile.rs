@@ -57,6 +57,36 @@ const SLEEPER: &str = "#include <unistd.h>
     }";
 
 #[test]
+fn a_functions_directives_are_added_up() {
+    let code = "static double a[100];
+        static void twice(int) {
+          #pragma omp target enter data map(to: a)
+          #pragma omp target
+          a[0]++;
+          #pragma omp target
+          a[1]++;
+          #pragma omp target exit data map(from: a[0:10])
+        }
+        int main() {
+          for (int i = 0; i < 3; i++) twice(i);
+          #pragma omp target map(to: a[0:5])
+          ;
+        }";
+    let run = snippet(22, "functions.cpp", code).run(&[]);
+    let profile = run.ask(&["profile"]);
+    let keys = ["function", "launches", "bytes_to_device"];
+    let mut rows = Vec::from_iter(
+        list(&profile["functions"])
+            .iter()
+            .map(|it| fields(it, keys)),
+    );
+    rows.sort_by_key(Value::to_string);
+    assert_eq!(rows, [json!(["main", 1, 40]), json!(["twice", 6, 2400])]);
+    let page = run.omplens(&["profile", "--by", "function"]).stdout;
+    assert_contains(&page, "twice     functions.cpp         6");
+}
+
+#[test]
 fn a_copy_is_not_charged_with_its_kernels_time() {
     for llvm in [14, 22] {
         let run = snippet(llvm, "nap.c", SLEEPER).run(&[]);

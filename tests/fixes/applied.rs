@@ -417,6 +417,37 @@ fn the_lost_result_leads_a_solvers_notes() {
 }
 
 #[test]
+fn beside_an_error_notes_fold_into_a_line_for_each_rule() {
+    let mut code = String::from("int main(void) {\nstatic double a[64];\n");
+    for _ in 0..8 {
+        code += "#pragma omp target map(a)\na[1] += 2;\n";
+    }
+    code += "#pragma omp target map(a[0:65])\n;\n}";
+    let run = snippet(22, "noisy.c", &code).run(&["--deep"]);
+    let notes = run.findings("round-trip").len();
+    assert!(notes > 5);
+    let listing = run.omplens(&["report"]).stdout;
+    assert!(listing.starts_with("error[out-of-bounds]"), "{listing}");
+    assert_eq!(listing.matches("note[round-trip]").count(), 1);
+    assert_contains(&listing, &format!("note[round-trip]: {notes} notes at "));
+    let page = run.omplens(&["report", "--format", "html"]).stdout;
+    assert_contains(&page, &format!("note[round-trip]</span> {notes} notes at "));
+}
+
+#[test]
+fn lines_may_end_in_a_lone_carriage_return() {
+    let code = "#include <stdio.h>\nint main(void) {\n  double a[4] = {1};\n  // one\n#pragma omp target \\\n  \
+                map(to: a)\n  a[0] += 2;\n  printf(\"%g\\n\", a[0]);\n}\n";
+    let project = Project::new(22, "old_mac.c", code.replace('\n', "\r"));
+    let run = project.check();
+    assert_contains(&run.done.stderr, " 8 |   printf(\"%g\\n\", a[0]);\n");
+    project.fix(&run).succeeded();
+    let mended = code.replace("to:", "tofrom:").replace('\n', "\r");
+    assert_eq!(project.code(), mended);
+    assert_eq!(project.check().done.stdout, "3\n");
+}
+
+#[test]
 fn a_long_history_of_counts_is_folded() {
     let code = "int main(void) {
           int u[8];

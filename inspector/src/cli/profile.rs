@@ -7,12 +7,22 @@ use anyhow::Result;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   omplens run -o traces -- ./app
-  omplens profile traces")]
+  omplens profile traces
+  omplens profile traces --by function")]
 pub struct Options {
     #[command(flatten)]
     traces: TraceOptions,
     #[command(flatten)]
     format: FormatOption,
+    /// What each row of the text stands for
+    #[arg(long, value_enum, default_value = "directive")]
+    by: Grouping,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Grouping {
+    Directive,
+    Function,
 }
 
 impl Options {
@@ -26,6 +36,9 @@ impl Options {
             .unzip();
         let mut profile = Profile::new(&summaries, costs);
         profile.notices.append(&mut notices);
-        self.format.print(&profile, profile::lines)
+        match self.by {
+            Grouping::Directive => self.format.print(&profile, profile::lines),
+            Grouping::Function => self.format.print(&profile, profile::lines_by_function),
+        }
     }
 }

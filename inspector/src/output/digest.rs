@@ -1,8 +1,9 @@
-//! Notes in brief: a line for each rule at each directive.
+//! Notes in brief: a line for each rule at each directive, or a group for each rule.
 
 use super::wording::EARLIER_BUILD;
 use crate::analysis::finding::Finding;
-use crate::text::bytes;
+use crate::text::{bytes, counted};
+use std::collections::BTreeSet;
 
 const OTHERS_NAMED: usize = 6;
 
@@ -30,6 +31,33 @@ pub fn entries<'a>(notes: &[&'a Finding], most: usize) -> Vec<Entry<'a>> {
         }
     }
     entries
+}
+
+/// The notes of each rule, in the order of the rules' first notes.
+pub fn by_rule<'a>(notes: impl IntoIterator<Item = &'a Finding>) -> Vec<Vec<&'a Finding>> {
+    let mut groups: Vec<Vec<&Finding>> = Vec::new();
+    for note in notes {
+        match groups.iter_mut().find(|group| group[0].rule == note.rule) {
+            Some(group) => group.push(note),
+            None => groups.push(vec![note]),
+        }
+    }
+    groups
+}
+
+/// `3 notes at 2 places, 1.50 MiB`
+pub fn extent(group: &[&Finding]) -> String {
+    let places = BTreeSet::from_iter(group.iter().map(|it| (&it.place.file, it.place.line)));
+    let mut text = format!(
+        "{} at {}",
+        counted(group.len(), "note"),
+        counted(places.len(), "place")
+    );
+    let sizes = group.iter().filter_map(|it| it.bytes);
+    if let Some(total) = sizes.reduce(u64::saturating_add) {
+        text += &format!(", {}", bytes(total));
+    }
+    text
 }
 
 impl Entry<'_> {

@@ -3,8 +3,9 @@
 use super::sheet::Sheet;
 use super::wording::moved;
 use crate::analysis::profile::memory::{self, Peak};
-use crate::analysis::profile::{ProcessCost, Profile, Total};
+use crate::analysis::profile::{Function, ProcessCost, Profile, Total};
 use crate::analysis::traffic::Traffic;
+use crate::input::place::file_name;
 use crate::text::{Align, bytes, counted, duration};
 
 const ROWS_IN_A_TERMINAL: usize = 10;
@@ -17,8 +18,16 @@ pub struct Section {
 }
 
 pub fn lines(profile: &Profile) -> Vec<String> {
+    page(profile, sections(profile, ROWS_IN_A_TERMINAL))
+}
+
+pub fn lines_by_function(profile: &Profile) -> Vec<String> {
+    page(profile, vec![functions(profile, usize::MAX)])
+}
+
+fn page(profile: &Profile, sections: Vec<Section>) -> Vec<String> {
     let mut lines = totals(profile);
-    for section in sections(profile, ROWS_IN_A_TERMINAL) {
+    for section in sections {
         lines.extend([String::new(), section.title]);
         lines.extend(section.sheet.lines());
     }
@@ -122,10 +131,6 @@ fn directives(profile: &Profile, most: usize) -> Section {
         ("from the device", Align::Right),
         ("time", Align::Right),
     ];
-    let copies = |size, copies| match copies {
-        0 => String::new(),
-        _ => moved(size, copies),
-    };
     let mut sheet = Sheet::new(&columns, most);
     for directive in &profile.directives {
         let cost = &directive.cost;
@@ -148,6 +153,53 @@ fn directives(profile: &Profile, most: usize) -> Section {
     }
     Section {
         title: "maps and copies, the costliest first".into(),
+        sheet: sheet.trimmed(),
+    }
+}
+
+fn copies(size: u64, count: u64) -> String {
+    match count {
+        0 => String::new(),
+        _ => moved(size, count),
+    }
+}
+
+fn functions(profile: &Profile, most: usize) -> Section {
+    let columns = [
+        ("function", Align::Left),
+        ("file", Align::Left),
+        ("launches", Align::Right),
+        ("in kernels", Align::Right),
+        ("in maps", Align::Right),
+        ("to the device", Align::Right),
+        ("from the device", Align::Right),
+    ];
+    let mut sheet = Sheet::new(&columns, most);
+    for Function {
+        function,
+        file,
+        cost,
+    } in &profile.functions
+    {
+        let data = &cost.data;
+        let mut in_kernels = time(cost.launch_nanoseconds());
+        if is_notable(cost.unsplit_nanoseconds, cost.nanoseconds()) {
+            in_kernels += " with maps";
+        }
+        sheet.row(|| {
+            vec![
+                function.as_deref().unwrap_or("(unknown)").into(),
+                file_name(file.as_deref().unwrap_or_default()).into(),
+                cost.launches.to_string(),
+                in_kernels,
+                time(cost.mapping_nanoseconds),
+                copies(data.bytes_to_device, data.copies_to_device),
+                copies(data.bytes_from_device, data.copies_from_device),
+            ]
+        });
+    }
+    Section {
+        title: "functions, the slowest first".into(),
         sheet: sheet.trimmed(),
     }
 }

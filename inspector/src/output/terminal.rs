@@ -15,6 +15,8 @@ use unicode_width::UnicodeWidthStr;
 /// In brief, notes get this many lines.
 const SUSPICIONS_SHOWN: usize = 8;
 const WASTE_SHOWN: usize = 6;
+/// More notes than this would push the errors and warnings off the screen, so they are only counted.
+const NOTES_BESIDE_FAULTS: usize = 5;
 /// Of a longer directive, only the first line and the subject's are shown.
 const LONGEST_STATEMENT: usize = 12;
 const TRANSFERS_SHOWN: usize = 5;
@@ -88,7 +90,19 @@ impl<'a> Terminal<'a> {
                 self.finding(finding)?;
             }
         }
+        let has_faults = brief.len() < findings.len();
+        if has_faults && brief.len() > NOTES_BESIDE_FAULTS {
+            return self.notes_by_rule(&brief);
+        }
         self.brief_notes(&brief)
+    }
+
+    fn notes_by_rule(&mut self, notes: &[&Finding]) -> io::Result<()> {
+        for group in digest::by_rule(notes.iter().copied()) {
+            let label = self.label(group[0]);
+            writeln!(self.out, "{label}: {}", digest::extent(&group))?;
+        }
+        self.offer_notes(notes.len(), 0)
     }
 
     fn brief_notes(&mut self, notes: &[&Finding]) -> io::Result<()> {
@@ -102,8 +116,12 @@ impl<'a> Terminal<'a> {
             SUSPICIONS_SHOWN,
         )?;
         shown += self.digest("waste, the costliest first", &waste, WASTE_SHOWN)?;
-        let all = counted(notes.len(), "note");
-        let hidden = match notes.len() - shown {
+        self.offer_notes(notes.len(), notes.len() - shown)
+    }
+
+    fn offer_notes(&mut self, all: usize, hidden: usize) -> io::Result<()> {
+        let all = counted(all, "note");
+        let hidden = match hidden {
             0 => String::new(),
             count => format!("{count} hidden; "),
         };

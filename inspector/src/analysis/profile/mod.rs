@@ -7,6 +7,7 @@ pub use collector::Collector;
 
 use super::replay::Summary;
 use super::traffic::Traffic;
+use crate::input::names::without_arguments;
 use crate::input::place::Place;
 use memory::Peak;
 use serde::Serialize;
@@ -25,6 +26,8 @@ pub struct Profile {
     pub kernels: Vec<Kernel>,
     /// Those that allocate or copy, the costliest first.
     pub directives: Vec<Directive>,
+    /// What the directives of each function cost together, the slowest first.
+    pub functions: Vec<Function>,
     pub processes: Vec<ProcessCost>,
     pub notices: BTreeSet<String>,
 }
@@ -77,6 +80,14 @@ pub struct Kernel {
 }
 
 #[derive(Serialize)]
+pub struct Function {
+    pub function: Option<String>,
+    pub file: Option<String>,
+    #[serde(flatten)]
+    pub cost: Cost,
+}
+
+#[derive(Serialize)]
 pub struct ProcessCost {
     #[serde(skip)]
     pub title: String,
@@ -100,7 +111,7 @@ impl Cost {
             .saturating_add(self.mapping_nanoseconds)
     }
 
-    fn launch_nanoseconds(&self) -> u64 {
+    pub fn launch_nanoseconds(&self) -> u64 {
         self.kernel_nanoseconds
             .saturating_add(self.unsplit_nanoseconds)
     }
@@ -132,6 +143,7 @@ impl Profile {
             peak_process: String::new(),
             kernels: Vec::new(),
             directives: Vec::new(),
+            functions: Vec::new(),
             processes: Vec::new(),
             notices: BTreeSet::new(),
         };
@@ -141,6 +153,7 @@ impl Profile {
         profile.processes.sort_by_key(|it| (it.rank, it.pid));
 
         let mut directives = merged(std::mem::take(&mut profile.directives));
+        profile.functions = by_function(&directives);
         for Directive { place, cost, .. } in directives.iter().filter(|it| it.cost.launches > 0) {
             profile.kernels.push(Kernel {
                 place: place.clone(),
@@ -195,6 +208,24 @@ impl Profile {
             },
         });
     }
+}
+
+fn by_function(directives: &[Directive]) -> Vec<Function> {
+    let mut functions = BTreeMap::new();
+    for Directive { place, cost, .. } in directives {
+        // The compiler spells a C++ function with its parameters in one place, and without in another.
+        let name = place.function.as_deref().map(without_arguments);
+        let key = (place.whole_path(), name.clone());
+        let function = functions.entry(key).or_insert_with(|| Function {
+            function: name,
+            file: place.file.clone(),
+            cost: Cost::default(),
+        });
+        function.cost.add(cost);
+    }
+    let mut functions = Vec::from_iter(functions.into_values());
+    functions.sort_by_key(|it| Reverse((it.cost.nanoseconds(), it.cost.data.bytes())));
+    functions
 }
 
 /// Joins processes, and the copies of a directive that inlining makes.

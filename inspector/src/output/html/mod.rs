@@ -4,8 +4,8 @@ mod answers;
 mod byte_maps;
 mod lanes;
 
-use super::picture;
 use super::wording::{about_fix, moved, notices, occurrences, portability, position_of, verdict};
+use super::{digest, picture};
 use crate::analysis::drawings::Drawings;
 use crate::analysis::finding::Finding;
 use crate::analysis::layout::collector;
@@ -142,9 +142,27 @@ fn findings(findings: &[Finding]) -> Markup {
         @if faults.is_empty() { p { "No errors or warnings." } }
         (limited(faults, MOST_ITEMS, finding))
         @if !suspicions.is_empty() { h3 { "Suspicions, the likeliest first" } }
-        (limited(suspicions, MOST_ITEMS, finding))
+        (grouped(suspicions))
         @if !waste.is_empty() { h3 { "Waste, the costliest first" } }
-        (limited(waste, MOST_ITEMS, finding))
+        (grouped(waste))
+    }
+}
+
+/// The notes of one rule fold into one line.
+fn grouped(notes: &[Finding]) -> Markup {
+    let groups = digest::by_rule(notes);
+    let most = MOST_ITEMS / groups.len().max(1);
+    html! {
+        @for group in &groups {
+            @if let [only] = group[..] {
+                (finding(only))
+            } @else {
+                details.card.note.group {
+                    summary { span.badge { "note[" (group[0].rule) "]" } " " (digest::extent(group)) }
+                    (limited(group, most, |it| finding(it)))
+                }
+            }
+        }
     }
 }
 
