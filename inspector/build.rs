@@ -6,26 +6,27 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
-const FLANG_RUNTIME: &str = "device/flang_runtime.c";
-
 fn main() {
     build_library();
-    build_flang_runtime();
+    build_routines("flang_runtime");
+    build_routines("virtual_calls");
 }
 
-fn build_flang_runtime() {
+fn build_routines(name: &str) {
+    let source = format!("device/{name}.c");
     let mut build = cc::Build::new();
     // Without debug information, a finding names the user's line and never one of these.
-    build.file(FLANG_RUNTIME).debug(false).opt_level(2);
+    build.file(&source).debug(false).opt_level(2);
     let objects = build
         .pic(true)
         .extra_warnings(false)
         .compile_intermediates();
     println!(
-        "cargo::rustc-env=OMPLENS_EMBEDDED_FLANG_RUNTIME={}",
+        "cargo::rustc-env=OMPLENS_EMBEDDED_{}={}",
+        name.to_uppercase(),
         objects[0].display()
     );
-    println!("cargo::rerun-if-changed={FLANG_RUNTIME}");
+    println!("cargo::rerun-if-changed={source}");
 }
 
 fn build_library() {

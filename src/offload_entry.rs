@@ -9,6 +9,8 @@ pub const KERNEL_PREFIX: &str = "__omp_offloading_";
 const LINK: u32 = 0x1;
 const INDIRECT: u32 = 0x8;
 const REQUIRES: u32 = 0x10;
+/// It is there for the table by which kernels translate virtual calls, and is no variable.
+const VTABLE: u32 = 0x20;
 
 /// Each `name` is the address of a C string.
 #[derive(Debug, PartialEq)]
@@ -98,6 +100,9 @@ impl Layout {
         if flags & REQUIRES != 0 {
             let bits = u32_at(entry, self.data)?;
             return Some(OffloadEntry::Requires(Requirements(bits.into())));
+        }
+        if flags & VTABLE != 0 {
+            return None;
         }
         let address = u64_at(entry, self.address)?;
         if flags & INDIRECT != 0 {

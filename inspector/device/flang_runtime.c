@@ -51,6 +51,9 @@ ROUTINE void __kmpc_parallel_60(void *place, int thread, int condition, int thre
   }
 }
 
+// flang 21's name for it.
+ROUTINE __attribute__((alias("__kmpc_parallel_60"))) __typeof__(__kmpc_parallel_60) __kmpc_parallel_51;
+
 // Every `stride`th iteration, from `first` up to `end`.
 struct Turns {
   uint64_t first, end, stride;

@@ -35,6 +35,18 @@ fn the_options_compile_link_and_run_with_nothing_else() {
 }
 
 #[test]
+fn flang_23_is_refused_with_the_reason() {
+    let folder = scratch();
+    let script = "printf '#!/bin/sh\\nflang-22 \"$@\" | sed s/22/23/\\n' >flang; chmod +x flang";
+    let mut shell = Command::new("sh");
+    shell.args(["-c", script]).current_dir(&folder);
+    shell.finish().succeeded();
+    let done = flags(&text(folder.path().join("flang")), "");
+    assert_eq!((done.status, &*done.stdout), (2, ""));
+    assert_contains(&done.stderr, "flang 23 cannot build for the host plugin");
+}
+
+#[test]
 fn what_is_missing_is_named() {
     for (compiler, cause) in [
         ("no-such-clang", "there is no compiler no-such-clang"),

@@ -2,6 +2,7 @@
 
 mod access;
 mod binary;
+mod build;
 mod command_line;
 mod diff;
 mod flags;

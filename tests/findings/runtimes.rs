@@ -89,6 +89,18 @@ fn on_an_untested_runtime_observed_addresses_decide() {
 
 #[test]
 #[cfg_attr(not(feature = "slow-tests"), ignore = "scripts/test --all runs it")]
+fn llvm_23_translates_a_virtual_call_on_an_object_of_the_hosts() {
+    let routine = repository().join("inspector/device/virtual_calls.c");
+    let routine = text(gcc("virtual_calls.o", &routine, &["-c", "-g0"]));
+    let source = fixture("kernels/ptr_virtual_call.cpp");
+    let program = offload(23, &source, &["-g", "-Xoffload-linker", &routine]);
+    let run = program.run(&["--sanitize"]).succeeded();
+    assert_eq!(run.faults(), [""; 0]);
+    assert_eq!(run.report()["summary"]["checked"], true);
+}
+
+#[test]
+#[cfg_attr(not(feature = "slow-tests"), ignore = "scripts/test --all runs it")]
 fn intels_runtime_is_recognised_and_judged_by_what_it_does() {
     let mut failures = String::new();
     for prefix in ["mis_", "clean_", "ext_"] {

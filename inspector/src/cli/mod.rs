@@ -2,6 +2,7 @@
 
 mod access;
 mod binary;
+mod build;
 mod diff;
 mod doctor;
 pub mod explain;
@@ -34,13 +35,15 @@ pub fn main() -> ExitCode {
     })
 }
 
-/// Explains what an OpenMP offload program does with its memory, with no rebuild.
+/// Finds the mapping bugs, bad accesses and races of an OpenMP offload program.
 #[derive(Parser)]
 #[command(
     name = "omplens",
     version,
     after_help = "Examples:
   omplens run -- ./app input.dat            run it, then see the findings
+  omplens build -- make -B                  build it so that every check can run, with no GPU
+  omplens run --sanitize -- ./app           run every check
   mpirun -n 4 omplens run -o traces -- ./app
   omplens report traces --format json
   omplens history u traces                  what happened to `u`
@@ -54,6 +57,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Build(build::Options),
     Run(run::Options),
     Report(report::Options),
     Fix(fix::Options),
@@ -89,6 +93,7 @@ enum Command {
 impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
+            Self::Build(options) => return options.run(),
             Self::Run(options) => return options.run(),
             Self::Report(options) => return options.run(),
             Self::Fix(options) => return options.run(),

@@ -1,11 +1,12 @@
 //! Works out how a compiler builds for the host plugin.
 
-use super::embedded;
+use super::embedded::{self, File};
 use crate::input::elf::Elf;
 use crate::input::files::entries;
 use crate::input::machine::listed_in;
 use anyhow::{Context, Result, bail, ensure};
 use omplens_core::lineage;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -28,6 +29,9 @@ end program
 ";
 /// The lines of a failed trial that are shown.
 const LINES_SHOWN: usize = 6;
+const VERSIONS: RangeInclusive<u32> = 14..=23;
+/// From this version a virtual call asks the device runtime, and flang's kernels get wrong arguments.
+const LLVM_23: u32 = 23;
 
 #[derive(Clone, Copy)]
 enum Family {
@@ -36,9 +40,9 @@ enum Family {
 }
 
 pub struct Compiler {
-    path: PathBuf,
+    pub path: PathBuf,
     family: Family,
-    major: u32,
+    pub major: u32,
     triple: String,
     /// Where its own headers are: `PREFIX/lib/clang/VERSION`.
     resources: PathBuf,
@@ -48,7 +52,7 @@ impl Compiler {
     pub fn find(name: &Path) -> Result<Self> {
         let shown = name.display();
         let path = which::which(name).ok().with_context(|| {
-            format!("there is no compiler {shown}; name one, as in `omplens flags clang-19`")
+            format!("there is no compiler {shown}; name one that is installed, such as clang-19")
         })?;
         let version = answer(&path, "--version")?;
         let Some((family, number)) = recognise(&version) else {
@@ -64,14 +68,47 @@ impl Compiler {
         })
     }
 
+    /// Debian names each version's commands after it, and may have no plain `clang`.
+    pub fn default_clang() -> PathBuf {
+        let numbered = VERSIONS.rev().map(|version| format!("clang-{version}"));
+        let mut names = ["clang".into()].into_iter().chain(numbered);
+        let found = names.find(|name| which::which(name).is_ok());
+        found.unwrap_or("clang".into()).into()
+    }
+
+    /// The first of these commands that was installed with this compiler.
+    pub fn sibling(&self, commands: &[&str]) -> Option<PathBuf> {
+        let real = self.path.canonicalize().ok()?;
+        let mut paths = Vec::new();
+        for command in commands {
+            paths.push(
+                self.path
+                    .with_file_name(format!("{command}-{}", self.major)),
+            );
+            paths.push(real.with_file_name(command));
+        }
+        paths.into_iter().find(|path| path.exists())
+    }
+
+    /// What clang needs besides its own options.
+    pub fn linking_flangs_kernels() -> Result<Vec<String>> {
+        Ok(only_when_linking(linking(embedded::FLANG_RUNTIME)?.into()))
+    }
+
     pub fn host_plugin_options(&self) -> Result<Vec<String>> {
+        ensure!(
+            !matches!((self.family, self.major), (Family::Flang, LLVM_23)),
+            "flang 23 cannot build for the host plugin. That plugin now hands a kernel one array \
+             of its arguments, while flang's kernels still expect them one by one, so they crash \
+             or compute wrong values. Use flang 21 or 22 for this; a GPU build is not affected."
+        );
         let folder = self.runtime_folder()?;
         let mut options = vec![
             "-g".into(),
             "-fopenmp".into(),
             format!("-fopenmp-targets={}", self.triple),
         ];
-        let search = [
+        let mut linker = vec![
             format!("-L{}", word(&folder)?),
             format!("-Wl,-rpath,{},--disable-new-dtags", word(&folder)?),
         ];
@@ -81,17 +118,17 @@ impl Compiler {
                 if let Some(headers) = self.missing_headers(&folder) {
                     options.push(format!("-isystem{}", word(&headers)?));
                 }
-                options.push("--start-no-unused-arguments".into());
-                options.extend(search);
-                options.push("--end-no-unused-arguments".into());
+                if self.major >= LLVM_23 {
+                    linker.extend(linking(embedded::VIRTUAL_CALLS)?);
+                }
+                options.extend(only_when_linking(linker));
             }
             Family::Flang => {
                 // Its default is OpenMP 3.1, which has no offloading.
                 options.push("-fopenmp-version=52".into());
                 options.push("-Qunused-arguments".into());
-                options.extend(search);
-                options.push("-Xoffload-linker".into());
-                options.push(word(&embedded::flang_runtime()?)?.into());
+                options.extend(linker);
+                options.extend(linking(embedded::FLANG_RUNTIME)?);
             }
         }
         self.try_out(&options)?;
@@ -162,6 +199,17 @@ impl Compiler {
         }
         Ok(())
     }
+}
+
+/// The options that put an object file into the device image.
+fn linking(routines: File) -> Result<[String; 2]> {
+    Ok(["-Xoffload-linker".into(), word(&routines.unpack()?)?.into()])
+}
+
+fn only_when_linking(mut options: Vec<String>) -> Vec<String> {
+    options.insert(0, "--start-no-unused-arguments".into());
+    options.push("--end-no-unused-arguments".into());
+    options
 }
 
 /// The family that `--version` names, and the text from its version number on.

@@ -6,6 +6,7 @@ mod death;
 pub mod embedded;
 mod job;
 mod obstacles;
+pub mod wrappers;
 
 use crate::analysis::access;
 use crate::analysis::replay::{Gap, Traces};

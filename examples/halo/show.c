@@ -1,0 +1,3 @@
+#include <stdio.h>
+
+void show(double total) { printf("total: %g\n", total); }
