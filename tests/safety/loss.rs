@@ -103,6 +103,22 @@ fn a_cap_that_even_what_is_new_exceeds() {
 }
 
 #[test]
+fn a_trace_that_is_truncated_while_it_is_written() {
+    let code = "#include <stdio.h>
+        #include <stdlib.h>
+        int main(void) {
+          int count = 0;
+          while (count < 5000) {
+            #pragma omp target map(count)
+            count++;
+            if (count == 10) system(\"truncate -s 0 \\\"$OMPLENS_TRACE\\\"/*\");
+          }
+          printf(\"%d\\n\", count);
+        }";
+    goes_on_with_one_warning(&snippet(22, "emptied.c", code), "the file was truncated");
+}
+
+#[test]
 fn a_file_size_limit() {
     for mmap in [1, 0] {
         let limited = storm(5000)

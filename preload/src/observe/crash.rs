@@ -1,6 +1,7 @@
 //! Records the fault that ends a process, and whether a kernel on the host plugin caused it.
 //!
-//! Only signals that would end the process anyway get the handler, and they still do.
+//! Only signals that would end the process anyway get the handler. They still do, unless our own
+//! write to a truncated trace was the cause.
 
 use crate::base::sys;
 use crate::process::settings::{self, Observe};
@@ -35,10 +36,15 @@ pub fn watch() {
 
 /// The heap may be broken or locked, so nothing here allocates or waits.
 extern "C" fn died(signal: c_int, info: *const siginfo_t, _: *mut c_void) {
+    // SAFETY: it is the kernel's description of the signal, or null from a handler that chains.
+    let info = unsafe { info.as_ref() };
+    // SAFETY: this signal has an address.
+    if signal == SIGBUS && info.is_some_and(|it| trace::survive(unsafe { it.si_addr() } as u64)) {
+        return;
+    }
     // SAFETY: this restores the action that was there before ours.
     unsafe { libc::signal(signal, libc::SIG_DFL) };
-    // SAFETY: it is the kernel's description of the signal, or null from a handler that chains.
-    let Some(info) = (unsafe { info.as_ref() }) else {
+    let Some(info) = info else {
         return;
     };
     let was_sent = info.si_code <= libc::SI_USER;

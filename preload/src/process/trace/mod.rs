@@ -9,6 +9,7 @@ mod window;
 
 pub use interned::SiteKey;
 pub use queries::Asked;
+pub use window::survive;
 
 use super::settings;
 use crate::base::fault;

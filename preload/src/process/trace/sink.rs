@@ -124,7 +124,7 @@ impl Sink {
         let offset = self.written;
         match &mut self.window {
             Some(window) if offset + line.len() as u64 <= self.reserved => {
-                window.write(offset, line)
+                window.write(offset, line)?
             }
             _ => self.with_file(|file| file.write_all_at(line, offset))?,
         }

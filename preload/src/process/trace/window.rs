@@ -2,11 +2,33 @@
 
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
 use omplens_core::span::Span;
+use std::cell::Cell;
 use std::fs::File;
+use std::io;
 use std::ptr::NonNull;
+use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
 /// A multiple of every page size in use.
 const ALIGNMENT: u64 = 64 << 10;
+
+thread_local! {
+    /// The memory of the window into which this thread is copying. `survive` takes it away.
+    static WRITING: Cell<Option<Span>> = const { Cell::new(None) };
+}
+
+/// For a `SIGBUS` at an address. If someone has truncated the trace under this thread's copy, lets
+/// that copy end in ordinary memory.
+pub fn survive(address: u64) -> bool {
+    let Some(window) = WRITING.get().filter(|it| it.contains(address)) else {
+        return false;
+    };
+    WRITING.set(None);
+    let rights = libc::PROT_READ | libc::PROT_WRITE;
+    let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
+    let (begin, size) = (window.begin as *mut _, window.len() as usize);
+    // SAFETY: the memory is the interrupted window's own, and stays writable.
+    unsafe { libc::mmap(begin, size, rights, kind, -1, 0) != libc::MAP_FAILED }
+}
 
 pub struct Window {
     memory: NonNull<u8>,
@@ -43,9 +65,12 @@ impl Window {
         })
     }
 
-    pub fn write(&mut self, offset: u64, bytes: &[u8]) {
+    pub fn write(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         assert!(self.offsets.covers(Span::sized(offset, bytes.len() as u64)));
         let start = (offset - self.offsets.begin) as usize;
+        let memory = Span::sized(self.memory.as_ptr() as u64, self.offsets.len());
+        WRITING.set(Some(memory));
+        compiler_fence(SeqCst);
         // SAFETY: the range was just checked to lie inside the mapping.
         unsafe {
             self.memory
@@ -53,6 +78,11 @@ impl Window {
                 .add(start)
                 .copy_from(bytes.as_ptr(), bytes.len())
         };
+        compiler_fence(SeqCst);
+        match WRITING.take() {
+            Some(_) => Ok(()),
+            None => Err(io::Error::other("the file was truncated")),
+        }
     }
 }
 
