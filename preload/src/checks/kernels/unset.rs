@@ -10,7 +10,7 @@ use super::state::State;
 use crate::base::lock::Map;
 use crate::process::device_memory::{MEMORY, arena};
 use crate::process::trace;
-use omplens_core::device::marks::{self, USABLE, VALID, WRITTEN};
+use omplens_core::device::marks::{self, USABLE, WRITTEN};
 use omplens_core::device::{Block, UnsetCopy};
 use omplens_core::shadow::PATTERN;
 use omplens_core::span::Span;
@@ -125,7 +125,7 @@ pub fn mark_copies(thread: u32, mut destinations: Vec<Destination>) {
 }
 
 fn has_set_pattern(block: &Block) -> bool {
-    with_the_pattern(block.span).any(|half| block.marks(half).any_has(USABLE | VALID))
+    with_the_pattern(block.span).any(|half| block.marks(half).any_has(USABLE))
 }
 
 pub fn note_copy(thread: u32, block: &mut Block, copy: UnsetCopy) {
