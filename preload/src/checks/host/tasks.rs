@@ -175,17 +175,7 @@ impl State {
             stack: report::stack(self),
             function: actor.function.map(String::from),
         };
-        report::race(
-            self,
-            Race {
-                thread: trace::thread(),
-                unfinished: used.party,
-                other,
-                span,
-                block: None,
-                is_release,
-            },
-        );
+        report::race(self, race(used, other, span, None, is_release));
     }
 
     /// For what this thread's construct or routine reads or writes.
@@ -195,17 +185,7 @@ impl State {
             if other.site.is_none() && other.stack.is_empty() {
                 other.stack = report::stack(self);
             }
-            report::race(
-                self,
-                Race {
-                    thread: trace::thread(),
-                    unfinished: earlier.party,
-                    other,
-                    span,
-                    block: used.block,
-                    is_release: false,
-                },
-            );
+            report::race(self, race(earlier, other, span, used.block, false));
         }
         let Some(task) = self.work().task.filter(|it| self.tasks.has(*it)) else {
             return;
@@ -277,19 +257,26 @@ impl State {
                 stack: report::stack(self),
                 ..self.party(Operation::Write)
             };
-            report::race(
-                self,
-                Race {
-                    thread: trace::thread(),
-                    unfinished: used.party,
-                    other,
-                    span,
-                    block: Some(block),
-                    is_release: true,
-                },
-            );
+            report::race(self, race(used, other, span, Some(block), true));
         }
         self.tasks.forget(block.span);
+    }
+}
+
+fn race(
+    unfinished: Use,
+    other: Party,
+    span: Span,
+    block: Option<DeviceBlock>,
+    is_release: bool,
+) -> Race {
+    Race {
+        thread: trace::thread(),
+        unfinished: unfinished.party,
+        other,
+        span,
+        block,
+        is_release,
     }
 }
 
