@@ -32,8 +32,11 @@ fn build_routines(name: &str) {
 fn build_library() {
     let variable = |name| env::var_os(name).unwrap_or_else(|| panic!("cargo sets {name}"));
     let workspace = PathBuf::from(variable("CARGO_MANIFEST_DIR")).join("..");
-    let output = PathBuf::from(variable("OUT_DIR")).join("preload");
+    let output = PathBuf::from(variable("OUT_DIR"));
     let target = variable("TARGET");
+    // Clippy and the tests each run this script, and can share one build of the library.
+    let builds =
+        env::var_os("OMPLENS_LIBRARY_BUILDS").map_or(output.join("preload"), PathBuf::from);
     let status = Command::new(variable("CARGO"))
         .args([
             "build",
@@ -46,7 +49,7 @@ fn build_library() {
         ])
         .arg(&target)
         .arg("--target-dir")
-        .arg(&output)
+        .arg(&builds)
         .current_dir(&workspace)
         // Under clippy, the outer run lints the library already.
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
@@ -55,7 +58,7 @@ fn build_library() {
     assert!(status.success(), "cannot build libomplens.so");
 
     let mut bytes =
-        fs::read(output.join(target).join("preload/libomplens.so")).expect("it was just built");
+        fs::read(builds.join(target).join("preload/libomplens.so")).expect("it was just built");
     initialise_first(&mut bytes);
     let library = output.join("libomplens.so");
     fs::write(&library, bytes).expect("cannot write libomplens.so");

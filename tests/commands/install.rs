@@ -120,7 +120,7 @@ fn the_readme_and_the_walkthroughs_work_from_the_wheel_alone() {
     let halo = examples.join("halo");
     assert_contains(&run(&halo, make).succeeded().stderr, halo_finding);
     let found = run(&halo, cmake).succeeded();
-    assert_eq!(found.stderr.matches("warning[stale-on-host]").count(), 1);
+    assert_eq!(found.stderr.matches("warning[stale-on-host]:").count(), 1);
     assert_contains(&found.stderr, " in 3 processes and 60 kernels");
     let script = "cmake --build build-host
         omplens run --sanitize --error-exitcode 1 --fail-on warning -- mpiexec -n 2 build-host/halo";
@@ -142,6 +142,7 @@ fn build_package(sources: &Path, script: &str, destination: &Path) {
     bash.args(["-ec", &script]).arg(destination);
     bash.current_dir(sources).env("OMPLENS_TOOLS", tool(""));
     bash.env("CARGO_TARGET_DIR", env!("CARGO_TARGET_TMPDIR"));
+    bash.env_remove("OMPLENS_LIBRARY_BUILDS");
     // This test is about where files go, and optimising would add minutes to it.
     if cfg!(not(feature = "slow-tests")) {
         bash.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0");

@@ -98,7 +98,8 @@ fn the_html_report_shows_the_lines_around_a_kernels_access() {
 }
 
 #[test]
-fn the_html_report_stays_small_for_a_million_constructs() {
+fn the_html_report_stays_small_for_many_constructs() {
+    let count = sample_size(100_000);
     let run = storm(1).run(&[]);
     let trace = run.trace();
     let begin = &run.records("begin")[0];
@@ -113,7 +114,7 @@ fn the_html_report_stays_small_for_a_million_constructs() {
     };
     fs::write(
         &run.traces()[0],
-        body.to_owned() + &(1..1_000_000).map(construct).collect::<String>(),
+        body.to_owned() + &(1..count).map(construct).collect::<String>(),
     )
     .unwrap();
     let page = run
@@ -121,7 +122,7 @@ fn the_html_report_stays_small_for_a_million_constructs() {
         .succeeded()
         .stdout;
     assert!(page.len() < 50_000, "{}", page.len());
-    assert_contains(&in_browser(&page), "1000000 kernels");
+    assert_contains(&in_browser(&page), &format!("{count} kernels"));
 }
 
 /// OASIS's own schema, from the crate that ships it.

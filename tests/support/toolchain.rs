@@ -113,10 +113,12 @@ pub fn openmp_compiler(llvm: u32, source: &Path) -> Command {
         _ => "clang",
     };
     let mut command = Command::new(programs(llvm).join(driver));
+    // Otherwise the linker reads all of libLLVM, which is most of a small build's time.
+    command.arg("-Wl,--allow-shlib-undefined");
     if BORROWED.contains(&llvm) {
         let system = text(tool(&format!("llvm-{llvm}/usr/lib/x86_64-linux-gnu")));
         command.arg(format!(
-            "-Wl,--allow-shlib-undefined,--disable-new-dtags,-rpath,{}:{system},\
+            "-Wl,--disable-new-dtags,-rpath,{}:{system},\
              --dynamic-linker={system}/ld-linux-x86-64.so.2",
             text(&lib)
         ));
