@@ -25,6 +25,10 @@ for argument; do
     --libomptarget-* | -lomptarget.devicertl | -fopenmp-cuda-* | -fopenmp-assume-* | -fopenmp-target-*)
     continue
     ;;
+  # Findings need the variables and their types.
+  -g0 | -g1 | -gline-tables-only | -gmlt | -s)
+    continue
+    ;;
   # The GPU options of GCC, NVIDIA and Intel.
   -foffload=* | -foffload-options=* | -mp | -mp=* | -gpu=* | -Minfo* | -fiopenmp | -qopenmp | -openmp)
     continue

@@ -112,6 +112,10 @@ fn write(a: &mut CodeAssembler, random: &mut Rng, vectors: Vectors) -> Result<()
         a.mov(register, random.u64(..))?;
     }
     a.mov(r15d, random.u32(..8))?;
+    // A gather keeps the lanes that its mask leaves out, so they must not be the caller's.
+    if vectors != Vectors::Sse {
+        a.vzeroall()?;
+    }
     a.movq(xmm0, rax)?;
     a.cmp(rax, rbx)?;
     for _ in 0..60 {

@@ -6,7 +6,7 @@ use crate::span::Span;
 use serde::{Deserialize, Serialize};
 
 format_types! {
-    /// Two threads of the running kernel touch the same bytes in no order, and one of them writes.
+    /// Two threads of the running kernel touch the same bytes with no synchronisation, and one of them writes.
     /// Repeats are left out.
     pub struct Conflict {
         /// That of the launch.

@@ -82,3 +82,80 @@ fn a_build_that_it_had_no_part_in_is_pointed_out_and_the_status_is_kept() {
     let done = shell(folder.path(), 19, "$build make -B a.o CFLAGS=-mp=gpu").succeeded();
     assert!(!done.stderr.contains("nothing was compiled"));
 }
+
+fn sanitized(folder: &Path, files: &[(&str, &str)], script: &str) -> Run {
+    for (name, code) in files {
+        fs::write(folder.join(name), code).unwrap();
+    }
+    shell(folder, 22, script).succeeded();
+    Program::new(folder.join("app")).on(22).run(&["--sanitize"])
+}
+
+#[test]
+fn a_file_that_was_not_rebuilt_is_named() {
+    let main = "void ramp(int *, int);
+        int main(void) {
+          int a[9];
+          #pragma omp target map(from: a)
+          a[0] = 1;
+          ramp(a, 8);
+        }";
+    let files = [("main.c", main), ("ramp.cpp", RAMP)];
+    for (compiler, is_named) in [("clang-22 -g -fopenmp", true), ("$build clang -g0", false)] {
+        let script =
+            format!("{compiler} -O2 -c main.c; $build clang++ -O2 -g0 main.o ramp.cpp -o app");
+        let run = sanitized(scratch().path(), &files, &script);
+        let notice = "no device code was built for 1 target region, starting at line 4 in `main`";
+        assert_eq!(run.done.stderr.contains(notice), is_named);
+        assert_eq!(run.done.stderr.contains("no device code"), is_named);
+        assert_eq!(run.faults(), ["error out-of-bounds a"]);
+    }
+}
+
+#[test]
+fn a_fortran_kernel_keeps_its_lines_in_front_of_a_c_kernel() {
+    let sum = "program sum
+          real(8) :: a(50), total
+          total = 0
+          !$omp target teams distribute parallel do map(from: a) map(total)
+          do i = 1, 50
+            a(i) = 2 * i
+            total = total + a(i)
+          end do
+        end";
+    let files = [("sum.f90", sum), ("ramp.cpp", RAMP)];
+    let script =
+        "$build sh -c 'flang -O2 -c sum.f90; clang++ -O2 -c ramp.cpp; flang sum.o ramp.o -o app'";
+    let run = sanitized(scratch().path(), &files, script);
+    assert_eq!(run.faults(), ["warning data-race total"]);
+    assert_eq!(run.findings("data-race")[0]["line"], 7);
+}
+
+#[test]
+fn an_array_of_a_common_block_is_named_in_fixed_form() {
+    let code = "      SUBROUTINE SCALE(N, B)
+      REAL*8 B(N), W, C
+      COMMON /PAR/ W, C(4)
+C$OMP TARGET TEAMS DISTRIBUTE PARALLEL DO
+C$OMP& MAP(FROM: B)
+      DO 10 I = 1, N
+C       A COMMENT ABOUT THE TARGET
+        B(I) = W * C(1)
+   10 CONTINUE
+      END
+      PROGRAM P
+      REAL*8 B(50)
+      CALL SCALE(50, B)
+      END
+";
+    let run = sanitized(
+        scratch().path(),
+        &[("old.f", code)],
+        "$build flang -O2 old.f -o app",
+    );
+    let report = run.report();
+    let moved = list(&report["transfers"])
+        .iter()
+        .map(|it| string(&it["subject"]));
+    assert_eq!(Vec::from_iter(moved), ["B", "c"]);
+}

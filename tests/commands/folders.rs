@@ -132,8 +132,8 @@ fn a_blank_or_cut_file_costs_only_itself() {
         fs::write(run.folder.path().join("killed.jsonl"), bytes).unwrap();
         let done = shell(&run.folder, "\"$0\" report . --format json");
         let report = done.json();
-        // What the killed process did is unknown, and the other's finding is still shown.
-        assert_eq!(done.status, 2);
+        // What the killed process did is unknown, unless it had room for records and wrote none.
+        assert_eq!(done.status, if bytes.starts_with(b" ") { 1 } else { 2 });
         assert_eq!(report["findings"][0]["count"], STEPS);
         assert_eq!(report["summary"]["complete"], false);
         assert_contains(string(&report["notices"][0]), "killed.jsonl");

@@ -176,9 +176,10 @@ fn earlier_builds(processes: &[Summary], findings: &[Finding]) -> Option<String>
     let earlier = processes.iter().filter(|it| !it.rebuilt.is_empty()).count();
     let theirs = findings.iter().filter(|it| it.earlier_build).count();
     Some(format!(
-        "{} was rebuilt between these runs: {} ran an earlier build, with {} that no later one \
+        "{} {} rebuilt between these runs: {} ran an earlier build, with {} that no later one \
          has; `omplens report --latest` leaves those out",
-        Vec::from_iter(names).join(", "),
+        Vec::from_iter(names.clone()).join(", "),
+        if names.len() == 1 { "was" } else { "were" },
         counted(earlier, "process"),
         counted(theirs, "finding")
     ))

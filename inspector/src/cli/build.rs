@@ -43,7 +43,8 @@ impl Options {
             complain(
                 "nothing was compiled for the host plugin. Give CMake a new build folder. Have \
                  Make rebuild everything, with `make -B`, and add `CC=clang CXX=clang++ FC=flang` \
-                 if the makefile names other compilers.",
+                 if the makefile names other compilers. A compiler that is named by its full path \
+                 is not replaced.",
             );
         }
         let code = status.code().or(status.signal().map(|it| SIGNALLED + it));

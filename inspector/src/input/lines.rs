@@ -28,14 +28,18 @@ pub enum Line {
 /// A file that may well have been a trace, but ends before its first record does.
 #[derive(Debug)]
 pub enum NoRecords {
-    Blank,
+    Empty,
+    /// It has only the spaces that are written ahead of records. Each construct is recorded before it
+    /// runs, so its process was killed before the first.
+    Unused,
     Cut,
 }
 
 impl fmt::Display for NoRecords {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Blank => f.write_str("not an omplens trace: it is empty"),
+            Self::Empty => f.write_str("not an omplens trace: it is empty"),
+            Self::Unused => f.write_str("it is empty: its process ended before the first record"),
             Self::Cut => f.write_str("not an omplens trace: it is cut short in its first line"),
         }
     }
@@ -61,6 +65,7 @@ fn parse(mut input: impl BufRead, batches: &SyncSender<Vec<Line>>) -> Result<()>
     let mut reader = Reader::default();
     let mut batch_bytes = 0;
     let mut buffer = Vec::new();
+    let mut is_only_spaces = false;
     while !reader.has_given_up() {
         buffer.clear();
         reader.number += 1;
@@ -77,6 +82,7 @@ fn parse(mut input: impl BufRead, batches: &SyncSender<Vec<Line>>) -> Result<()>
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => bail!(NoRecords::Cut),
             Err(error) => return Err(error.into()),
         }
+        is_only_spaces = reader.number == 1 && buffer.iter().all(|it| *it == b' ');
         batch_bytes += buffer.len();
         if batch_bytes >= BATCH_BYTES {
             let next = Vec::with_capacity(reader.batch.len());
@@ -89,7 +95,8 @@ fn parse(mut input: impl BufRead, batches: &SyncSender<Vec<Line>>) -> Result<()>
         _ if reader.has_header => Ok(()),
         Some(fault) => bail!("not an omplens trace: {fault}"),
         None if reader.is_cut => bail!(NoRecords::Cut),
-        None => bail!(NoRecords::Blank),
+        None if is_only_spaces => bail!(NoRecords::Unused),
+        None => bail!(NoRecords::Empty),
     }
 }
 

@@ -98,7 +98,8 @@ fn counts(report: &Report) -> String {
     if !report.gaps.is_empty() {
         text += &format!("; {} accepted", counted(report.gaps.len(), "gap"));
     }
-    if report.processes.iter().any(|process| process.is_blank) {
+    let is_lost = |process: &Summary| process.is_blank && !process.account.gaps.is_empty();
+    if report.processes.iter().any(is_lost) {
         text += "; some calls are missing from the traces";
     } else if totals.constructs == 0 {
         text += "; no target construct ran";

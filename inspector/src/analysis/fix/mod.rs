@@ -31,7 +31,7 @@ pub fn resolve(findings: &mut [Finding], hazards: &Hazards) {
     let has_faults = findings.iter().any(|it| it.severity > Severity::Note);
     let mut open = Vec::new();
     for (finding, proposal) in findings.iter().zip(&proposals) {
-        if !finding.is_waste() && !proposal.is_granted() {
+        if !finding.is_waste() && !finding.earlier_build && !proposal.is_granted() {
             open.push(finding);
         }
     }
@@ -91,8 +91,10 @@ impl Proposal {
     }
 
     fn settle(self, finding: &mut Finding) {
+        let is_mended = finding.earlier_build && !finding.remedies.is_empty();
+        let outdated = is_mended.then(|| "only an earlier build has it".into());
         if !self.is_granted() {
-            finding.no_fix = self.objection;
+            finding.no_fix = outdated.or(self.objection);
             return;
         }
         // What only the text keeps from being edited is still right to do by hand.
@@ -100,10 +102,8 @@ impl Proposal {
             finding.help = help;
         }
         match self.edits() {
+            _ if is_mended => finding.no_fix = outdated,
             Err(obstacle) => finding.no_fix = Some(obstacle.into()),
-            Ok(_) if finding.earlier_build => {
-                finding.no_fix = Some("only an earlier build has it".into());
-            }
             Ok(edits) => {
                 finding.fix = Some(Fix {
                     rests_on_runs: finding.is_waste(),

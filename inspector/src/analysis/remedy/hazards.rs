@@ -61,7 +61,9 @@ impl Hazard {
             Self::HasUnsetBytes => {
                 "a copy of all of it would bring back bytes that nothing has set"
             }
-            Self::IsScratch => "some runs of the directive use it as scratch space",
+            Self::IsScratch => {
+                "kernels read what they wrote to it, so it may be scratch space that the host must not get"
+            }
             Self::HasOtherReferences => "the `delete` also ends other references to it",
             Self::SharesObject => "another mapping holds part of the same object",
             Self::HoldsPointer => {

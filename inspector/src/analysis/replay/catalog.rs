@@ -13,6 +13,7 @@ use omplens_core::span::Span;
 use omplens_core::trace::{self, Code, Construct, Module};
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -227,6 +228,13 @@ impl<'a> Catalog<'a> {
 
     pub fn modules(&self) -> impl Iterator<Item = &Module> {
         self.modules.values().map(Arc::as_ref)
+    }
+
+    /// The target regions of the process that have no device code.
+    pub fn host_only_regions(&self) -> BTreeSet<String> {
+        let on_host = self.modules.values().filter(|it| it.image.is_none());
+        let regions = on_host.flat_map(|it| self.debug_info.host_only_regions(it));
+        regions.collect()
     }
 
     pub fn site(&self, id: u32) -> Option<&Rc<Site>> {

@@ -12,6 +12,7 @@ use super::pending::Pending;
 use super::player::Player;
 use super::process::Process;
 use super::summary::{InFlight, Summary};
+use crate::text::counted;
 use omplens_core::lineage::Lineage;
 use omplens_core::llvm::Llvm;
 use omplens_core::map::Flags;
@@ -187,6 +188,14 @@ impl<'a, A: Analysis> Reader<'a, A> {
         }
         if self.summary.dry_run {
             self.notice(dry::explanation(&self.process));
+        }
+        let host_only = self.process.catalog.host_only_regions();
+        if let Some(first) = host_only.first() {
+            self.notice(format!(
+                "no device code was built for {}, starting at {first}, so nothing is known about \
+                 them; unless that is meant, rebuild everything with the offload options",
+                counted(host_only.len(), "target region")
+            ));
         }
 
         let mut summary = self.summary;

@@ -113,10 +113,11 @@ impl Traces {
             Err(error) if error.is::<NoRecords>() => {
                 let mut summary = Summary {
                     is_blank: true,
-
                     ..Summary::default()
                 };
-                summary.account.gaps.push(Gap::of_damage());
+                if !matches!(error.downcast_ref(), Some(NoRecords::Unused)) {
+                    summary.account.gaps.push(Gap::of_damage());
+                }
                 summary.account.notices.insert(format!("{error:#}"));
                 Ok(vec![Analysed {
                     summary,

@@ -63,6 +63,10 @@ pub fn actor(source: &CodeSource, function: Option<&str>) -> String {
         "the host's I/O statement".into()
     } else if is_among(&["_Fortran", "Fortran::runtime", "omp_target"]) {
         "the host".into()
+    } else if let Some(routine) = name.strip_prefix("pmpi_") {
+        // Fortran's routine and its profiling twin have one address.
+        let routine = routine.trim_end_matches('_').to_uppercase();
+        format!("the host, in `MPI_{routine}`,")
     } else {
         format!("the host, in `{}`,", without_arguments(&demangled(name)))
     }

@@ -117,16 +117,18 @@ impl Binary {
     /// it gets the directive's. What follows it usually uses its result.
     fn nearest_with_line(&self, address: u64) -> u64 {
         const SEARCHED: u64 = 64;
+        let symbol = self.functions.containing(address);
+        let function_end = symbol.map_or(u64::MAX, |it| it.address().saturating_add(it.size()));
+        let end = function_end.min(address.saturating_add(SEARCHED));
         let rows = self
             .lines
             .as_ref()
-            .and_then(|it| it.find_location_range(address, address + SEARCHED).ok());
+            .and_then(|it| it.find_location_range(address, end).ok());
         let with_line = rows
             .into_iter()
             .flatten()
             .filter(|(_, _, location)| location.line.is_some_and(|line| line != 0));
         let starts: Vec<u64> = with_line.map(|(start, _, _)| start.max(address)).collect();
-        let symbol = self.functions.containing(address);
         let is_in_body = |at: &&u64| {
             let mut functions = self.frames(**at).into_iter().filter_map(|it| it.function);
             functions.any(|name| name.contains(REGION_BODY))

@@ -7,6 +7,7 @@
 mod binary;
 mod die;
 mod files;
+mod host_only;
 pub mod model;
 mod moved;
 mod resolve;
@@ -240,6 +241,19 @@ impl DebugInfo {
         })
     }
 
+    /// Those of a module's target regions that have no device code.
+    pub fn host_only_regions(&self, module: &Arc<Module>) -> Vec<String> {
+        let module = module.clone();
+        let at = Address { module, address: 0 };
+        let read = || {
+            let elf = files::of_module(&at.module, &self.search);
+            elf.map_or(Vec::new(), |it| host_only::regions(&it))
+        };
+        let mut state = self.state();
+        let known = state.answers.host_only.entry(at.module_key());
+        known.or_insert_with(read).clone()
+    }
+
     /// The name of the static Fortran variable that starts at `at`.
     pub fn variable(&self, at: &Address) -> Option<String> {
         let key = at.module_key();
@@ -280,6 +294,15 @@ impl DebugInfo {
     }
 
     pub fn names_in_kernel(&self, at: &Address, place: &Place) -> Option<Vec<String>> {
+        if place.may_be_fixed_form() {
+            let key = format!("{} {place} ", at.module_key());
+            let mut state = self.state();
+            if !state.answers.kernel_names.contains_key(&key) {
+                let names = state.sources.words_of_kernel(place, &self.search)?;
+                state.answers.kernel_names.insert(key.clone(), names);
+            }
+            return state.answers.kernel_names.get(&key).cloned();
+        }
         let ask = Syntax::names_in_kernel;
         self.ask_syntax(at, place, "", |it| &mut it.kernel_names, ask)
     }

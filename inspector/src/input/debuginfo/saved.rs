@@ -49,6 +49,9 @@ pub struct Answers {
     /// Where the functions start that hold `nowait` kernels.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub functions: BTreeMap<String, u64>,
+    /// Each module's target regions that have no device code.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub host_only: BTreeMap<String, Vec<String>>,
     /// The scalars whose kernel's result is lost.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub lost_scalars: BTreeMap<String, WrittenScalar>,
@@ -87,6 +90,7 @@ impl Answers {
         self.variables.extend(saved.variables);
         self.kernel_names.extend(saved.kernel_names);
         self.functions.extend(saved.functions);
+        self.host_only.extend(saved.host_only);
         self.lost_scalars.extend(saved.lost_scalars);
         self.update_points.extend(saved.update_points);
         self.racing_statements.extend(saved.racing_statements);
@@ -106,6 +110,7 @@ impl Answers {
         self.nameable.retain(|_, can_name| *can_name);
         self.parameters.retain(|_, all| !all.is_empty());
         self.variables.retain(|_, all| !all.is_empty());
+        self.host_only.retain(|_, all| !all.is_empty());
     }
 
     /// The file is named by its content, so that ranks which learnt the same leave one.

@@ -80,6 +80,33 @@ impl Sources {
         Some(names)
     }
 
+    /// For fixed-form Fortran, which is not parsed: the words from a kernel's directive up to the next
+    /// `target` or the end of its procedure, in the order in which they first appear.
+    pub fn words_of_kernel(&mut self, place: &Place, search: &[PathBuf]) -> Option<Vec<String>> {
+        let number = place.line.filter(|it| *it > 0)?;
+        let source = self.files_of(place, search).next()?;
+        let text = String::from_utf8_lossy(source.text_from(number)).to_lowercase();
+        let mut names = Vec::new();
+        for (index, line) in text.lines().enumerate() {
+            if line.starts_with(['c', '*', '!']) && !line[1..].starts_with("$omp") {
+                continue;
+            }
+            let code = line.trim_start_matches(['c', '*', '!']);
+            let all = Vec::from_iter(words(code).map(String::from));
+            let has = |word| all.iter().any(|it| it == word);
+            if index > 0 && (all == ["end"] || ["target", "subroutine", "function"].iter().any(has))
+            {
+                break;
+            }
+            for word in all {
+                if !names.contains(&word) {
+                    names.push(word);
+                }
+            }
+        }
+        Some(names)
+    }
+
     /// Of the file at a place, unless it is known to be another than the one that was compiled.
     pub fn syntax(&mut self, place: &Place, search: &[PathBuf]) -> Option<&Syntax> {
         let source = self

@@ -8,6 +8,7 @@ use crate::output::{history, profile};
 use crate::text::Align;
 use maud::{Markup, html};
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 const PROFILE_ROWS: usize = 20;
 const HISTORY_ROWS: usize = 30;
@@ -28,6 +29,12 @@ pub fn histories(gathered: &Gathered) -> Markup {
     let mut stories = Vec::from_iter(&gathered.stories);
     stories.retain(|(_, story)| story.has_memory());
     stories.sort_by_cached_key(|(_, story)| Reverse(story.bytes()));
+    // Each name of one variable has the same story, and its headline lists the others.
+    let mut told = BTreeSet::new();
+    stories.retain(|(_, story)| {
+        let rows = story.episodes.iter();
+        told.insert(Vec::from_iter(rows.map(|it| (it.place.key(), &it.name))))
+    });
     html! {
         @if stories.is_empty() { p { "No directive mapped a variable." } }
         @for notice in &gathered.notices { p.notice { (notice) } }

@@ -1,4 +1,4 @@
-//! Two things touch the same bytes in no order, and one of them writes.
+//! Two things touch the same bytes with no synchronisation, and one of them writes.
 //!
 //! In `waits`, one of them is a `nowait` construct. In `threads`, both are threads of one kernel.
 

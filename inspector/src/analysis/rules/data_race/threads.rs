@@ -155,16 +155,17 @@ fn name_of(clash: &Clash) -> Rc<str> {
 }
 
 fn is_scalar(clash: &Clash) -> bool {
-    let is_whole_block = clash
-        .seen
-        .block
-        .is_some_and(|it| it.span.len() <= clash.seen.span.len());
     let statement = clash
         .writer()
         .statement
         .as_ref()
         .filter(|it| it.target.is_some());
-    statement.map_or(is_whole_block, |it| it.writes_all_of_it)
+    statement.map_or(is_whole_block(clash), |it| it.writes_all_of_it)
+}
+
+fn is_whole_block(clash: &Clash) -> bool {
+    let block = clash.seen.block;
+    block.is_some_and(|it| it.span.len() <= clash.seen.span.len())
 }
 
 fn verb(side: &Contender) -> &'static str {
@@ -219,7 +220,7 @@ impl Variable {
         };
         let [earlier, later] = clash.sides();
         let message = format!(
-            "{} {} {element}, and {} {} it, in no order",
+            "{} {} {element}, and {} {} it, with no synchronisation",
             who(clash, later),
             verb(later),
             who(clash, earlier),
@@ -233,7 +234,9 @@ impl Variable {
         // A clause needs the name that the kernel has for it.
         let source = &clash.writer().source;
         let is_own = is_scalar(clash) && source.place.is_users() && source.calls.is_empty();
-        let own_name = target_of(clash.writer()).filter(|_| is_own);
+        // A store into an array that was merged from two branches has the line of its loop.
+        let is_one_variable = clash.mapping.is_none() || is_whole_block(clash);
+        let own_name = target_of(clash.writer()).filter(|_| is_own && is_one_variable);
         let help = self.cure_for(race).help(
             own_name.unwrap_or(&self.name),
             operator,
