@@ -157,5 +157,5 @@ C       A COMMENT ABOUT THE TARGET
     let moved = list(&report["transfers"])
         .iter()
         .map(|it| string(&it["subject"]));
-    assert_eq!(Vec::from_iter(moved), ["B", "c"]);
+    assert_eq!(Vec::from_iter(moved), ["b", "c"]);
 }
