@@ -37,6 +37,6 @@ pub use kernel_checks::{
     ARENA_BITS, Allowance, Controls, LONGEST_LIST, OWN_GRANULE_BITS, OWN_TABLE_SIZE, Passes,
     TO_MARK, with_kernel_checks,
 };
-pub use lazy::{Event as HostEvent, Module, Places, Refusal, Site as HostSite, Sizes};
+pub use lazy::{Callee, Event as HostEvent, Module, Places, Refusal, Site as HostSite, Sizes};
 pub use moving::{Moved, Originals, Patch};
 pub use trap::{Event, Handler, Site, Trap, is_supported};

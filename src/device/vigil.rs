@@ -1,6 +1,6 @@
 //! Tells which parts of a large mapping must be compared with the host before a kernel.
 //!
-//! The host's own code is seen to touch pages. A library may write anywhere, so all of the mapping is
+//! The host's own code is seen to touch pages. Most libraries may write anywhere, so all of the mapping is
 //! due after any call of one. What even that misses, such as another process's write, is found when
 //! the launches since the last whole comparison have earned the next.
 

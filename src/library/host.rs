@@ -85,6 +85,27 @@ impl Glance {
     }
 }
 
+/// What time-step loops call to print and to read the clock.
+const SELF_CONTAINED: &str = "\
+    printf fprintf __printf_chk __fprintf_chk vprintf vfprintf snprintf __snprintf_chk puts fputs \
+    strlen strcmp strncmp strchr memchr getenv clock_gettime gettimeofday time times getrusage \
+    MPI_Wtime PMPI_Wtime";
+/// The same in C++: clocks, and output streams.
+const SELF_CONTAINED_PREFIXES: [&str; 6] = [
+    "_ZNSt6chrono",
+    "_ZNSo",
+    "_ZSt16__ostream_insert",
+    "_ZSt4endl",
+    "_ZStlsI",
+    "_ZNKSt5ctypeIcE",
+];
+
+/// Whether a glance at its first two arguments shows all of the program's data that it can change.
+pub fn writes_only_to_arguments(name: &str) -> bool {
+    let has_prefix = |prefix: &&str| name.starts_with(prefix);
+    inert::lists(SELF_CONTAINED, name) || SELF_CONTAINED_PREFIXES.iter().any(has_prefix)
+}
+
 const STREAM_READ: &str = "_ZNSi4readEPcl";
 const STREAM_WRITE: &str = "_ZNSo5writeEPKcl";
 

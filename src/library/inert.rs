@@ -72,7 +72,7 @@ const OPENMP_ALLOCATORS: &str = "\
 /// Our routines for flang import it, to ask whether `--sanitize` runs the kernel's threads.
 pub const FLANG_PROBE: &str = "omplens_runs_threads";
 
-fn lists(list: &str, name: &str) -> bool {
+pub(super) fn lists(list: &str, name: &str) -> bool {
     list.split(' ').any(|listed| listed == name)
 }
 

@@ -29,6 +29,23 @@ fn two_arrays_that_one_instruction_reads_are_two_findings() {
 }
 
 #[test]
+fn a_copy_between_device_blocks_is_as_unset_as_its_source() {
+    let code = "#include <omp.h>
+        int main(int argc, char **argv) {
+          double *first = omp_target_alloc(16, 0), *second = omp_target_alloc(16, 0), sum = 0;
+          #pragma omp target is_device_ptr(first)
+          first[0] = 1;
+          omp_target_memcpy(second, first, 16, 0, 0, 0, 0);
+          #pragma omp target is_device_ptr(second) map(sum)
+          sum += second[argc - 1];
+        }";
+    let program = snippet(22, "between.c", code);
+    assert_eq!(program.run(&["--sanitize"]).faults(), [""; 0]);
+    let faults = program.args(["unset"]).run(&["--sanitize"]).faults();
+    assert_eq!(faults, ["warning uninitialized-read second"]);
+}
+
+#[test]
 fn the_advice_mends_each_program() {
     for case in cases().into_iter().chain(Case::all("mixup_")) {
         apply_advice(&case);

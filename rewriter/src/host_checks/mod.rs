@@ -3,7 +3,7 @@
 //! Every byte of the address space has a mark, which is 0 for nearly all. A table gives, for each
 //! gibibyte, the distance to its marks. A read traps if a mark asks for that. A write traps likewise,
 //! and otherwise clears the marks, since the bytes are the host's own from then on. A call into a
-//! library lets the handler glance at its arguments.
+//! library lets the handler glance at its arguments, also through a pointer unless it is a tail call.
 //!
 //! Checks keep what they need on the stack, so they also work in signal handlers. They skip the
 //! locals of a function that never takes the address of one, thread-local variables that are reached
@@ -18,7 +18,7 @@ mod execution_tests;
 use crate::image::liveness::{self, Live};
 use crate::image::operand::{Access, Classifier};
 use crate::image::program::{Decoded, Destination, is_branch};
-use crate::lazy::{Checks, Site, Writer};
+use crate::lazy::{Callee, Checks, Site, Writer};
 use crate::moving::{Label, own};
 use crate::trap;
 use access::Check;
@@ -117,6 +117,7 @@ impl Checks for HostChecks {
             Some(_) => out.trap(Site::Access(out.offset_of(instruction))),
             None => {}
         }
+        let prepared = || arguments::prepared(&function.instructions[..index]);
         if instruction.flow_control() == FlowControl::Return && self.lends_locals {
             self.before_return(out, instruction);
         } else if is_branch(instruction)
@@ -130,10 +131,14 @@ impl Checks for HostChecks {
                 out.code.jump_if(opposite.condition_code(), passed);
             }
             out.glance(Site::Call {
-                import: import.number,
-                prepared: arguments::prepared(&function.instructions[..index]),
+                callee: Callee::Import(import.number),
+                prepared: prepared(),
             });
             out.code.place(passed);
+        } else if instruction.is_call_near_indirect()
+            && let Destination::Computed = out.image.destination(instruction)
+        {
+            out.glance_if_it_leaves(instruction, prepared());
         }
     }
 

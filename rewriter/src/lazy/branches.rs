@@ -1,9 +1,9 @@
 //! The copies of calls and of computed jumps.
 
 use super::copy::{Word, Writer};
-use super::site::Site;
-use crate::moving::{Target, relative};
-use crate::trap::RED_ZONE;
+use super::site::{CALLED, Callee, Site};
+use crate::moving::{Target, own, relative};
+use crate::trap::{self, RED_ZONE};
 use iced_x86::Register::{AL, RAX, RCX, RSP};
 use iced_x86::{Code, ConditionCode, Instruction, MemoryOperand, OpKind, Register};
 
@@ -33,6 +33,35 @@ impl Writer<'_> {
         }
     }
 
+    /// Before a call through a pointer, where the flags and the red zone are dead.
+    pub fn glance_if_it_leaves(&mut self, call: &Instruction, prepared: u8) {
+        // A call for the address of a thread-local variable has this form, and must keep more
+        // registers than a glance does.
+        if call.memory_base() == RAX && call.memory_displacement64() == 0 {
+            return;
+        }
+        let stays = self.code.label();
+        let called = own(CALLED.with(trap::thread_offset));
+        self.push(RAX);
+        self.with_operand_of(call, Code::Mov_r64_rm64, Some(RAX), WORD);
+        self.code
+            .add(Instruction::with2(Code::Mov_rm64_r64, called, RAX));
+        self.compare_with_code(RAX);
+        self.pop(RAX);
+        self.code.jump_if(ConditionCode::b, stays);
+        let callee = Callee::Address(0);
+        self.glance(Site::Call { callee, prepared });
+        self.code.place(stays);
+    }
+
+    /// Turns an address into its offset in the module's code, and compares that with the length.
+    fn compare_with_code(&mut self, address: Register) {
+        self.with_word(Code::Sub_r64_rm64, address, Word::CodeAddress);
+        let length = self.image.code.len() as i32;
+        self.code
+            .add(Instruction::with2(Code::Cmp_rm64_imm32, address, length));
+    }
+
     /// It leaves by a return, which takes the target off the stack and restores the stack pointer in
     /// one step. So a signal can come at any time.
     pub(super) fn computed_jump(&mut self, jump: &Instruction) {
@@ -50,10 +79,7 @@ impl Writer<'_> {
             .add(Instruction::with2(Code::Mov_rm64_r64, on_stack(SAVED), RCX));
         self.save_flags();
 
-        self.with_word(Code::Sub_r64_rm64, RCX, Word::CodeAddress);
-        let length = self.image.code.len() as i32;
-        self.code
-            .add(Instruction::with2(Code::Cmp_rm64_imm32, RCX, length));
+        self.compare_with_code(RCX);
         self.code.jump_if(ConditionCode::ae, leave);
         self.code.add(Instruction::with2(
             Code::Shl_rm64_imm8,

@@ -20,4 +20,4 @@ mod unwind;
 
 pub use copy::{Checks, Writer};
 pub use module::{Module, Places, Refusal, Sizes};
-pub use site::{Event, Site};
+pub use site::{Callee, Event, Site};

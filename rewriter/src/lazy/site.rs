@@ -7,12 +7,26 @@ use crate::trap::{self, Trap};
 use iced_x86::{Instruction, OpKind};
 use omplens_core::effect::Effect;
 use omplens_core::library::Arguments;
+use std::cell::Cell;
 
 const KIND_BITS: u32 = 3;
 /// One for each register that can hold an integer argument.
 const ARGUMENT_BITS: u32 = 6;
 /// The largest offset in a module's code.
 pub const LARGEST_NUMBER: u64 = (u32::MAX >> KIND_BITS) as u64;
+
+thread_local! {
+    /// Where this thread's latest call through a pointer leads.
+    pub(super) static CALLED: Cell<u64> = const { Cell::new(0) };
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Callee {
+    /// By its number.
+    Import(u32),
+    /// Something outside the module, through a pointer.
+    Address(u64),
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Site {
@@ -22,9 +36,9 @@ pub enum Site {
     Jump(u32),
     /// The instruction at this offset touches marked bytes.
     Access(u32),
-    /// The import with this index is about to be called. `prepared` has a bit for each argument
-    /// register that was set just for the call.
-    Call { import: u32, prepared: u8 },
+    /// A call is about to leave the module. `prepared` has a bit for each argument register that was
+    /// set just for it.
+    Call { callee: Callee, prepared: u8 },
     /// A function is about to return, and its frame has marked bytes.
     Return,
 }
@@ -38,7 +52,7 @@ pub enum Event {
         effects: Vec<Effect>,
     },
     Call {
-        import: usize,
+        callee: Callee,
         arguments: Arguments,
         prepared: u8,
     },
@@ -52,8 +66,11 @@ impl Site {
             Self::Entry(function) => (0, function),
             Self::Jump(offset) => (1, offset),
             Self::Access(offset) => (2, offset),
-            Self::Call { import, prepared } => (3, import << ARGUMENT_BITS | u32::from(prepared)),
-            Self::Return => (4, 0),
+            Self::Call { callee, prepared } => match callee {
+                Callee::Import(import) => (3, import << ARGUMENT_BITS | u32::from(prepared)),
+                Callee::Address(_) => (4, prepared.into()),
+            },
+            Self::Return => (5, 0),
         };
         detail << KIND_BITS | kind
     }
@@ -66,8 +83,12 @@ impl Site {
             1 => Self::Jump(detail),
             2 => Self::Access(detail),
             3 => Self::Call {
-                import: detail >> ARGUMENT_BITS,
+                callee: Callee::Import(detail >> ARGUMENT_BITS),
                 prepared: (detail % (1 << ARGUMENT_BITS)) as u8,
+            },
+            4 => Self::Call {
+                callee: Callee::Address(CALLED.get()),
+                prepared: detail as u8,
             },
             _ => Self::Return,
         }
@@ -86,8 +107,8 @@ impl Site {
                     effects: effects(image, &instruction, trap),
                 }
             }
-            Self::Call { import, prepared } => Event::Call {
-                import: import as usize,
+            Self::Call { callee, prepared } => Event::Call {
+                callee,
                 arguments: trap.arguments_of_call(),
                 prepared,
             },

@@ -27,6 +27,9 @@ fn a_library_that_reads_old_bytes_is_a_read() {
         memcpy(other, copied, size);
         STALE(moved);
         memmove(other, moved, size);
+        STALE(indirect);
+        void *(*volatile copy)(void *, const void *, size_t) = memmove;
+        copy(other, indirect, size);
         STALE(compared);
         sink = memcmp(other, compared, size);
         STALE(searched);
@@ -70,6 +73,75 @@ fn what_a_library_has_set_or_left_out_is_not_old() {
         sink = fresh[3];"#;
     for level in ["-O0", "-O2"] {
         assert_eq!(run(body, level).faults(), [""; 0], "{level}");
+    }
+}
+
+#[test]
+fn a_change_to_a_large_mapping_is_found_whoever_makes_it() {
+    let changes = [
+        "a[at] = 1",
+        "copy(a + at, ones, 8)",
+        "split(1.5, a + at)",
+        "((typeof(modf) *)dlsym(RTLD_DEFAULT, \"modf\"))(1.5, a + at)",
+        "omp_target_memcpy(a, ones, 8, 8 * at, 0, host, host)",
+        "clock_gettime(CLOCK_REALTIME, (void *)(a + at))",
+        "snprintf((char *)(a + at), 8, \"%d\", step)",
+    ];
+    let mut code = "#define _GNU_SOURCE
+        #include <dlfcn.h>
+        #include <math.h>
+        #include <omp.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <string.h>
+        #include <time.h>
+        void *(*volatile copy)(void *, const void *, size_t);
+        double (*volatile split)(double, double *), ones[] = {1}, total;
+        int main(void) {
+          int at = 300000, host = omp_get_initial_device();
+          copy = memcpy, split = modf;"
+        .to_owned();
+    for change in changes {
+        code += &format!(
+            "{{ double *a = calloc(1 << 19, 8);
+            #pragma omp target data map(to: a[0:1 << 19])
+            for (int step = 0; step < 5; step++) {{
+              if (step == 3) {change};
+              #pragma omp target map(total)
+              total += a[at];
+            }} }}"
+        );
+    }
+    let program = offload(22, &source("changes.c", &(code + "}")), &["-g", "-lm"]);
+    let faults = program.run(&["--sanitize"]).succeeded().faults();
+    assert_eq!(faults, changes.map(|_| "warning stale-on-device a"));
+}
+
+#[test]
+fn fortrans_assignment_of_whole_allocatables() {
+    let code = "program assign
+          real(8), allocatable :: fetched(:), sent(:), other(:)
+          allocate(fetched(100000), sent(100000), other(100000))
+          fetched = 2; sent = 1
+          !$omp target data map(to: fetched, sent)
+          do step = 1, 4
+            !$omp target
+            fetched(7) = fetched(7) + sent(7)
+            !$omp end target
+            if (step == 3) other = fetched
+            if (step == 3) sent = other
+          end do
+          !$omp end target data
+        end program";
+    for level in ["-O0", "-O2"] {
+        let program = offload(22, &source("assign.f90", code), &["-g", level]);
+        let mut faults = program.run(&["--sanitize"]).succeeded().faults();
+        faults.sort();
+        let expected = [
+            "warning stale-on-device sent",
+            "warning stale-on-host fetched",
+        ];
+        assert_eq!(faults, expected, "{level}");
     }
 }
 

@@ -1,12 +1,12 @@
 //! Chooses the modules whose code is checked, and leads their functions to their stubs.
 
-use super::handler::Checked;
+use super::handler::{Checked, Import};
 use super::{marks, moving, state};
 use crate::base::linker::{self, Newcomers, Object};
 use crate::base::{memory, peek, sys};
 use crate::process::images::elf;
 use crate::process::{code_memory, settings, threads, trace, unseen_writers};
-use omplens_core::library::host::Glance;
+use omplens_core::library::host::{self, Glance};
 use omplens_core::span::Span;
 use omplens_core::trace::{HostChecked, HostObstacle, HostUnchecked};
 use omplens_rewriter::{Function, Image, Module, Places, Sizes};
@@ -231,6 +231,7 @@ impl Candidate {
         let imports = watch_imports(&mut image);
         let places = places_for(&image)?;
         let checked = &*Box::leak(Box::new(Checked {
+            bound: bound_imports(&image),
             module: Module::new(image, handler_areas, places),
             imports,
         }));
@@ -275,8 +276,8 @@ fn obstacle_at(module: &Module, function: &Function) -> Option<HostObstacle> {
     (!moving::is_as_in_file(&module.image, function.span)).then_some(HostObstacle::Changed)
 }
 
-/// Gives each import's name and glance, by its number. What a checked module defines needs none.
-fn watch_imports(image: &mut Image) -> Vec<(String, Glance)> {
+/// Gives the imports by their numbers. What a checked module defines needs no glance.
+fn watch_imports(image: &mut Image) -> Vec<Import> {
     let checked = state::STATE.lock().checked_modules.clone();
     let mut imports = Vec::from_iter(image.imports.values_mut());
     let mut glances = Vec::from_iter(
@@ -298,7 +299,23 @@ fn watch_imports(image: &mut Image) -> Vec<(String, Glance)> {
         import.number = number;
         import.is_watched = *glance != Glance::Never;
     }
-    glances
+    let describe = |(name, glance): (String, Glance)| Import {
+        may_write_anywhere: matches!(glance, Glance::Pointers | Glance::Always)
+            && !host::writes_only_to_arguments(&name),
+        name,
+        glance,
+    };
+    glances.into_iter().map(describe).collect()
+}
+
+/// The loader binds an import at once if the module takes its address.
+fn bound_imports(image: &Image) -> Vec<(u64, u32)> {
+    let mut bound = Vec::new();
+    for (slot, import) in &image.imports {
+        bound.extend(peek::word(*slot).map(|address| (address, import.number)));
+    }
+    bound.sort_unstable();
+    bound
 }
 
 fn places_for(image: &Image) -> Option<Places> {

@@ -4,9 +4,11 @@ use crate::base::arch::Caller;
 use crate::base::guard::own;
 use crate::hooks::declare::Hooked;
 use crate::observe::tasks;
+use crate::process::device_memory::{self, arena};
 use crate::process::regions::SUCCESS;
 use crate::process::runtime::{Runtime, devices};
-use crate::process::trace;
+use crate::process::{trace, unseen_writers};
+use omplens_core::span::Span;
 use omplens_core::trace::{Code, Memcpy, Memset, Record};
 
 #[derive(Clone, Copy)]
@@ -50,7 +52,12 @@ pub fn copy<Real>(call: Hooked<Real, impl FnOnce() -> i32>, copy: Copy) -> i32 {
         from_device: from.device,
         routine: (name != Memcpy::PLAIN).then(|| name.into()),
     };
-    record(call, &[to, from], |status| *status == SUCCESS, describe)
+    let status = record(call, &[to, from], |status| *status == SUCCESS, describe);
+    let is_between_blocks = arena::holds(from.address) && arena::holds(to.address);
+    if is_between_blocks && status == SUCCESS && name == Memcpy::PLAIN {
+        own(|| device_memory::copied_between(Span::sized(from.address, size), to.address));
+    }
+    status
 }
 
 pub fn set<Real>(call: Hooked<Real, impl FnOnce() -> u64>, to: Side, size: u64) -> u64 {
@@ -77,6 +84,10 @@ fn record<Real, Answer, Described: Into<Record>>(
     let caller = call.caller;
     let began = own(|| begin(caller, sides)).flatten();
     let answer = tasks::in_routine(caller, call.forward);
+    // No device block shows what the runtime does within the host's memory.
+    if !sides.iter().any(|it| arena::holds(it.address)) {
+        unseen_writers::library_called();
+    }
     if is_success(&answer)
         && let Some(at) = began
     {

@@ -184,6 +184,19 @@ pub fn copied(from: Span, to: Span) {
     }
 }
 
+/// The runtime has copied from one block to another, by way of the host. Bytes without a value stay so.
+pub fn copied_between(from: Span, to: u64) {
+    let blocks = &MEMORY.lock().blocks;
+    if let Some(source) = blocks.live_at(from.begin).filter(|it| !blocks.is_lent(it))
+        && let Some(destination) = blocks.live_at(to)
+    {
+        for run in source.marks(from).runs(marks::unset) {
+            let unset = Span::sized(to + run.start as u64, run.len() as u64);
+            destination.marks(unset).update(marks::made_unset);
+        }
+    }
+}
+
 /// Code that is not checked may use the block that holds an address.
 pub fn lend(address: u64) {
     if let Some(block) = MEMORY.lock().blocks.holding(address) {
