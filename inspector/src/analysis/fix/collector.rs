@@ -226,6 +226,10 @@ impl Collector {
     }
 
     fn end_outside_a_construct(&mut self, process: &Process, mapping: &Mapping) {
+        // A plain trace follows no mapping, and may leave millions.
+        if mapping.tenure != Tenure::Global && self.lives.get(mapping.id).is_none() {
+            return;
+        }
         let usage = self.lives.at(mapping.id).usage_at_exit.take();
         self.end(process, mapping, usage.as_deref());
     }
