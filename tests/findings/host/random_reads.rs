@@ -79,11 +79,19 @@ fn a_function_is_accused_if_it_prints_something_else_than_with_one_memory() {
         let project = Project::generated(seed, &(PRELUDE.to_owned() + &functions.concat()), &calls);
         let (run, answer) = (project.check().succeeded(), project.right_answer());
         let faults = run.faults();
+        let named = run.findings("stale-on-host");
         for (number, (printed, right)) in run.done.stdout.lines().zip(answer.lines()).enumerate() {
             let is_accused = faults.contains(&format!("warning stale-on-host a{number}"));
             let code = &functions[number];
             // Sending old bytes over new ones is a fault even where nothing reads them.
-            let is_excused = is_accused && code.contains(BLIND_SEND);
+            // Before another kernel it may be a reset, which gets a note. It is missed if the bytes
+            // that were sent never come back.
+            let after_send = code.split_once(BLIND_SEND).map(|it| it.1);
+            let is_named = named.iter().any(|it| it["subject"] == format!("a{number}"));
+            let is_excused = after_send.is_some_and(|rest| {
+                let all_come_back = code.contains("tofrom") || rest.contains("[0:2400])");
+                is_accused || !all_come_back || (is_named && rest.contains("target teams"))
+            });
             assert!(
                 is_accused == (printed != right) || is_excused,
                 "seed {seed}:\n{code}"

@@ -26,6 +26,8 @@ struct Send {
     matters: bool,
     /// The kernel that wrote the newer bytes has run since the latest mapping of them was made.
     is_repeated: bool,
+    /// Any kernel has run since. Without one, nothing was reset for a repetition.
+    has_kernel_followed: bool,
     is_reset: bool,
 }
 
@@ -51,6 +53,7 @@ impl Sends {
                     newer: resent.newer,
                     matters: false,
                     is_repeated: false,
+                    has_kernel_followed: false,
                     is_reset: resent.newer.is_pristine,
                 }),
             }
@@ -62,6 +65,7 @@ impl Sends {
             {
                 send.is_repeated = false;
             }
+            send.has_kernel_followed |= step.is_launch();
             send.is_repeated |= send
                 .newer
                 .writer
@@ -75,11 +79,14 @@ impl Sends {
             .iter_mut()
             .filter(|it| mapping.span.contains(it.address))
         {
-            if send.mapping.id == mapping.id {
+            // Another variable may have the address by now.
+            let is_own = send.mapping.id == mapping.id;
+            if is_own {
                 send.matters = usage.read_input || usage.returned_input;
             }
             let is_used = usage.returned_results || usage.reread;
-            send.is_reset |= is_used && (send.is_repeated || !send.newer.is_lost);
+            let is_for_another_kernel = is_own && send.has_kernel_followed && !send.newer.is_lost;
+            send.is_reset |= is_used && (send.is_repeated || is_for_another_kernel);
         }
     }
 
