@@ -1,9 +1,9 @@
 //! What the program's imports of `mmap` and of OpenMP's allocators are redirected to, under
 //! `--sanitize`.
 
-use super::redirection::{Real, Redirection};
+use super::redirection::{Real, Replacement};
 use crate::base::guard::own;
-use crate::base::linker::{self, Object};
+use crate::base::linker;
 use crate::observe::memory::area_allocated;
 use crate::process::areas;
 use omplens_core::span::Span;
@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 macro_rules! allocators {
     ($(fn $name:ident($($argument:ident),*) $(ends $ended:expr)? $(, makes $size:expr)?;)*) => {
         #[allow(unused_variables, reason = "most arguments are only passed on")]
-        fn replacement(name: &[u8]) -> Option<(&'static str, u64, &'static Real)> {
+        pub fn replacement(name: &[u8]) -> Option<Replacement> {
             $(if name == stringify!($name).as_bytes() {
                 static REAL: Real = Real(AtomicU64::new(0));
                 extern "C" fn hook($($argument: u64),*) -> u64 {
@@ -54,19 +54,4 @@ fn made(begin: u64, size: u64) {
     if begin != 0 && begin != libc::MAP_FAILED as u64 {
         area_allocated(Span::sized(begin, size));
     }
-}
-
-pub fn redirections(object: &Object) -> Vec<Redirection> {
-    let mut found = Vec::new();
-    for import in object.tables().imports() {
-        if let Some((name, replacement, real)) = replacement(import.name()) {
-            found.push(Redirection {
-                slot: import.slot(),
-                name,
-                replacement,
-                real,
-            });
-        }
-    }
-    found
 }

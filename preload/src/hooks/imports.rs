@@ -2,6 +2,7 @@
 //!
 //! The library exports no `malloc`, so that the default mode leaves it alone.
 
+use super::redirection::Redirection;
 use super::{allocator, areas, host_plugin, tasks};
 use crate::base::linker::{Newcomers, Object};
 use crate::observe::registration;
@@ -30,13 +31,13 @@ pub fn redirect() {
         }
         threads::follow(object);
         if registration::is_host_checked() && !object.is_device_image() && !object.is_ours() {
-            redirections.extend(tasks::redirections(object));
+            redirections.extend(Redirection::all(object, tasks::replacement));
         }
         let is_served = settings::get().sanitize && host_plugin::is_runtime(object);
         if !is_served && !IS_HEAP_HIDDEN.load(Relaxed) && allocates_for_the_program(object) {
             missed_releases |= allocator::redirect(object).releases;
             if settings::get().sanitize && !allocator::allocates_for_kernels(object) {
-                redirections.extend(areas::redirections(object));
+                redirections.extend(Redirection::all(object, areas::replacement));
             }
         }
         host_plugin::redirect(object);

@@ -4,11 +4,14 @@
 //! loader's lists too.
 
 use crate::base::arch::Caller;
-use crate::base::linker;
+use crate::base::linker::{self, Object};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// The real function behind a redirected import.
 pub struct Real(pub AtomicU64);
+
+/// A function's name, the address of our hook, and where the real one is kept.
+pub type Replacement = (&'static str, u64, &'static Real);
 
 /// An import, and what it is to lead to.
 pub struct Redirection {
@@ -19,6 +22,22 @@ pub struct Redirection {
 }
 
 impl Redirection {
+    /// For each of an object's imports that `choose` has a replacement for.
+    pub fn all(object: &Object, choose: fn(&[u8]) -> Option<Replacement>) -> Vec<Self> {
+        let mut found = Vec::new();
+        for import in object.tables().imports() {
+            if let Some((name, replacement, real)) = choose(import.name()) {
+                found.push(Self {
+                    slot: import.slot(),
+                    name,
+                    replacement,
+                    real,
+                });
+            }
+        }
+        found
+    }
+
     pub fn carry_out(self) {
         let Some(real) = linker::definition(Caller::at(self.slot), self.name) else {
             return;

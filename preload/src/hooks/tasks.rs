@@ -3,9 +3,9 @@
 //! A target task is handed to the runtime as it is. Its creator then waits until it has run, so that
 //! its accesses are known before the next ones, and a race shows whatever the timing.
 
-use super::redirection::{Real, Redirection};
+use super::redirection::{Real, Replacement};
 use crate::base::guard::own;
-use crate::base::linker::{self, Object};
+use crate::base::linker;
 use crate::observe::tasks::{self, Wait};
 use omplens_core::host::tasks::Dependence;
 use std::cell::Cell;
@@ -46,7 +46,7 @@ thread_local! {
 /// can have any number, and see their true caller.
 macro_rules! watched {
     ($($name:ident => |$arguments:pat_param| $body:expr;)*) => {
-        fn watcher(name: &[u8]) -> Option<(&'static str, u64, &'static Real)> {
+        fn watcher(name: &[u8]) -> Option<Replacement> {
             $(if name == stringify!($name).as_bytes() {
                 static REAL: Real = Real(AtomicU64::new(0));
                 extern "C" fn look(arguments: &[u64; 6]) -> u64 {
@@ -87,31 +87,17 @@ watched! {
 static SUBMIT: Real = Real(AtomicU64::new(0));
 static SUBMIT_WITH_DEPENDENCES: Real = Real(AtomicU64::new(0));
 
-pub fn redirections(object: &Object) -> Vec<Redirection> {
-    let mut found = Vec::new();
-    for import in object.tables().imports() {
-        let (name, replacement, real) = match import.name() {
-            b"__kmpc_omp_task" => ("__kmpc_omp_task", submit as *const () as u64, &SUBMIT),
-            b"__kmpc_omp_task_with_deps" => (
-                "__kmpc_omp_task_with_deps",
-                submit_with_dependences as *const () as u64,
-                &SUBMIT_WITH_DEPENDENCES,
-            ),
-            name if name.starts_with(b"__kmpc_")
-                && let Some(watcher) = watcher(name) =>
-            {
-                watcher
-            }
-            _ => continue,
-        };
-        found.push(Redirection {
-            slot: import.slot(),
-            name,
-            replacement,
-            real,
-        });
+pub fn replacement(name: &[u8]) -> Option<Replacement> {
+    match name {
+        b"__kmpc_omp_task" => Some(("__kmpc_omp_task", submit as *const () as u64, &SUBMIT)),
+        b"__kmpc_omp_task_with_deps" => Some((
+            "__kmpc_omp_task_with_deps",
+            submit_with_dependences as *const () as u64,
+            &SUBMIT_WITH_DEPENDENCES,
+        )),
+        _ if name.starts_with(b"__kmpc_") => watcher(name),
+        _ => None,
     }
-    found
 }
 
 fn host_task_allocated(flags: u64) {
