@@ -149,8 +149,16 @@ fn spare_variables(sources: &dyn Sources, site: &Site, taken: &[Option<Rc<str>>]
 /// with the entries, only a size that one entry and one variable have tells.
 fn in_order<'a>(sizes: &[u64], used: &'a [Used]) -> Vec<Option<&'a str>> {
     let fits = |size: u64, variable: &Used| variable.size.is_none_or(|it| it == size);
-    if sizes.len() == used.len() && sizes.iter().zip(used).all(|(size, it)| fits(*size, it)) {
-        return Vec::from_iter(used.iter().map(|it| Some(it.name.as_str())));
+    // A dummy argument seems spare when its entry has the name that the caller mapped it under.
+    let has_a_size = |it: &&Used| it.size.is_some_and(|size| sizes.contains(&size));
+    for candidates in [
+        Vec::from_iter(used),
+        Vec::from_iter(used.iter().filter(has_a_size)),
+    ] {
+        let mut pairs = sizes.iter().zip(&candidates);
+        if sizes.len() == candidates.len() && pairs.all(|(size, it)| fits(*size, it)) {
+            return Vec::from_iter(candidates.iter().map(|it| Some(it.name.as_str())));
+        }
     }
     let only_one = |size: &u64| {
         let fitting = Vec::from_iter(used.iter().filter(|it| fits(*size, it)));
@@ -286,6 +294,7 @@ mod tests {
         });
         let all = ["a", "b", "c", "d"].map(Some);
         assert_eq!(in_order(&[32, 32, 24, 8], &used), all);
+        assert_eq!(in_order(&[32, 32], &used), all[..2]);
         assert_eq!(in_order(&[32, 8], &used), [None, None]);
         assert_eq!(in_order(&[32, 32], &used[..1]), [None, None]);
         assert_eq!(in_order(&[16, 8], &used[3..]), [None, Some("d")]);
