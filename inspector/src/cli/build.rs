@@ -1,14 +1,11 @@
 use crate::launch::compiler::Compiler;
+use crate::launch::shell_status;
 use crate::launch::wrappers::{MARK, Wrappers};
 use crate::output::console::complain;
 use anyhow::{Context, Result};
 use std::ffi::OsString;
-use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
-
-/// A shell adds it to the number of the signal that ended a command.
-const SIGNALLED: i32 = 128;
 
 /// Run CMake, Make or a compiler so that it builds for the host plugin
 ///
@@ -47,7 +44,6 @@ impl Options {
                  is not replaced.",
             );
         }
-        let code = status.code().or(status.signal().map(|it| SIGNALLED + it));
-        Ok(code.map_or(ExitCode::FAILURE, |it| (it as u8).into()))
+        Ok(shell_status(status).into())
     }
 }

@@ -6,7 +6,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 
 /// A shell adds this to the signal that ended a program.
 pub const SIGNALLED: i32 = 128;
@@ -39,6 +39,10 @@ pub fn run(mut command: Command) -> io::Result<u8> {
     let queued = SignalFd::with_flags(&watched, SfdFlags::SFD_NONBLOCK)?;
     while queued.read_signal()?.is_some() {}
     before.thread_set_mask()?;
+    Ok(shell_status(status))
+}
+
+pub fn shell_status(status: ExitStatus) -> u8 {
     let signalled = SIGNALLED + status.signal().unwrap_or(0);
-    Ok(status.code().unwrap_or(signalled) as u8)
+    status.code().unwrap_or(signalled) as u8
 }

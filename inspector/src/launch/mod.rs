@@ -8,6 +8,8 @@ mod job;
 mod obstacles;
 pub mod wrappers;
 
+pub use child::shell_status;
+
 use crate::analysis::access;
 use crate::analysis::replay::{Gap, Traces};
 use crate::analysis::report::Report;

@@ -22,7 +22,7 @@ pub fn lines(profile: &Profile) -> Vec<String> {
 }
 
 pub fn lines_by_function(profile: &Profile) -> Vec<String> {
-    page(profile, vec![functions(profile, usize::MAX)])
+    page(profile, vec![functions(profile)])
 }
 
 fn page(profile: &Profile, sections: Vec<Section>) -> Vec<String> {
@@ -164,7 +164,7 @@ fn copies(size: u64, count: u64) -> String {
     }
 }
 
-fn functions(profile: &Profile, most: usize) -> Section {
+fn functions(profile: &Profile) -> Section {
     let columns = [
         ("function", Align::Left),
         ("file", Align::Left),
@@ -174,7 +174,7 @@ fn functions(profile: &Profile, most: usize) -> Section {
         ("to the device", Align::Right),
         ("from the device", Align::Right),
     ];
-    let mut sheet = Sheet::new(&columns, most);
+    let mut sheet = Sheet::new(&columns, usize::MAX);
     for Function {
         function,
         file,
