@@ -274,7 +274,7 @@ pub fn is_combined(list: &[Entry], index: usize) -> bool {
 }
 
 /// An entry of a construct's list once each mapper is replaced by its components.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Map {
     pub entry: Entry,
     /// The index, in the construct's own list, of this entry or of the one whose mapper made it.

@@ -172,7 +172,7 @@ impl Entering<'_> {
     }
 
     fn attach(&mut self, index: usize, holder: MappingId, pointer: u64) {
-        self.model.table[holder].attached.insert(pointer);
+        self.model.table.attach(holder, pointer);
         let span = Span::sized(pointer, POINTER_SIZE);
         self.add(Action::Attached, index, holder, span);
     }

@@ -179,8 +179,7 @@ impl Model {
 
     /// Whether the runtime skips a map's copy to protect an attached pointer inside it.
     pub fn refuses_copy(&self, id: MappingId, span: Span) -> bool {
-        self.behaviour.protects_attachments
-            && self.table.get(id).is_some_and(|row| row.attaches_in(span))
+        self.behaviour.protects_attachments && self.table.attaches_in(id, span)
     }
 
     fn update(&self, device: i64, maps: &[Map], outcome: &mut Outcome) {

@@ -32,8 +32,6 @@ impl Counts {
 pub struct Row {
     pub mapping: Mapping,
     pub counts: Counts,
-    /// The host addresses of its attached pointers.
-    pub attached: BTreeSet<u64>,
 }
 
 impl Row {
@@ -47,10 +45,6 @@ impl Row {
         } else {
             counts.total()
         }
-    }
-
-    pub fn attaches_in(&self, span: Span) -> bool {
-        self.attached.range(span.begin..span.end).next().is_some()
     }
 }
 
@@ -71,16 +65,14 @@ impl Lookup {
     }
 }
 
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
-struct Key {
-    device: i64,
-    begin: u64,
-}
+/// The slots of one device's mappings, by their first addresses. Millions may be live at once.
+type Starts = BTreeMap<u64, u32>;
 
-impl Key {
-    fn new(device: i64, begin: u64) -> Self {
-        Self { device, begin }
-    }
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+struct Attachment {
+    slot: usize,
+    /// Its host address.
+    pointer: u64,
 }
 
 #[derive(Debug)]
@@ -88,7 +80,8 @@ pub struct Table {
     finds_by_base: bool,
     rows: Vec<Option<Row>>,
     free_slots: Vec<usize>,
-    by_begin: BTreeMap<Key, MappingId>,
+    by_device: BTreeMap<i64, Starts>,
+    attachments: BTreeSet<Attachment>,
     next_serial: u64,
 }
 
@@ -113,7 +106,8 @@ impl Table {
             finds_by_base,
             rows: Vec::new(),
             free_slots: Vec::new(),
-            by_begin: BTreeMap::new(),
+            by_device: BTreeMap::new(),
+            attachments: BTreeSet::new(),
             next_serial: 0,
         }
     }
@@ -130,7 +124,8 @@ impl Table {
     }
 
     pub fn live(&self) -> impl Iterator<Item = &Mapping> {
-        self.by_begin.values().map(|id| &self[*id].mapping)
+        let slots = self.by_device.values().flat_map(Starts::values);
+        slots.map(|slot| self.mapping_in(*slot))
     }
 
     pub fn overlapping(&self, device: i64, span: Span) -> impl Iterator<Item = &Mapping> {
@@ -160,17 +155,40 @@ impl Table {
     }
 
     fn containing(&self, device: i64, address: u64) -> Option<&Mapping> {
-        let mut below = self.by_begin.range(..=Key::new(device, address));
-        let (_, id) = below.next_back()?;
-        let mapping = &self[*id].mapping;
-        (mapping.device == device && mapping.span.contains(address)).then_some(mapping)
+        let (_, slot) = self.by_device.get(&device)?.range(..=address).next_back()?;
+        let mapping = self.mapping_in(*slot);
+        mapping.span.contains(address).then_some(mapping)
     }
 
     fn starting_from(&self, device: i64, address: u64) -> impl Iterator<Item = &Mapping> {
-        self.by_begin
-            .range(Key::new(device, address)..)
-            .map(|(_, id)| &self[*id].mapping)
-            .take_while(move |mapping| mapping.device == device)
+        let starts = self.by_device.get(&device);
+        let later = starts.map(|it| it.range(address..)).unwrap_or_default();
+        later.map(|(_, slot)| self.mapping_in(*slot))
+    }
+
+    fn starting_at(&self, device: i64, begin: u64) -> Option<&Mapping> {
+        Some(self.mapping_in(*self.by_device.get(&device)?.get(&begin)?))
+    }
+
+    fn mapping_in(&self, slot: u32) -> &Mapping {
+        let row = self.rows[slot as usize].as_ref();
+        &row.expect("only live mappings are listed").mapping
+    }
+
+    pub fn attach(&mut self, holder: MappingId, pointer: u64) {
+        let slot = holder.slot;
+        self.attachments.insert(Attachment { slot, pointer });
+    }
+
+    /// Whether a live mapping holds an attached pointer among these bytes.
+    pub fn attaches_in(&self, holder: MappingId, span: Span) -> bool {
+        self.get(holder).is_some() && self.first_attachment(holder.slot, span).is_some()
+    }
+
+    fn first_attachment(&self, slot: usize, span: Span) -> Option<Attachment> {
+        let at = |pointer| Attachment { slot, pointer };
+        let mut within = self.attachments.range(at(span.begin)..at(span.end));
+        within.next().copied()
     }
 
     /// Every mapping from now on has this serial number or a higher one.
@@ -187,19 +205,22 @@ impl Table {
         let serial = self.next_serial;
         self.next_serial += 1;
         let mapping = make(MappingId { slot, serial });
-        let key = Key::new(mapping.device, mapping.span.begin);
-        self.by_begin.insert(key, mapping.id);
+        let starts = self.by_device.entry(mapping.device).or_default();
+        starts.insert(mapping.span.begin, slot as u32);
         self.rows[slot].insert(Row {
             mapping,
             counts: Counts::default(),
-            attached: BTreeSet::new(),
         })
     }
 
     pub fn remove(&mut self, id: MappingId) -> Mapping {
         let mapping = self[id].mapping;
-        self.by_begin
-            .remove(&Key::new(mapping.device, mapping.span.begin));
+        if let Some(starts) = self.by_device.get_mut(&mapping.device) {
+            starts.remove(&mapping.span.begin);
+        }
+        while let Some(attachment) = self.first_attachment(id.slot, Span::between(0, u64::MAX)) {
+            self.attachments.remove(&attachment);
+        }
         self.rows[id.slot] = None;
         self.free_slots.push(id.slot);
         mapping
@@ -207,7 +228,7 @@ impl Table {
 
     /// Does nothing if something starts at its address already.
     pub fn add_permanent(&mut self, device: i64, span: Span, tenure: Tenure) -> Option<Mapping> {
-        if self.by_begin.contains_key(&Key::new(device, span.begin)) {
+        if self.starting_at(device, span.begin).is_some() {
             return None;
         }
         let row = self.add(|id| Mapping {
@@ -222,7 +243,7 @@ impl Table {
     }
 
     pub fn remove_permanent(&mut self, device: i64, begin: u64) -> Option<Mapping> {
-        let id = *self.by_begin.get(&Key::new(device, begin))?;
-        self[id].mapping.is_permanent().then(|| self.remove(id))
+        let mapping = *self.starting_at(device, begin)?;
+        mapping.is_permanent().then(|| self.remove(mapping.id))
     }
 }

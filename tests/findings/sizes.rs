@@ -1,6 +1,7 @@
 //! Arrays and runs of real sizes, and the limits that remain.
 
 use crate::support::*;
+use std::process::Command;
 
 fn report(name: &str) -> String {
     let program = offload(22, &fixture("programs/sizes.c"), &["-g", "-O1"]);
@@ -64,4 +65,48 @@ fn waste_is_found_among_more_ranges_than_are_kept() {
     let report = report("many_ranges");
     assert_contains(&report, "note[repeated-allocation]");
     assert_contains(&report, "`repeated-allocation` followed only a sample");
+}
+
+#[test]
+fn a_live_mapping_costs_the_report_little_memory() {
+    const MOST_BYTES: u64 = 450;
+    let code = "#include <stdlib.h>
+        int main(int argc, char **argv) {
+          long n = atol(argv[1]);
+          double *cells = calloc(n * 4, 8);
+          for (long i = 0; i < n; i++) {
+            double *cell = cells + i * 4;
+            #pragma omp target enter data map(to: cell[0:4])
+          }
+        }";
+    // Both are past the most ranges that the waste rules follow.
+    let counts = [110_000, 210_000];
+    let [fewer, more] = counts.map(|count| {
+        let run = snippet(22, "cells.c", code).args([count]).preloaded();
+        let mut timed = Command::new("time");
+        timed.args(["-f", "%M"]).arg(omplens().get_program());
+        let done = timed.arg("report").arg(run.folder.path()).finish();
+        let kibibytes: u64 = done.stderr.lines().last().unwrap().parse().unwrap();
+        assert_contains(&done.stdout, "0 errors, 0 warnings and 1 note");
+        kibibytes * 1024
+    });
+    let bytes = (more - fewer) / (counts[1] - counts[0]);
+    assert!(bytes < MOST_BYTES, "{bytes} bytes a mapping");
+}
+
+#[test]
+fn a_finding_about_one_of_many_mappings_has_that_mappings_size() {
+    let code = "static double rows[4][64];
+        int main(void) {
+          for (int i = 0; i < 4; i++) {
+            double *row = rows[i];
+            #pragma omp target enter data map(to: row[0:8 * (i + 1)])
+          }
+          double *row = rows[2];
+          #pragma omp target exit data map(delete: row[0:24])
+        }";
+    let run = snippet(22, "rows.c", code).run(&[]);
+    for rule in ["unused-transfer", "unused-allocation"] {
+        assert_eq!(run.findings(rule)[0]["bytes"], 24 * 8, "{rule}");
+    }
 }

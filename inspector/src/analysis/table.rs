@@ -216,13 +216,13 @@ impl Collector {
         mappings.sort_by_key(|(mapping, _)| (mapping.device, mapping.span.begin));
         for (mapping, count) in mappings {
             self.snapshot.rows.push(Row {
-                name: mapping.origin.label().into(),
+                name: mapping.label().into(),
                 bytes: mapping.span.len(),
                 count: (!mapping.is_permanent()).then_some(count),
                 device: mapping.device,
                 begin: mapping.span.begin,
                 kind: Kind::of(&mapping),
-                place: mapping.origin.site().place.clone(),
+                place: mapping.site().place.clone(),
                 pid: process.header.pid,
                 rank: process.header.rank,
             });

@@ -108,7 +108,7 @@ impl Collector {
         let device = mapping.device;
         let own = Owner::Variable {
             device,
-            name: mapping.origin.item().label.clone(),
+            name: mapping.item().label.clone(),
         };
         if self.lanes.len() < MOST_LANES || self.lanes.contains_key(&own) {
             return self.lane(own);

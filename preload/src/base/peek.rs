@@ -2,6 +2,7 @@
 
 use super::{memory, stacks, sys};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use omplens_core::shadow::PAGE;
 use omplens_core::span::Span;
 use std::io;
 
@@ -24,6 +25,26 @@ pub fn bytes(span: Span) -> Option<Vec<u8>> {
 pub fn word(address: u64) -> Option<u64> {
     let mut copy = [0; size_of::<u64>()];
     into(address, &mut copy).then(|| u64::from_ne_bytes(copy))
+}
+
+/// Reads many neighbouring words with one system call for each page.
+#[derive(Default)]
+pub struct Pages {
+    latest: Span,
+    /// Empty if that page cannot be read.
+    bytes: Vec<u8>,
+}
+
+impl Pages {
+    /// For an aligned word.
+    pub fn word(&mut self, address: u64) -> Option<u64> {
+        if !self.latest.contains(address) {
+            self.latest = Span::sized(address - address % PAGE, PAGE);
+            self.bytes = bytes(self.latest).unwrap_or_default();
+        }
+        let rest = self.bytes.get((address - self.latest.begin) as usize..)?;
+        Some(u64::from_ne_bytes(*rest.first_chunk()?))
+    }
 }
 
 /// Whether a range's first and last byte can be read. Cheaper than [`sys::is_readable`].

@@ -76,18 +76,20 @@ fn what_a_library_has_set_or_left_out_is_not_old() {
     }
 }
 
-#[test]
-fn a_change_to_a_large_mapping_is_found_whoever_makes_it() {
-    let changes = [
-        "a[at] = 1",
-        "copy(a + at, ones, 8)",
-        "split(1.5, a + at)",
-        "((typeof(modf) *)dlsym(RTLD_DEFAULT, \"modf\"))(1.5, a + at)",
-        "omp_target_memcpy(a, ones, 8, 8 * at, 0, host, host)",
-        "clock_gettime(CLOCK_REALTIME, (void *)(a + at))",
-        "snprintf((char *)(a + at), 8, \"%d\", step)",
-    ];
-    let mut code = "#define _GNU_SOURCE
+const CHANGES: [&str; 7] = [
+    "a[at] = 1",
+    "copy(a + at, ones, 8)",
+    "split(1.5, a + at)",
+    "((typeof(modf) *)dlsym(RTLD_DEFAULT, \"modf\"))(1.5, a + at)",
+    "omp_target_memcpy(a, ones, 8, 8 * at, 0, host, host)",
+    "clock_gettime(CLOCK_REALTIME, (void *)(a + at))",
+    "snprintf((char *)(a + at), 8, \"%d\", step)",
+];
+
+/// The faults of a program in which the host makes each of those changes between two kernels.
+fn faults_of_changes(declarations: &str, start: impl Fn(usize) -> String) -> Vec<String> {
+    let mut code = format!(
+        "#define _GNU_SOURCE
         #include <dlfcn.h>
         #include <math.h>
         #include <omp.h>
@@ -96,15 +98,17 @@ fn a_change_to_a_large_mapping_is_found_whoever_makes_it() {
         #include <string.h>
         #include <time.h>
         void *(*volatile copy)(void *, const void *, size_t);
-        double (*volatile split)(double, double *), ones[] = {1}, total;
-        int main(void) {
+        double (*volatile split)(double, double *), ones[] = {{1}}, total;
+        {declarations}
+        int main(void) {{
           int at = 300000, host = omp_get_initial_device();
           copy = memcpy, split = modf;"
-        .to_owned();
-    for change in changes {
+    );
+    for (number, change) in CHANGES.iter().enumerate() {
+        let start = start(number);
         code += &format!(
-            "{{ double *a = calloc(1 << 19, 8);
-            #pragma omp target data map(to: a[0:1 << 19])
+            "{{
+            {start}
             for (int step = 0; step < 5; step++) {{
               if (step == 3) {change};
               #pragma omp target map(total)
@@ -113,8 +117,58 @@ fn a_change_to_a_large_mapping_is_found_whoever_makes_it() {
         );
     }
     let program = offload(22, &source("changes.c", &(code + "}")), &["-g", "-lm"]);
-    let faults = program.run(&["--sanitize"]).succeeded().faults();
-    assert_eq!(faults, changes.map(|_| "warning stale-on-device a"));
+    program.run(&["--sanitize"]).succeeded().faults()
+}
+
+#[test]
+fn a_change_to_a_large_mapping_is_found_whoever_makes_it() {
+    let start = "double *a = calloc(1 << 19, 8);
+        #pragma omp target data map(to: a[0:1 << 19])";
+    let faults = faults_of_changes("", |_| start.into());
+    assert_eq!(faults, CHANGES.map(|_| "warning stale-on-device a"));
+}
+
+#[test]
+fn so_is_a_change_to_a_large_declare_target_table() {
+    let names = Vec::from_iter((0..CHANGES.len()).map(|number| format!("table{number}")));
+    let declarations = format!(
+        "#pragma omp declare target
+        double {}[1 << 19];
+        #pragma omp end declare target",
+        names.join("[1 << 19], ")
+    );
+    let start = |number: usize| format!("#undef a\n#define a {}", names[number]);
+    let expected = names
+        .iter()
+        .map(|it| format!("warning stale-on-device {it}"));
+    assert_eq!(
+        faults_of_changes(&declarations, start),
+        Vec::from_iter(expected)
+    );
+}
+
+#[test]
+fn a_large_table_stays_stale_until_it_is_sent() {
+    let code = "#pragma omp declare target
+        double table[1 << 19];
+        #pragma omp end declare target
+        double total;
+        int main(int argc, char **argv) {
+          for (int step = 0; step < 8; step++) {
+            if (step == 2) table[300000] = 1;
+            if (step == 5 && argc > 1) {
+              #pragma omp target update to(table)
+            }
+            #pragma omp target map(total)
+            total += table[step == 6 ? 300000 : 0];
+          }
+        }";
+    for level in ["-O0", "-O2"] {
+        let program = || offload(22, &source("table.c", code), &["-g", level]);
+        let faults = |program: Program| program.run(&["--sanitize"]).succeeded().faults();
+        assert_eq!(faults(program()), ["warning stale-on-device table"]);
+        assert_eq!(faults(program().args(["sent"])), [""; 0]);
+    }
 }
 
 #[test]

@@ -255,8 +255,7 @@ impl Collector {
         }
         if mapping.tenure == Tenure::Global {
             for hazard in life.hazards_of_variable(usage) {
-                self.hazards
-                    .add_for_variable(mapping.origin.label(), hazard);
+                self.hazards.add_for_variable(mapping.label(), hazard);
             }
         }
     }

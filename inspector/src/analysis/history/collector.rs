@@ -149,7 +149,7 @@ impl Collector {
             _ => "association",
         };
         let deeds = Deeds::of(deed, Reason::Plain);
-        let visit = Visit::new(&mapping.origin, Some(mapping), mapping.span, deeds);
+        let visit = Visit::new(mapping.origin(), Some(mapping), mapping.span, deeds);
         self.file(process, mapping.device, directive, &[visit]);
     }
 

@@ -260,7 +260,7 @@ impl Visitor {
             && process.model.count(change.mapping.id) > 0
         {
             let pointees = &mut self.marks.at(change.mapping.id).pointees;
-            pointees.retain(|known| known.origin.label() != pointee.origin.label());
+            pointees.retain(|known| known.label() != pointee.label());
             pointees.push(pointee.clone());
         }
     }

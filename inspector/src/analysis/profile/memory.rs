@@ -210,8 +210,8 @@ impl DeviceMemory {
 fn block_of(mapping: &Mapping) -> Block {
     Block {
         device: Some(mapping.device),
-        site: mapping.origin.list.site.clone(),
-        name: mapping.origin.item().label.clone(),
+        site: mapping.site().clone(),
+        name: mapping.item().label.clone(),
         size: mapping.span.len(),
     }
 }

@@ -145,6 +145,10 @@ impl Item {
             is_pointer: false,
         }
     }
+
+    pub fn text(&self) -> &str {
+        self.expression.as_deref().unwrap_or(&self.label)
+    }
 }
 
 /// A construct's entries, with mappers expanded.
@@ -206,7 +210,7 @@ impl Clause {
     }
 
     pub fn text(&self) -> &str {
-        self.item().expression.as_deref().unwrap_or(self.label())
+        self.item().text()
     }
 
     /// Where its directive's text lists it.
@@ -268,6 +272,11 @@ impl Clause {
         } else {
             vec![self.clone()]
         }
+    }
+
+    /// The item of the part that is listed first.
+    pub fn leading_item(&self) -> Option<&Item> {
+        Some(&self.list.items[self.parts().first()?.index])
     }
 
     pub fn part_at(&self, address: u64) -> Option<Self> {

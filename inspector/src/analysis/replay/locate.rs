@@ -98,7 +98,7 @@ fn add_coverage(process: &Process, step: &mut Step, evidence: &mut Evidence) {
             spot.mapping = removed.get(&address).copied().cloned();
             let names_it =
                 |it: &Clause| it.entry().begin == address || it.entry().span().contains(address);
-            let origin = spot.mapping.as_ref().map(|it| it.origin.clone());
+            let origin = spot.mapping.as_ref().map(|it| it.origin().clone());
             spot.clause = origin.or_else(|| step.clauses.iter().find(names_it));
         }
         spots.push(spot);
@@ -112,7 +112,7 @@ pub fn blind_spot(process: &Process, unobserved: Unobserved) -> BlindSpot {
     BlindSpot {
         cause: unobserved.cause,
         function: unobserved.function,
-        clause: mapping.map(|it| it.origin.clone()),
+        clause: mapping.map(|it| it.origin().clone()),
         mapping: mapping.cloned(),
     }
 }
@@ -155,7 +155,7 @@ fn touch(process: &Process, launch: &Site, device: i64, mut seen: Access) -> Tou
     };
     let mapping = seen.block.and_then(|block| mapping_of(process, &block));
     let mut variable_type = None;
-    if let Some(origin) = mapping.as_ref().map(|it| &it.origin)
+    if let Some(origin) = mapping.as_ref().map(|it| it.origin())
         && origin.object().is_none()
     {
         variable_type = process.catalog.type_of(launch, origin.label());
@@ -172,7 +172,8 @@ fn touch(process: &Process, launch: &Site, device: i64, mut seen: Access) -> Tou
 
 fn passed_on(process: &Process, launch: &Site, copied: &UnsetCopied) -> Option<PassedOn> {
     let source = copied.source;
-    let origin = &mapping_of(process, &source.block)?.origin;
+    let mapping = mapping_of(process, &source.block)?;
+    let origin = mapping.origin();
     Some(PassedOn {
         from: origin.part_at(source.block.to_host(source.address)?)?,
         to: mapping_of(process, &copied.block)?.id,

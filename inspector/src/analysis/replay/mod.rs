@@ -20,6 +20,7 @@ mod known;
 mod ledger;
 mod locate;
 mod mapping;
+mod origin;
 mod pending;
 mod player;
 mod pointers;

@@ -8,6 +8,7 @@ use super::catalog::Components;
 use super::clause::Clauses;
 use super::evidence::{self, Evidence};
 use super::known::{Known, Topic};
+use super::origin::{KeptList, Patterns};
 use super::pending::Pending;
 use super::process::Process;
 use super::step::{Change, Step};
@@ -16,13 +17,16 @@ use omplens_core::map::Flags;
 use omplens_core::model::{Action, Outcome};
 use omplens_core::padding::{GPU_BLOCK_ALIGNMENT, HOST_BLOCK_ALIGNMENT};
 use omplens_core::span::alignment_of;
+use omplens_core::trace::Construct;
+use std::num::NonZeroU64;
 use std::rc::Rc;
 
-/// Buffers that are kept from one construct to the next.
+/// What is kept from one construct to the next.
 #[derive(Default)]
 pub struct Player {
     outcome: Outcome,
     spare: Vec<Change>,
+    patterns: Patterns,
 }
 
 impl Player {
@@ -109,6 +113,9 @@ impl Player {
         if step.is_launch() && took.is_some() && !dry::ends_the_run(process, &step) {
             self.leave(process, &pending, &mut step);
         }
+        if !step.is_launch() {
+            note_creations(&mut step);
+        }
         weigh(process, &mut step, &pending.evidence);
         step.placed = pending.evidence.placed;
         process.recent_counts.add(&step);
@@ -139,13 +146,21 @@ impl Player {
     }
 
     /// Turns the model's latest outcome into changes.
-    fn collect(&self, process: &mut Process, step: &mut Step, clauses: &Rc<Clauses>) {
+    fn collect(&mut self, process: &mut Process, step: &mut Step, clauses: &Rc<Clauses>) {
+        // A launch's mappings end with it.
+        let kept = if step.site().kind == Construct::Enter {
+            self.patterns.keep(clauses)
+        } else {
+            KeptList::whole(clauses)
+        };
         // `extend` builds each change in its place, where `push` copies it.
         step.changes
             .extend(self.outcome.effects.iter().map(|effect| {
                 let clause = clauses.get(effect.map);
                 let mapping = match effect.action {
-                    Action::Created => process.adopt(effect.mapping, clause.clone()),
+                    Action::Created => {
+                        process.adopt(effect.mapping, &clause, kept.origin(effect.map))
+                    }
                     _ => process.mapping(&effect.mapping).clone(),
                 };
                 if matches!(
@@ -160,6 +175,7 @@ impl Player {
                     mapping,
                     span: effect.span,
                     count: effect.count,
+                    is_first_copy: false,
                     differences: Vec::new(),
                     hash: None,
                     usage: None,
@@ -173,14 +189,32 @@ impl Player {
 
 fn clauses_of(process: &Process, pending: &Pending, mappers: &[Components]) -> Rc<Clauses> {
     let mapped_name = |address| {
-        let origin = &process.find(pending.begin.device, address)?.origin;
-        let is_named =
-            origin.item().expression.is_some() && origin.entry().object_base() == address;
-        is_named.then(|| origin.own_name().into())
+        let mapping = process.find(pending.begin.device, address)?;
+        let is_named = mapping.item().expression.is_some()
+            && mapping.origin().entry().object_base() == address;
+        is_named.then(|| mapping.origin().own_name().into())
     };
     process
         .catalog
         .clauses(&pending.site, &pending.list, mappers, &mapped_name)
+}
+
+/// Leaves with each new mapping what it cost, so that no rule has to keep that for millions of them.
+fn note_creations(step: &mut Step) {
+    for created in step.with(Action::Created) {
+        created.mapping.creation_time.set(step.time_for(created));
+    }
+    for index in 1..step.changes.len() {
+        let (created, next) = (&step.changes[index - 1], &step.changes[index]);
+        if created.action == Action::Created
+            && next.action == Action::CopiedIn
+            && next.clause.index == created.clause.index
+            && next.span == created.span
+        {
+            created.mapping.has_first_copy.set(true);
+            step.changes[index].is_first_copy = true;
+        }
+    }
 }
 
 /// Gives the step its evidence, and says where the evidence and the model disagree.
@@ -207,7 +241,7 @@ fn weigh(process: &mut Process, step: &mut Step, evidence: &Evidence) {
         let Some(origin) = observed_origin(change, &evidence.placed) else {
             continue;
         };
-        change.mapping.observed_origin.set(Some(origin));
+        change.mapping.observed_origin.set(NonZeroU64::new(origin));
         // Every allocator aligns to 16 at least.
         if origin.is_multiple_of(HOST_BLOCK_ALIGNMENT) || site.contradicted.replace(true) {
             continue;

@@ -6,8 +6,8 @@ use super::counts::RecentCounts;
 use super::host::Earlier;
 use super::known::Known;
 use super::ledger::{Ledger, Venue};
-use super::mapping::Mapping;
-
+use super::mapping::{Mapping, is_pointer};
+use super::origin::Origin;
 use crate::input::names::demangled;
 use omplens_core::lineage::Lineage;
 use omplens_core::llvm::{Behaviour, Llvm};
@@ -125,7 +125,7 @@ impl<'a> Process<'a> {
     /// Up to LLVM 22, the runtime keeps one reference to what a mapper's first component maps,
     /// whatever the program does.
     pub fn is_kept_by_runtime(&self, mapping: &Mapping) -> bool {
-        self.behaviour().spares(mapping.origin.map()) && self.model.count(mapping.id) <= 1
+        self.behaviour().spares(mapping.origin.pattern().map()) && self.model.count(mapping.id) <= 1
     }
 
     pub fn device(&self, number: i64) -> Option<&Device> {
@@ -217,11 +217,19 @@ impl<'a> Process<'a> {
     }
 
     /// Remembers how a mapping that the model has just made came to be.
-    pub(super) fn adopt(&mut self, facts: model::Mapping, origin: Clause) -> Rc<Mapping> {
+    pub(super) fn adopt(
+        &mut self,
+        facts: model::Mapping,
+        clause: &Clause,
+        origin: Origin,
+    ) -> Rc<Mapping> {
         let mapping = Rc::new(Mapping {
             facts,
             origin,
+            is_pointer: is_pointer(clause, facts.span),
             launches_before: self.launches(facts.device),
+            creation_time: Cell::new(None),
+            has_first_copy: Cell::new(false),
             observed_origin: Cell::new(None),
             has_blind_spot: Cell::new(false),
         });
@@ -365,8 +373,8 @@ impl<'a> Process<'a> {
     fn adopt_global(&mut self, facts: model::Mapping) {
         let name = &self.global_names[&facts.span.begin];
         let site = self.catalog.call_site(None);
-        let origin = self.catalog.stand_in_clause(site, facts.span, name);
-        self.adopt(facts, origin);
+        let clause = self.catalog.stand_in_clause(site, facts.span, name);
+        self.adopt(facts, &clause, Origin::whole(clause.clone()));
     }
 
     fn associate(&mut self, association: &Association) {
@@ -381,10 +389,10 @@ impl<'a> Process<'a> {
         let span = Span::sized(association.begin, association.size);
         if let Some(facts) = self.model.associate(device, span, device_address) {
             let site = self.catalog.call_site(association.code);
-            let origin = self
+            let clause = self
                 .catalog
                 .stand_in_clause(site, span, "associated memory");
-            self.adopt(facts, origin);
+            self.adopt(facts, &clause, Origin::whole(clause.clone()));
         }
     }
 }

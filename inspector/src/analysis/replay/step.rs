@@ -23,6 +23,8 @@ pub struct Change {
     pub span: Span,
     /// The mapping's count afterwards.
     pub count: u64,
+    /// It is the copy with which a data directive fills the mapping that it has just made.
+    pub is_first_copy: bool,
     /// What deep mode found when it compared these bytes.
     pub differences: Vec<Difference>,
     /// The hash of a copy's bytes, in deep mode.

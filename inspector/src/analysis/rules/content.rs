@@ -22,7 +22,7 @@ pub fn content_at(mapping: &Mapping, clause: Option<&Clause>, address: u64) -> C
     {
         return content;
     }
-    in_clause(&mapping.origin, address).unwrap_or(Content::Unknown)
+    in_clause(mapping.origin(), address).unwrap_or(Content::Unknown)
 }
 
 pub fn in_clause(clause: &Clause, address: u64) -> Option<Content> {
@@ -88,7 +88,7 @@ pub fn first_datum(
                 },
                 // Only a struct that is aligned more strictly has a hole at the start of a word.
                 Content::Unknown if counts(*run, None) => Datum {
-                    name: clause.unwrap_or(&mapping.origin).label().into(),
+                    name: clause.unwrap_or(mapping.origin()).label().into(),
                     may_be_padding: !address.is_multiple_of(POINTER_SIZE)
                         && address != mapping.span.begin,
                 },
@@ -137,6 +137,6 @@ pub fn value_name(touch: &Touch, name: &str) -> String {
 pub fn name_at(mapping: &Mapping, address: u64) -> String {
     match content_at(mapping, None, address) {
         Content::Leaf(leaf) => leaf.path,
-        Content::Hole | Content::Unknown => mapping.origin.label().into(),
+        Content::Hole | Content::Unknown => mapping.label().into(),
     }
 }

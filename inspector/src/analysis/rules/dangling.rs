@@ -4,7 +4,7 @@ use super::findings::Findings;
 use super::rule::{Check, Needs, Rule};
 use super::{data_race, kernel};
 use crate::analysis::finding::Finding;
-use crate::analysis::replay::{Change, Clause, Event, Known, Mapping, Process, Step, Topic};
+use crate::analysis::replay::{Change, Clause, Event, Item, Known, Mapping, Process, Step, Topic};
 use crate::analysis::severity::Severity;
 use crate::input::expression;
 use crate::input::place::Place;
@@ -67,7 +67,7 @@ impl Dangling {
         let Some(stack) = &freed.stack else { return };
         for mapping in process.overlapping_on_any_device(freed.span) {
             // An old runtime's padding can reach into a neighbouring block.
-            if freed.span.contains(mapping.origin.entry().begin) {
+            if freed.span.contains(mapping.origin().entry().begin) {
                 let own = process.catalog.frames(stack).find(Place::is_users);
                 self.mappings.at(mapping.id).freed_at = Some(own.unwrap_or_default().into());
             }
@@ -86,7 +86,6 @@ impl Dangling {
             return;
         }
         let state = self.mappings.at(change.mapping.id);
-        let origin = &change.mapping.origin;
         let was_freed = state.freed_at.is_some();
         let (severity, consequence) = if was_freed && change.action == Action::CopiedOut {
             (Severity::Error, "copies into the freed memory")
@@ -102,8 +101,8 @@ impl Dangling {
             return;
         };
         state.was_reported = true;
-        let reported = findings.report(severity, origin.on(step.device), || {
-            describe(origin, state.freed_at.as_deref())
+        let reported = findings.report(severity, change.mapping.subject(), || {
+            describe(change.mapping.origin(), state.freed_at.as_deref())
         });
         let message = format!("`{}` {consequence}", change.clause.text());
         findings[reported].relate(&step.site().place, &message);
@@ -117,9 +116,7 @@ impl Dangling {
         if state.was_reported || is_exempt {
             return;
         }
-        let origin = &mapping.origin;
-        let left_scope = Local::of(origin).is_some_and(|local| local.function != "main");
-        if state.freed_at.is_none() && !left_scope {
+        if state.freed_at.is_none() && !has_left_scope(mapping) {
             return;
         }
         let (severity, note) = if state.was_inherited {
@@ -134,8 +131,8 @@ impl Dangling {
                 "whatever is placed at that address next will be taken as present",
             )
         };
-        findings.report(severity, origin.on(mapping.device), || {
-            describe(origin, state.freed_at.as_deref()).note(note)
+        findings.report(severity, mapping.subject(), || {
+            describe(mapping.origin(), state.freed_at.as_deref()).note(note)
         });
     }
 }
@@ -171,7 +168,7 @@ fn reuses_bytes(change: &Change) -> bool {
 
 fn inherits_other_values(change: &Change) -> bool {
     change.action == Action::Found
-        && change.clause.site().id == change.mapping.origin.site().id
+        && change.clause.site().id == change.mapping.site().id
         && !change.span.is_empty()
         && change.difference(DifferenceKind::HostNewer).is_some()
 }
@@ -183,30 +180,39 @@ struct Local {
 }
 
 impl Local {
-    fn of(clause: &Clause) -> Option<Self> {
-        let parts = clause.parts();
-        let part = parts.first()?;
+    fn of(item: &Item) -> Option<Self> {
         Some(Self {
-            function: part.object()?.local_to.clone()?,
-            name: expression::parse(part.text())?.variable.into(),
+            function: item.object.as_ref()?.local_to.clone()?,
+            name: expression::parse(item.text())?.variable.into(),
         })
     }
+}
+
+/// By the time that the program exits.
+fn has_left_scope(mapping: &Mapping) -> bool {
+    let local = mapping.leading_item().and_then(Local::of);
+    local.is_some_and(|it| it.function != "main")
 }
 
 /// Two locals cannot share an address while both live, except that a returned struct is built in
 /// place.
 fn finds_another_local(change: &Change) -> bool {
     let clause = &change.clause;
-    let origin = &change.mapping.origin;
     let is_candidate = matches!(change.action, Action::Found | Action::Overlapped)
-        && change.span.overlaps(origin.entry().span())
         && clause.object().is_some_and(|it| it.local_to.is_some())
-        && clause.label() != origin.label();
-    if !is_candidate || (may_be_returned(clause) && may_be_returned(origin)) {
+        && clause.label() != change.mapping.label();
+    if !is_candidate {
+        return false;
+    }
+    let origin = change.mapping.origin();
+    if !change.span.overlaps(origin.entry().span())
+        || (may_be_returned(clause) && may_be_returned(origin))
+    {
         return false;
     }
     // An outlined region knows its parent's variable by the same name.
-    match (Local::of(clause), Local::of(origin)) {
+    let local = |clause: &Clause| Local::of(clause.leading_item()?);
+    match (local(clause), local(origin)) {
         (Some(new), Some(old)) => new.name != old.name,
         _ => false,
     }

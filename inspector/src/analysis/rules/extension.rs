@@ -65,7 +65,7 @@ fn is_only_a_bracket(step: &Step, clause: &Clause) -> bool {
 
 fn describe(process: &Process, change: &Change, consequence: Consequence) -> Finding {
     let clause = &change.clause;
-    let earlier = &change.mapping.origin;
+    let earlier = change.mapping.origin();
     let outcome = match consequence {
         Consequence::Abort => "aborts",
         Consequence::Nothing => "silently does nothing",
@@ -111,7 +111,7 @@ fn describe(process: &Process, change: &Change, consequence: Consequence) -> Fin
 fn caused_by_padding(behaviour: &Behaviour, change: &Change, message: String) -> Finding {
     let asked = change.clause.entry().span();
     let padding = if change.span == asked {
-        let first_mapped = change.mapping.origin.entry().begin;
+        let first_mapped = change.mapping.origin().entry().begin;
         first_mapped.wrapping_sub(change.mapping.span.begin)
     } else {
         asked.begin - change.span.begin
@@ -130,7 +130,7 @@ fn caused_by_padding(behaviour: &Behaviour, change: &Change, message: String) ->
 
 fn caused_by_compiler(behaviour: &Behaviour, change: &Change, message: String) -> Finding {
     let member = &change.clause;
-    let whole = &change.mapping.origin;
+    let whole = change.mapping.origin();
     let is_section = member.object().is_some_and(|object| object.is_section);
     let help = if is_section && !behaviour.sizes_trailing_sections {
         format!(

@@ -2,7 +2,7 @@
 
 use crate::analysis::finding::Finding;
 use crate::analysis::remedy::hazards::Hazards;
-use crate::analysis::replay::{Clause, Known, Site};
+use crate::analysis::replay::{Clause, Known, Mapping, Site};
 use crate::analysis::severity::Severity;
 use rustc_hash::FxHashMap;
 use std::ops::{Index, IndexMut};
@@ -21,6 +21,16 @@ impl Clause {
             site: self.site(),
             name: &self.item().label,
             device: Some(device),
+        }
+    }
+}
+
+impl Mapping {
+    pub(super) fn subject(&self) -> Subject<'_> {
+        Subject {
+            site: self.site(),
+            name: &self.item().label,
+            device: Some(self.device),
         }
     }
 }

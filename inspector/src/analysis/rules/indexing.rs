@@ -27,7 +27,7 @@ impl Indexing {
         if let Some(bounds) = touch.seen.array.as_ref().filter(|it| it.element_size > 0) {
             return Some(Self::described(name, bounds));
         }
-        let origin = &touch.mapping.as_ref()?.origin;
+        let origin = touch.mapping.as_ref()?.origin();
         if let Some(Shape::Array(element)) = touch.variable_type.as_ref().map(|it| &it.shape)
             && element.size > 0
             && !touch.source.place.is_fortran()

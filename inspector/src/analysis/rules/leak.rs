@@ -45,26 +45,24 @@ impl Check for Leak {
                 continue;
             }
             let source = Source {
-                site: mapping.origin.site().id,
-                label: mapping.origin.label(),
+                site: mapping.site().id,
+                label: mapping.label(),
                 device: mapping.device,
             };
             by_source.entry(source).or_default().push(mapping);
         }
-        for (source, left) in by_source {
+        for left in by_source.into_values() {
             let severity = if grows(process, &left) {
                 Severity::Warning
             } else {
                 Severity::Note
             };
             // A negative size is the cause of whatever follows it.
-            if left[0].origin.list.has_negative_size() {
+            if left[0].origin().list.has_negative_size() {
                 continue;
             }
             for mapping in &left {
-                findings.report(severity, mapping.origin.on(source.device), || {
-                    describe(process, &left)
-                });
+                findings.report(severity, mapping.subject(), || describe(process, &left));
             }
         }
     }
@@ -72,7 +70,7 @@ impl Check for Leak {
 
 /// A single struct behind a mapper stays in every program that has one, and costs next to nothing.
 fn is_single_struct(process: &Process, mapping: &Mapping) -> bool {
-    process.is_kept_by_runtime(mapping) && !mapping.origin.has(Flags::IMPLICIT)
+    process.is_kept_by_runtime(mapping) && !mapping.was_made_with(Flags::IMPLICIT)
 }
 
 fn grows(process: &Process, left: &[&Mapping]) -> bool {
@@ -83,9 +81,9 @@ fn grows(process: &Process, left: &[&Mapping]) -> bool {
 
 fn describe(process: &Process, left: &[&Mapping]) -> Finding {
     let first = left[0];
-    let label = first.origin.label();
-    let text = first.origin.text();
-    let omp = first.origin.site().sentinel();
+    let label = first.label();
+    let text = first.origin().text();
+    let omp = first.site().sentinel();
     let sizes = left.iter().map(|mapping| mapping.span.len());
     let total = bytes(sizes.fold(0, u64::saturating_add));
     let message = match left.len() {

@@ -56,14 +56,14 @@ fn describe(process: &Process, device: i64, clause: &Clause) -> Finding {
 
     let finding = if let Some(part) = process.overlapping(device, span).next() {
         Finding::new(message, format!("map all of `{name}` first")).also(
-            part.origin.site(),
+            part.site(),
             format!("mapped only {}", range(clause, part.span)),
         )
     } else if let Some(removal) = removal {
         after_removal(message, clause, removal)
     } else if let Some(elsewhere) = process.overlapping_on_any_device(span).next() {
         Finding::new(message, "give both directives the same `device` clause").also(
-            elsewhere.origin.site(),
+            elsewhere.site(),
             format!("mapped it on device {}", elsewhere.device),
         )
     } else {

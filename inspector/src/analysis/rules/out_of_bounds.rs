@@ -107,7 +107,7 @@ fn is_region_end(step: &Step, clause: &Clause) -> bool {
     let span = clause.entry().span();
     step.with(Action::Released)
         .filter(|change| change.clause.index == clause.index)
-        .flat_map(|change| change.mapping.origin.parts())
+        .flat_map(|change| change.mapping.origin().parts())
         .any(|part| part.entry().span() == span)
 }
 

@@ -59,8 +59,8 @@ impl Check for UnattachedPointer {
                     .ranked(Likelihood::Low, 0);
 
                 match &pointer.holder {
-                    Some(holder) if holder.origin.site().id != step.site().id => {
-                        with_origin(finding, &holder.origin)
+                    Some(holder) if holder.site().id != step.site().id => {
+                        with_origin(finding, holder.origin())
                     }
                     _ => finding,
                 }
@@ -138,7 +138,7 @@ fn stored_name(step: &Step, pointer: &HostPointer, address: u64) -> Option<Rc<st
         let user = holders.find(|it| it.entry().is_mapped() && it.object().is_some());
         (
             content_at(holder, user.as_ref(), address),
-            holder.origin.clone(),
+            holder.origin().clone(),
         )
     };
     match content {
@@ -203,7 +203,7 @@ fn describe(
     let message =
         format!("`{name}` still holds a host address on the device, although its target is mapped");
     Finding::new(message, help).also(
-        target.origin.site(),
-        format!("mapped its target, `{}`", target.origin.text()),
+        target.site(),
+        format!("mapped its target, `{}`", target.origin().text()),
     )
 }

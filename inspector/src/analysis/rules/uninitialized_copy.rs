@@ -253,9 +253,9 @@ fn describe(mapping: &Mapping, fetch: &Clause, address: u64, message: String) ->
         "have the kernel set all of `{}`, fetch only what it sets, or send the host's values first",
         fetch.written()
     );
-    let part = mapping.origin.part_at(address);
+    let part = mapping.origin().part_at(address);
     let finding = Finding::new(message, help).mended_by(part.as_ref().and_then(Remedy::copy_in));
-    let origin = mapping.origin.site();
+    let origin = mapping.site();
     if origin.place == fetch.site().place {
         return finding;
     }

@@ -34,7 +34,7 @@ impl Check for UninitializedRead {
             let name = member.as_deref().map_or(block.clone(), Rc::from);
             let mut subject = step.about(&name);
             if let Some(mapping) = &touch.mapping {
-                subject.site = mapping.origin.site();
+                subject.site = mapping.site();
             }
             let reported = findings.report_touch(Severity::Warning, subject, step, touch, || {
                 let help = match (&touch.mapping, &member) {
@@ -44,7 +44,7 @@ impl Check for UninitializedRead {
                 };
                 let copy = touch.unset_copy.as_ref();
                 let what = match copy.map(|it| it.to.as_ref()) {
-                    Some(Some(to)) => format!("`{}`, a copy of `{value}`", to.origin.label()),
+                    Some(Some(to)) => format!("`{}`, a copy of `{value}`", to.label()),
                     Some(None) => format!("a copy of `{value}`"),
                     None => format!("`{value}`"),
                 };
@@ -67,7 +67,7 @@ impl Check for UninitializedRead {
 
 /// A member that lies in its struct's block only because it is between two that are mapped.
 fn left_out_member(process: &Process, touch: &Touch) -> Option<String> {
-    let origin = &touch.mapping.as_ref()?.origin;
+    let origin = touch.mapping.as_ref()?.origin();
     let address = touch.host_address()?;
     let is_listed = origin
         .members()
@@ -85,7 +85,7 @@ fn left_out_member(process: &Process, touch: &Touch) -> Option<String> {
 fn add_member(mapping: &Mapping, member: &str) -> String {
     format!(
         "map `{member}` beside the other members of `{}`, with a section if it is a pointer",
-        mapping.origin.label()
+        mapping.label()
     )
 }
 
@@ -94,14 +94,14 @@ fn send(step: &Step, mapping: &Mapping) -> String {
         "if it is an input, send it once the host has set it, with `{} target update to({})`; \
          otherwise set it in a kernel first",
         step.site().sentinel(),
-        mapping.origin.listed_parts()
+        mapping.origin().listed_parts()
     )
 }
 
 /// A kernel's own `to` shows that the host has its values by then, and maybe no sooner.
 fn remedy(step: &Step, touch: &Touch) -> Option<Remedy> {
     let address = touch.host_address()?;
-    let origin = touch.mapping.as_ref()?.origin.part_at(address)?;
+    let origin = touch.mapping.as_ref()?.origin().part_at(address)?;
     let asked = step
         .with(Action::Found)
         .map(|it| &it.clause)

@@ -62,7 +62,7 @@ impl UnreadInput {
 
     fn follow(&mut self, step: &Step, change: &Change) {
         let mapping = &change.mapping;
-        let origin = &mapping.origin;
+        let origin = mapping.origin();
         if !is_plain_input(origin) {
             return;
         }

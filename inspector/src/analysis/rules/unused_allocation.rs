@@ -18,14 +18,14 @@ pub static RULE: Rule = Rule {
 
 #[derive(Default)]
 struct UnusedAllocation {
-    /// Removed once the program has taken the device address, which a library may be using.
-    costs: PerMapping<Cost>,
+    /// The program has taken their device addresses, which a library may be using.
+    escaped: PerMapping<()>,
 }
 
 impl Check for UnusedAllocation {
     fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
         if let Some(mapping) = revealed(process, event) {
-            self.costs.remove(mapping.id);
+            self.escaped.insert(mapping.id, ());
         }
         let Event::Step(step) = event else { return };
         if step.is_launch() {
@@ -34,15 +34,14 @@ impl Check for UnusedAllocation {
         for change in &step.changes {
             let mapping = &change.mapping;
             if change.clause.has(Flags::RETURN_PARAM) {
-                self.costs.remove(mapping.id);
-            } else if change.action == Action::Created && !change.is_pointer() {
-                self.costs.insert(mapping.id, Cost::of(step, change));
+                self.escaped.insert(mapping.id, ());
             } else if change.action == Action::Removed
                 && step.launches_before == mapping.launches_before
-                && let Some(cost) = self.costs.remove(mapping.id)
+                && !mapping.is_pointer()
+                && self.escaped.get(mapping.id).is_none()
             {
-                let origin = &mapping.origin;
-                cost.report(findings, origin, step.device, || describe(origin));
+                let origin = mapping.origin();
+                Cost::of_making(mapping).report(findings, origin, step.device, || describe(origin));
             }
         }
     }

@@ -6,7 +6,7 @@ use super::unread_input::UnreadInput;
 use super::waste::{Cost, revealed};
 use crate::analysis::finding::Finding;
 use crate::analysis::remedy::Remedy;
-use crate::analysis::replay::{Change, Clause, Event, Process, Step, Topic};
+use crate::analysis::replay::{Change, Clause, Event, Mapping, Process, Step, Topic};
 use omplens_core::map::Flags;
 use omplens_core::model::{Action, PerMapping};
 use omplens_core::span::Span;
@@ -48,27 +48,23 @@ impl Check for UnusedTransfer {
     fn check(&mut self, process: &Process, event: &Event, findings: &mut Findings) {
         self.unread.check(process, event, findings);
         if let Some(mapping) = revealed(process, event) {
-            self.mappings.at(mapping.id).escaped = true;
+            self.escape(mapping);
         }
         let Event::Step(step) = event else { return };
         for change in &step.changes {
-            // A launch leaves no copy waiting.
-            if step.is_launch() && self.mappings.get(change.mapping.id).is_none() {
-                continue;
-            }
-            let state = self.mappings.at(change.mapping.id);
-            state.escaped |= change.clause.has(Flags::RETURN_PARAM);
-            if state.launches != step.launches_before || state.escaped {
-                state.launches = step.launches_before;
-                state.waiting.clear();
+            if change.clause.has(Flags::RETURN_PARAM) && !step.is_launch() {
+                self.escape(&change.mapping);
             }
             match change.action {
-                Action::CopiedIn => {
+                Action::CopiedIn if !change.is_first_copy => {
+                    let state = self.state(step, &change.mapping);
                     state.report_covered(step, change.span, "overwritten", findings);
                     state.wait(step, change, findings);
                 }
                 Action::Removed if !step.is_launch() => {
-                    state.report_covered(step, change.span, "dropped", findings)
+                    let state = self.state(step, &change.mapping);
+                    state.report_covered(step, change.span, "dropped", findings);
+                    self.mappings.remove(change.mapping.id);
                 }
                 _ => {}
             }
@@ -76,7 +72,42 @@ impl Check for UnusedTransfer {
     }
 }
 
+impl UnusedTransfer {
+    fn escape(&mut self, mapping: &Mapping) {
+        self.mappings.at(mapping.id).escaped = true;
+    }
+
+    /// A mapping has none until something follows its first copy.
+    fn state(&mut self, step: &Step, mapping: &Mapping) -> &mut State {
+        if self.mappings.get(mapping.id).is_none() {
+            self.mappings.insert(mapping.id, State::new(step, mapping));
+        }
+        let state = self.mappings.at(mapping.id);
+        if state.launches != step.launches_before || state.escaped {
+            state.launches = step.launches_before;
+            state.waiting.clear();
+        }
+        state
+    }
+}
+
 impl State {
+    fn new(step: &Step, mapping: &Mapping) -> Self {
+        let mut state = Self {
+            launches: step.launches_before,
+            ..Self::default()
+        };
+        let is_unused = step.launches_before == mapping.launches_before;
+        if is_unused && mapping.has_first_copy.get() && !mapping.is_pointer() {
+            state.waiting.push(Waiting {
+                span: mapping.span,
+                clause: mapping.origin().clone(),
+                cost: Cost::of_making(mapping),
+            });
+        }
+        state
+    }
+
     fn wait(&mut self, step: &Step, copy: &Change, findings: &mut Findings) {
         if step.is_launch() || copy.is_pointer() {
             return;

@@ -38,6 +38,14 @@ impl Cost {
         }
     }
 
+    /// That of a mapping that a data directive made, or of its first copy.
+    pub fn of_making(mapping: &Mapping) -> Self {
+        Self {
+            bytes: mapping.span.len(),
+            nanoseconds: mapping.creation_time.get(),
+        }
+    }
+
     pub fn report(
         self,
         findings: &mut Findings,

@@ -1,6 +1,6 @@
 //! What is remembered from one construct to the next.
 
-use super::compare::{DeviceSide, Shadowed};
+use super::compare::{DeviceSide, Shadowed, due_parts};
 use super::endings;
 use super::host_hashes::HostHashes;
 use super::shadows::Shadows;
@@ -11,7 +11,7 @@ use crate::process::runtime::Runtime;
 use crate::process::{device_memory, unobserved};
 use omplens_core::device::marks::WRITTEN;
 use omplens_core::model::Mapping;
-use omplens_core::shadow::{Bytes, Shadow};
+use omplens_core::shadow::{Bytes, Shadow, View};
 use omplens_core::span::Span;
 use omplens_core::trace::Blindness;
 
@@ -55,9 +55,14 @@ impl Checker {
         };
         shadowed.device = DeviceSide::At(copy.begin);
         device_memory::with_copy_of(variable, |block| block.make_fresh(variable.span));
-        shadowed.where_host_changed(variable.span, false, &mut |view| {
+        let mut mark = |view: View| {
             device_memory::with_copy_of(variable, |block| {
-                view.host_newer(&mut |_| block.usage.host_changed = true);
+                view.host_newer(&mut |run| {
+                    block.usage.host_changed = true;
+                    if let Some(vigil) = &mut block.vigil {
+                        vigil.suspect(run);
+                    }
+                });
                 view.unsent(&mut |run| {
                     // A kernel may have given it a value of its own.
                     if !block.marks_of_host(run).any_has(WRITTEN) {
@@ -65,7 +70,10 @@ impl Checker {
                     }
                 });
             });
-        });
+        };
+        for part in due_parts(variable, variable.span) {
+            shadowed.where_host_changed(part, false, &mut mark);
+        }
     }
 
     pub fn variable_unloaded(&mut self, variable: &Mapping) {

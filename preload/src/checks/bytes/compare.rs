@@ -197,7 +197,13 @@ pub fn on_entry(
             view.unwritten(&mut |run| unwritten.add(run));
         }
     };
-    for part in due_parts(construct, mapping, span) {
+    // Only before a launch are the pages known that the host has touched.
+    let parts = if construct.is_checked && construct.kind == Kind::Launch {
+        due_parts(mapping, span)
+    } else {
+        vec![span]
+    };
+    for part in parts {
         shadowed.where_host_changed(part, is_input, &mut visit);
     }
     let comparison = Comparison::new(mapping, span);
@@ -213,9 +219,8 @@ pub fn on_entry(
     })
 }
 
-/// Those of a range in which the host may have changed something. Only before a launch are the pages
-/// known that it has touched.
-fn due_parts(construct: &Construct, mapping: &Mapping, span: Span) -> Vec<Span> {
+/// Those of a range in which the host may have changed something before a checked launch.
+pub fn due_parts(mapping: &Mapping, span: Span) -> Vec<Span> {
     let take = |block: &mut Block| {
         Some(
             block
@@ -224,9 +229,8 @@ fn due_parts(construct: &Construct, mapping: &Mapping, span: Span) -> Vec<Span> 
                 .take_due(span, mapping.span, unseen_writers::count()),
         )
     };
-    let is_known = construct.is_checked && construct.kind == Kind::Launch;
-    let due = is_known.then(|| device_memory::with_copy_of(mapping, take));
-    due.flatten().flatten().unwrap_or_else(|| vec![span])
+    let due = device_memory::with_copy_of(mapping, take);
+    due.flatten().unwrap_or_else(|| vec![span])
 }
 
 /// An edit may add or remove a copy to the host only where the host has changed nothing.

@@ -101,6 +101,7 @@ pub fn find(checker: &Checker, moment: &Moment) -> Vec<Pointer> {
         starts: BTreeSet::new(),
         found: Vec::new(),
         is_cut_short: false,
+        host: peek::Pages::default(),
     };
     search.run();
     if search.found.len() >= Pointer::MOST_FOLLOWED && !construct.is_checked {
@@ -147,6 +148,7 @@ struct Search<'a> {
     starts: BTreeSet<u64>,
     found: Vec<Pointer>,
     is_cut_short: bool,
+    host: peek::Pages,
 }
 
 impl Search<'_> {
@@ -263,7 +265,7 @@ impl Search<'_> {
     }
 
     fn follow_attached(&mut self, word: Word) {
-        if let Some(now) = peek::word(word.address)
+        if let Some(now) = self.host.word(word.address)
             && now != word.value
             && is_host_address(now)
         {

@@ -70,7 +70,7 @@ impl Limits {
             for change in &step.changes {
                 if change.mapping.span.len() > Pointer::SEARCHED {
                     self.note_pointers(&change.clause);
-                    self.note_pointers(&change.mapping.origin);
+                    self.note_pointers(change.mapping.origin());
                 }
             }
         }

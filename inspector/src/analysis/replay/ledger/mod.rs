@@ -184,7 +184,7 @@ impl Ledger {
     /// The program has the device address of an association, and can use it unseen.
     pub(super) fn note_permanent(&mut self, mapping: &Mapping) {
         if self.knows(Topic::Bytes) == Known::Seen && mapping.tenure != Tenure::Global {
-            self.limits.note_address_taken(&mapping.origin);
+            self.limits.note_address_taken(mapping.origin());
         }
     }
 

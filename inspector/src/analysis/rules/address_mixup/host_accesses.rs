@@ -13,7 +13,7 @@ pub fn check(process: &Process, touch: &HostTouch, findings: &mut Findings) {
     let Some(block) = touch.seen.block else {
         return;
     };
-    let origin = touch.mapping.as_ref().map(|it| &it.origin);
+    let origin = touch.mapping.as_ref().map(|it| it.origin());
     let allocation = process.allocation(block.span.begin);
     let access = process.catalog.call_site(touch.seen.stack.first().copied());
     let name = origin.map_or(Rc::from("device memory"), |it| it.item().label.clone());

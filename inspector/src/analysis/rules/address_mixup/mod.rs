@@ -168,7 +168,7 @@ impl AddressMixup {
         let origin = &process
             .overlapping(side.device, Span::sized(side.address, 1))
             .next()?
-            .origin;
+            .origin();
         let actual = format!("the host's own `{}`", origin.label());
         let help = "pass the address of its device copy, which `use_device_ptr` gives";
         Some(with_origin(describe(&actual, help), origin))
@@ -226,8 +226,8 @@ fn mapped_device_address(clause: &Clause, memory: &DeviceMemory) -> Finding {
     );
     match memory.copy_of {
         Some(mapping) => {
-            let message = format!("made that device copy, of `{}`", mapping.origin.text());
-            finding.also(mapping.origin.site(), message)
+            let message = format!("made that device copy, of `{}`", mapping.origin().text());
+            finding.also(mapping.site(), message)
         }
         None => finding,
     }

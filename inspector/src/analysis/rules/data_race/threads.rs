@@ -144,7 +144,7 @@ fn target_of(side: &Contender) -> Option<&str> {
 }
 
 fn name_of(clash: &Clash) -> Rc<str> {
-    let origin = clash.mapping.as_ref().map(|it| &it.origin);
+    let origin = clash.mapping.as_ref().map(|it| it.origin());
     let part = origin
         .zip(clash.host_address())
         .and_then(|(it, address)| it.part_at(address));

@@ -20,7 +20,7 @@ pub fn report(process: &Process, race: &Race, findings: &mut Findings) {
     let clause = race
         .mapping
         .as_ref()
-        .map(|it| &it.origin)
+        .map(|it| it.origin())
         .or(race.argument.as_ref());
     let unnamed = if race.seen.block.is_some() {
         "a device block"

@@ -35,7 +35,7 @@ impl Freed {
             let removal = self.removal_of(touch);
             let pointer = Pointer::behind(step, touch);
             let name: Rc<str> = match (removal, &pointer) {
-                (Some(removal), _) => removal.mapping.origin.item().label.clone(),
+                (Some(removal), _) => removal.mapping.item().label.clone(),
                 (None, Some(pointer)) => pointer.name(),
                 (None, None) => "a device block".into(),
             };
@@ -68,7 +68,7 @@ impl Freed {
 }
 
 fn unmapped(touch: &Touch, removal: &Removal) -> Finding {
-    let origin = &removal.mapping.origin;
+    let origin = removal.mapping.origin();
     let finding = Finding::new(
         format!(
             "{} the device copy of `{}` after it was unmapped",

@@ -78,12 +78,12 @@ fn describe(process: &Process, step: &Step, touch: &Touch, pointer: Option<Point
         ));
     }
     if let Some(holder) = &touch.holder {
-        finding = wording::with_origin(finding, &holder.origin);
+        finding = wording::with_origin(finding, holder.origin());
     }
     match target {
         Some(target) => {
-            let message = format!("mapped its target, `{}`", target.origin.text());
-            finding.also(target.origin.site(), message)
+            let message = format!("mapped its target, `{}`", target.origin().text());
+            finding.also(target.site(), message)
         }
         None => finding,
     }

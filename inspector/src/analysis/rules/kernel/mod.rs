@@ -124,7 +124,7 @@ pub fn block_name(step: &Step, touch: &Touch) -> Rc<str> {
 /// The clause that made a mapping, or one of the kernel's own if only that has a name.
 fn naming_clause(step: &Step, mapping: &Mapping) -> Clause {
     let is_named = |clause: &Clause| clause.item().expression.is_some();
-    let origin = &mapping.origin;
+    let origin = mapping.origin();
     if is_named(origin) && !matches!(mapping.tenure, Tenure::Associated { .. }) {
         return origin.clone();
     }
@@ -136,7 +136,7 @@ fn naming_clause(step: &Step, mapping: &Mapping) -> Clause {
 /// Points at the directive or the call that made the block of an access.
 pub fn with_maker(finding: Finding, process: &Process, touch: &Touch) -> Finding {
     if let Some(mapping) = &touch.mapping {
-        return super::wording::with_origin(finding, &mapping.origin);
+        return super::wording::with_origin(finding, mapping.origin());
     }
     with_allocation(finding, process, touch)
 }
@@ -160,7 +160,7 @@ pub fn update_of(
     access: &CodeSource,
     copies: Copies,
 ) -> Remedy {
-    let origin = &variable.origin;
+    let origin = variable.origin();
     let name = origin.own_name();
     // Only the kernel's own statement shows that the name is in scope, and is no one's secret.
     let statement = access.place.source.as_deref().unwrap_or_default();

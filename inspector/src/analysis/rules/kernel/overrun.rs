@@ -41,7 +41,7 @@ pub fn check(process: &Process, step: &Step, findings: &mut Findings) {
         if let Some(mapping) = &touch.mapping
             && extent.as_ref().is_some_and(|it| it.holds(touch))
         {
-            subject.site = mapping.origin.site();
+            subject.site = mapping.site();
         }
         let is_in_doubt = may_be_the_compilers(touch);
         let severity = Severity::Error.given(Known::seen_unless(is_in_doubt));
@@ -100,7 +100,11 @@ fn may_be_the_compilers(touch: &Touch) -> bool {
     if !touch.seen.may_be_ignored {
         return false;
     }
-    let Some(part) = touch.mapping.as_ref().and_then(|it| it.origin.first_part()) else {
+    let Some(part) = touch
+        .mapping
+        .as_ref()
+        .and_then(|it| it.origin().first_part())
+    else {
         return false;
     };
     let is_variable = part.object().is_none() && touch.seen.heap_block.is_none();
@@ -123,7 +127,7 @@ impl Extent {
                 kind: "the variable",
             });
         }
-        Self::declared(&mapping.origin.first_part()?).or_else(|| {
+        Self::declared(&mapping.origin().first_part()?).or_else(|| {
             let span = touch.seen.heap_block?;
             Some(Self {
                 span,
@@ -205,7 +209,7 @@ fn help(touch: &Touch, block: &DeviceBlock, name: &str, extent: Option<Extent>) 
     let is_before = touch.seen.span.begin < block.span.begin;
     if is_before
         && let Some(mapping) = &touch.mapping
-        && let Some(help) = missing_colon(&mapping.origin)
+        && let Some(help) = missing_colon(mapping.origin())
     {
         return help;
     }

@@ -38,7 +38,7 @@ impl Pointer {
                 let holds_it = |clause: &Clause| clause.entry().span().contains(address);
                 let mut clauses = step.clauses.iter().filter(holds_it);
                 let user = clauses.find(|it| it.object().is_some() || it.has(Flags::PRIVATE));
-                let owner = user.or(touch.holder.as_ref().map(|it| it.origin.clone()))?;
+                let owner = user.or(touch.holder.as_ref().map(|it| it.origin().clone()))?;
                 Some(Self::stored(&owner, address))
             }
         }

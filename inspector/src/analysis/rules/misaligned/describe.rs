@@ -40,7 +40,7 @@ pub fn misplaced(
         );
         return Finding::new(message, help).note(consequence(offset));
     }
-    let creator = &mapping.origin;
+    let creator = mapping.origin();
     let advice = advice::suggest(clause, creator, demand, behaviour);
     let finding = Finding {
         layout: Layout::of(creator, behaviour),

@@ -87,7 +87,6 @@ impl Misaligned {
         mapping: &Mapping,
         findings: &mut Findings,
     ) {
-        let origin = &mapping.origin;
         let Some(demand) = Demand::of(clause) else {
             return;
         };
@@ -114,6 +113,7 @@ impl Misaligned {
         if is_known {
             return;
         }
+        let origin = mapping.origin();
         let subject = Subject {
             site: origin.site(),
             ..clause.on(mapping.device)
@@ -149,7 +149,7 @@ impl Misaligned {
     }
 
     fn note_use(&self, step: &Step, change: &Change, findings: &mut Findings) {
-        if !step.is_launch() || step.site().id == change.mapping.origin.site().id {
+        if !step.is_launch() || step.site().id == change.mapping.site().id {
             return;
         }
         let Some(faults) = self.faults.get(change.mapping.id) else {
@@ -200,10 +200,10 @@ fn points_before(mapped: Span, element: Span) -> bool {
 /// How much further into its block an untested runtime was seen to put a mapping than the model
 /// does, modulo `alignment`. `None` where the model is known to be wrong and nothing replaces it.
 fn observed_shift(process: &Process, mapping: &Mapping, alignment: u64) -> Option<i64> {
-    let contradicted = &mapping.origin.site().contradicted;
+    let contradicted = &mapping.site().contradicted;
     match mapping.observed_origin.get() {
         Some(origin) if process.is_untested() => {
-            let shift = origin % alignment;
+            let shift = origin.get() % alignment;
             contradicted.set(contradicted.get() || shift != 0);
             Some(shift as i64)
         }

@@ -58,7 +58,10 @@ impl Sharing {
         }
         for change in step.with(Action::Created) {
             let after = Span::sized(change.span.end, GPU_BLOCK_ALIGNMENT);
-            for origin in process.overlapping(step.device, after).map(|it| &it.origin) {
+            for origin in process
+                .overlapping(step.device, after)
+                .map(|it| it.origin())
+            {
                 if let Some(seen @ Seen::First { .. }) =
                     self.items.get_mut(&(origin.site().id, origin.index))
                     && bytes_before(origin).overlaps(change.span)

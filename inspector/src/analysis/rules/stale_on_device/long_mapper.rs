@@ -31,18 +31,18 @@ pub fn check(step: &Step, findings: &mut Findings) -> bool {
             && clause.has(Flags::TO)
             && clause.entry().is_inline_member()
             && !copied.contains(&clause.index)
-            && Rc::ptr_eq(&change.mapping.origin.list, &clause.list)
+            && Rc::ptr_eq(&change.mapping.origin().list, &clause.list)
     };
     let Some(first) = step.with(Action::Found).find(is_skipped) else {
         return false;
     };
-    let array = &first.mapping.origin;
+    let array = first.mapping.origin();
     findings.report(Severity::Error, array.on(step.device), || describe(first));
     true
 }
 
 fn describe(first: &Change) -> Finding {
-    let array = &first.mapping.origin;
+    let array = first.mapping.origin();
     let before = first.span.begin.saturating_sub(first.mapping.span.begin);
     Finding::new(
         format!(

@@ -357,11 +357,11 @@ fn not_updated(change: &Change, stale: &Stale) -> Finding {
     );
     let finding = Finding::new(message, update_help(change))
         .ranked(stale.likelihood(), stale.difference.bytes);
-    with_origin(finding, &change.mapping.origin).note(stale.explanation())
+    with_origin(finding, change.mapping.origin()).note(stale.explanation())
 }
 
 fn update_help(change: &Change) -> String {
-    let origin = &change.mapping.origin;
+    let origin = change.mapping.origin();
     // In Fortran each procedure has its own name for the whole array.
     let items = if change.clause.item().fortran && change.clause.item().expression.is_some() {
         change.clause.listed_parts()
@@ -381,7 +381,7 @@ fn copied_nothing(process: &Process, change: &Change, stale: &Stale) -> Finding 
     let remedy = (always_copies && stale.doubt().is_none()).then(|| Remedy::always(&change.clause));
     with_origin(
         Finding::new(message, update_help(change)),
-        &change.mapping.origin,
+        change.mapping.origin(),
     )
     .mended_by(remedy)
     .ranked(stale.likelihood(), stale.difference.bytes)
@@ -403,11 +403,11 @@ fn why_no_copy(process: &Process, change: &Change, stale: &Stale) -> Option<Stri
     if mapping.is_permanent() {
         return Some("it is a `declare target` variable, which always counts as present".into());
     }
-    if stale.difference.span.begin < mapping.origin.entry().begin {
+    if stale.difference.span.begin < mapping.origin().entry().begin {
         return Some(format!(
             "the code is valid: {llvm} books the padding in front of `{}` as mapped, and {} does \
              not",
-            mapping.origin.label(),
+            mapping.label(),
             Llvm::first_that(|it| !it.padding.widens_host_range())
         ));
     }

@@ -19,7 +19,7 @@ pub fn report(mapping: &Mapping, difference: &Difference, user: &Clause, finding
 }
 
 fn unsent_parts(mapping: &Mapping, difference: &Difference) -> Vec<Clause> {
-    let origin = &mapping.origin;
+    let origin = mapping.origin();
     if mapping.is_pointer() {
         return Vec::new();
     }

@@ -22,7 +22,7 @@ pub fn check(touch: &HostTouch, findings: &mut Findings) {
             "{} `{element}`, whose new value a copy from the device has undone",
             host::action(touch)
         );
-        let help = send_help(fetch.site(), &mapping.origin.listed_parts());
+        let help = send_help(fetch.site(), &mapping.origin().listed_parts());
         Finding::new(message, help).also(
             fetch.site(),
             "brought back the old value, because the host's change was never sent",

@@ -25,7 +25,7 @@ pub fn report_read(
     variable: &Mapping,
     findings: &mut Findings,
 ) {
-    let origin = &variable.origin;
+    let origin = variable.origin();
     let subject = origin.on(step.device);
     let reported = findings.report_touch(Severity::Warning, subject, step, touch, || {
         let message = format!(
@@ -44,7 +44,7 @@ pub fn check_unsent(process: &Process, step: &Step, unsent: &Unsent, findings: &
         variable,
         difference,
     } = unsent;
-    let origin = &variable.origin;
+    let origin = variable.origin();
     let is_used = process.is_host_plugin(step.device);
     let is_pointer = difference.kind == DifferenceKind::UnsentPointer;
     let size = variable.span.len();
@@ -76,11 +76,11 @@ pub fn check_unsent(process: &Process, step: &Step, unsent: &Unsent, findings: &
 }
 
 fn update_help(step: &Step, variable: &Mapping) -> String {
-    send_help(step.site(), variable.origin.own_name())
+    send_help(step.site(), variable.origin().own_name())
 }
 
 fn attach_help(step: &Step, variable: &Mapping) -> String {
-    let name = variable.origin.own_name();
+    let name = variable.origin().own_name();
     if step.site().is_fortran {
         return format!("add `!$omp target enter data map(to: {name})` after its allocation");
     }

@@ -116,7 +116,7 @@ impl Course {
 
     fn with_other_directives(&self, mut finding: Finding, loss: &Loss, blamed: &Clause) -> Finding {
         let roles = [
-            (Some(&loss.mapping.origin), "mapped it"),
+            (Some(loss.mapping.origin()), "mapped it"),
             (self.kernel.as_ref(), "the last kernel to use it"),
             (loss.remover, "removed it"),
         ];
@@ -142,7 +142,7 @@ impl Loss<'_> {
     }
 
     fn held_input(&self) -> bool {
-        self.mapping.is_permanent() || self.mapping.origin.map_type().starts_with("to")
+        self.mapping.is_permanent() || self.mapping.origin().map_type().starts_with("to")
     }
 
     /// Kernels read what they wrote. An input that they also leave changed may be a lost sum.
@@ -190,7 +190,7 @@ impl Loss<'_> {
 
     /// The changed part of the clause that had the last word.
     fn ending_part(&self) -> Clause {
-        let ending = self.remover.unwrap_or(&self.mapping.origin);
+        let ending = self.remover.unwrap_or(self.mapping.origin());
         let changed = ending.parts().into_iter().find(|part| self.touches(part));
         changed.unwrap_or_else(|| ending.clone())
     }
@@ -248,7 +248,7 @@ fn never_copied(clause: &Clause, loss: &Loss) -> Finding {
     let items = if loss.lies_within(clause) {
         clause.written()
     } else {
-        loss.mapping.origin.listed_parts()
+        loss.mapping.origin().listed_parts()
     };
     let how = fetch_help(clause.site(), &items);
     let help = format!("unless it is scratch space, {how}");

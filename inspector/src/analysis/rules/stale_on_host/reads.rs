@@ -36,7 +36,7 @@ struct Ended {
 
 impl Reads {
     pub fn has_named(&self, mapping: &Mapping) -> bool {
-        self.labels.contains(&mapping.origin.item().label)
+        self.labels.contains(&mapping.item().label)
     }
 
     pub fn remember(
@@ -60,7 +60,7 @@ impl Reads {
     pub fn mapping_ends(&mut self, mapping: &Mapping, usage: &Usage, findings: &mut Findings) {
         for reported in self.reported.remove(mapping.id).unwrap_or_default() {
             if usage.host_changed {
-                blame_both_sides(&mut findings[reported], &mapping.origin);
+                blame_both_sides(&mut findings[reported], mapping.origin());
             }
         }
     }
@@ -92,7 +92,7 @@ impl Reads {
         if mapping.is_pointer() {
             return;
         }
-        let origin = &mapping.origin;
+        let origin = mapping.origin();
         let part = origin.part_at(address).unwrap_or_else(|| origin.clone());
         let severity =
             Severity::Warning.given(Known::seen_unless(newer.is_pristine || touch.seen.is_guess));
@@ -140,7 +140,7 @@ fn update_before(
     course: Option<&Course>,
     newer: Newer,
 ) -> Remedy {
-    let origin = &mapping.origin;
+    let origin = mapping.origin();
     let skipped = course.and_then(|it| it.skipped.as_ref());
     let always = skipped
         .filter(|it| bytes::lies_within(None, mapping, it))
@@ -163,7 +163,7 @@ fn while_mapped(
     mapping: &Mapping,
     course: Option<&Course>,
 ) -> Finding {
-    let origin = &mapping.origin;
+    let origin = mapping.origin();
     if mapping.is_permanent() {
         finding.help = fetch_help(origin.site(), origin.own_name());
         return finding.note("it is a `declare target` variable, which a plain map does not copy");
@@ -200,7 +200,7 @@ fn after_end(mut finding: Finding, ended: &Ended, address: u64) -> Finding {
         difference,
     } = ended;
     let remover = remover.part_at(address).unwrap_or_else(|| remover.clone());
-    let items = mapping.origin.listed_parts();
+    let items = mapping.origin().listed_parts();
     finding.help = format!(
         "copy it back before its mapping ends: give its last map a `from`, or put `{} target update from({items})` after the kernel",
         remover.site().sentinel()
@@ -218,12 +218,12 @@ fn after_end(mut finding: Finding, ended: &Ended, address: u64) -> Finding {
     };
     finding.relate(&remover.site().place, &why);
     if !mapping
-        .origin
+        .origin()
         .site()
         .place
         .is_same_line(&remover.site().place)
     {
-        finding.relate(&mapping.origin.site().place, "mapped it");
+        finding.relate(&mapping.site().place, "mapped it");
     }
     let skipped = course
         .skipped
