@@ -2,7 +2,6 @@
 
 use super::{Attachments, Mark, PATTERN, Word};
 use crate::POINTER_SIZE;
-use crate::little_endian::u64_at;
 use crate::span::Span;
 use std::ops::Range;
 
@@ -125,17 +124,21 @@ impl Exact {
         }
     }
 
-    pub fn word(&self, span: Span) -> Option<Word> {
-        let range = self.range(span);
-        let mark = self.marks[range.start];
-        let is_whole = span.len() == POINTER_SIZE && mark == self.marks[range.end - 1];
-        if !is_whole || matches!(mark, Mark::Unknown | Mark::Filled) {
-            return None;
-        }
-        Some(Word {
-            address: span.begin,
-            mark,
-            value: u64_at(&self.remembered, range.start)?,
+    /// The whole, aligned ones whose values are known.
+    pub fn words(&self, span: Span) -> impl Iterator<Item = Word> {
+        const WORD: usize = POINTER_SIZE as usize;
+        let first = span.begin.next_multiple_of(POINTER_SIZE).min(span.end);
+        let range = self.range(Span::between(first, span.end));
+        let values = self.remembered[range.clone()].as_chunks::<WORD>().0;
+        let marks = self.marks[range].as_chunks::<WORD>().0;
+        let words = values.iter().zip(marks).enumerate();
+        words.filter_map(move |(index, (value, [mark, .., last]))| {
+            let is_known = mark == last && !matches!(mark, Mark::Unknown | Mark::Filled);
+            is_known.then_some(Word {
+                address: first + (index * WORD) as u64,
+                mark: *mark,
+                value: u64::from_ne_bytes(*value),
+            })
         })
     }
 
@@ -260,5 +263,23 @@ impl View<'_> {
                 (next - start) as u64,
             ));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_whole_aligned_and_known_words_are_given() {
+        let mut exact = Exact::uniform(5, Vec::from_iter(5..45), Mark::Copied);
+        exact.forget(Span::sized(23, 1));
+        let addresses = |span| Vec::from_iter(exact.words(span).map(|it| it.address));
+        assert_eq!(addresses(Span::between(5, 45)), [8, 24, 32]);
+        assert_eq!(addresses(Span::between(9, 39)), [24]);
+        assert_eq!(addresses(Span::between(41, 45)), [0; 0]);
+
+        let first = exact.words(Span::between(5, 45)).next().unwrap();
+        assert_eq!(first.value.to_ne_bytes(), [8, 9, 10, 11, 12, 13, 14, 15]);
     }
 }

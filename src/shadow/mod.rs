@@ -331,12 +331,10 @@ impl Shadow {
 
     /// Leaves out the words of hashed pages.
     pub fn words(&self, span: Span) -> impl Iterator<Item = Word> {
-        self.overlaps(span).flat_map(|at| {
-            let piece = &self.pieces[at.index];
-            aligned_parts(at.part, POINTER_SIZE).filter_map(move |word| match piece {
-                Piece::Exact(exact) => exact.word(word),
-                _ => None,
-            })
-        })
+        let of_piece = |at: Overlap| match &self.pieces[at.index] {
+            Piece::Exact(exact) => Some(exact.words(at.part)),
+            _ => None,
+        };
+        self.overlaps(span).filter_map(of_piece).flatten()
     }
 }

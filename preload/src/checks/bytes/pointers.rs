@@ -209,7 +209,7 @@ impl Search<'_> {
             return;
         };
         for word in Bytes::new(span.begin, &bytes).words(span) {
-            if sys::USER_ADDRESSES.contains(word.value)
+            if may_be_address(&word)
                 && is_host_address(word.value)
                 && !self.is_captured(word.address)
             {
@@ -236,7 +236,8 @@ impl Search<'_> {
             return;
         };
         let searched = reached.span.first(Pointer::SEARCHED);
-        for word in shadow.words(searched) {
+        let words = shadow.words(searched);
+        for word in words.filter(may_be_address) {
             self.look_at(word, &reached.mapping);
         }
         // The host gives a hashed page's bytes back, unless it has changed them.
@@ -244,7 +245,7 @@ impl Search<'_> {
             let bytes = peek::bytes(page).unwrap_or_default();
             let host = Bytes::new(page.begin, &bytes);
             if !bytes.is_empty() && shadow.matches(host) {
-                for word in host.words(searched) {
+                for word in host.words(searched).filter(may_be_address) {
                     self.look_at(word, &reached.mapping);
                 }
             } else if !self.construct.is_checked {
@@ -254,9 +255,6 @@ impl Search<'_> {
     }
 
     fn look_at(&mut self, word: Word, mapping: &Mapping) {
-        if !sys::USER_ADDRESSES.contains(word.value) {
-            return;
-        }
         if word.mark == Mark::Attached {
             self.follow_attached(word);
         } else if is_host_address(word.value) && self.is_on_device(mapping, word) {
@@ -303,6 +301,10 @@ fn pointer(held_at: Option<u64>, value: u64) -> Pointer {
         written: false,
         watched: false,
     }
+}
+
+fn may_be_address(word: &Word) -> bool {
+    sys::USER_ADDRESSES.contains(word.value)
 }
 
 pub fn is_host_address(value: u64) -> bool {
