@@ -69,7 +69,8 @@ fn waste_is_found_among_more_ranges_than_are_kept() {
 
 #[test]
 fn a_live_mapping_costs_the_report_little_memory() {
-    const MOST_BYTES: u64 = 450;
+    // It takes about 450, and nearly twice that if a rule has every mapping rebuild its list.
+    const MOST_BYTES: u64 = 550;
     let code = "#include <stdlib.h>
         int main(int argc, char **argv) {
           long n = atol(argv[1]);
@@ -109,4 +110,17 @@ fn a_finding_about_one_of_many_mappings_has_that_mappings_size() {
     for rule in ["unused-transfer", "unused-allocation"] {
         assert_eq!(run.findings(rule)[0]["bytes"], 24 * 8, "{rule}");
     }
+}
+
+#[test]
+fn a_directives_later_run_still_knows_its_own_struct() {
+    let code = "struct Row { int length; double values[8]; } rows[2];
+        int main(void) {
+          for (int i = 0; i < 2; i++) {
+            struct Row *row = &rows[i];
+            #pragma omp target enter data map(to: row->length, row->values[0:i + 1])
+          }
+        }";
+    let report = snippet(16, "own.c", code).run(&[]).done.stderr;
+    assert_contains(&report, "the compiler made the struct's block too small");
 }

@@ -29,9 +29,14 @@ pub struct Mapping {
 
 impl Mapping {
     /// The entry that made it. From then on the mapping takes twice the memory, so code that visits
-    /// every mapping asks the methods below first.
+    /// every mapping asks for its `site` or `item` first.
     pub fn origin(&self) -> &Clause {
         self.origin.clause()
+    }
+
+    /// Whether this entry, or another of the same list, made it.
+    pub fn comes_from_list_of(&self, clause: &Clause) -> bool {
+        self.origin.is_in(&clause.list)
     }
 
     /// The directive that made it.

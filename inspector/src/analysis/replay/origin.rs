@@ -65,6 +65,13 @@ impl Origin {
         &self.pattern
     }
 
+    pub fn is_in(&self, list: &Rc<Clauses>) -> bool {
+        if self.extents.is_none() {
+            return Rc::ptr_eq(&self.pattern.list, list);
+        }
+        self.pattern.site().id == list.site.id && self.clause().list.maps == list.maps
+    }
+
     pub fn clause(&self) -> &Clause {
         let Some(extents) = &self.extents else {
             return &self.pattern;
@@ -178,6 +185,7 @@ mod tests {
         patterns.keep(&first);
         let origin = patterns.keep(&second).origin(0);
         assert_eq!(origin.clause().list.maps, second.maps);
+        assert!(origin.is_in(&second) && !origin.is_in(&first));
         Rc::ptr_eq(&origin.pattern().list, &first)
     }
 

@@ -10,7 +10,6 @@ use crate::text::counted;
 use omplens_core::llvm::{Behaviour, Llvm};
 use omplens_core::model::Action;
 use omplens_core::trace::Construct;
-use std::rc::Rc;
 
 pub static RULE: Rule = Rule {
     name: "extension",
@@ -79,7 +78,7 @@ fn describe(process: &Process, change: &Change, consequence: Consequence) -> Fin
     let mapped = earlier.entry().span();
     let finding = if !asked.overlaps(mapped) || mapped.covers(asked) {
         caused_by_padding(process.behaviour(), change, message)
-    } else if is_own_struct(clause, earlier) {
+    } else if is_own_struct(change) {
         caused_by_compiler(process.behaviour(), change, message)
     } else if clause.item().fortran && clause.map().combined && earlier.map().combined {
         other_components(clause, earlier, message)
@@ -98,7 +97,7 @@ fn describe(process: &Process, change: &Change, consequence: Consequence) -> Fin
     };
 
     let finding = with_origin(finding, earlier);
-    if is_own_struct(clause, earlier) {
+    if is_own_struct(change) {
         return finding;
     }
     finding.maybe_note(count_history(
@@ -179,8 +178,9 @@ fn both_ranges(clause: &Clause, earlier: &Clause) -> String {
 }
 
 /// Whether the mapping is the block that this very construct made for the member's struct.
-fn is_own_struct(member: &Clause, earlier: &Clause) -> bool {
-    Rc::ptr_eq(&member.list, &earlier.list)
-        && member.map().parent == Some(earlier.index)
+fn is_own_struct(change: &Change) -> bool {
+    let member = &change.clause;
+    change.mapping.comes_from_list_of(member)
+        && member.map().parent == Some(change.mapping.origin().index)
         && member.entry().is_inline_member()
 }

@@ -8,7 +8,6 @@ use crate::text::bytes;
 use omplens_core::map::Flags;
 use omplens_core::model::Action;
 use rustc_hash::FxHashSet;
-use std::rc::Rc;
 
 /// `MEMBER_OF` has 16 bits. Where it wraps, a member counts as a second reference to its array.
 const MOST_COMPONENTS: usize = u16::MAX as usize;
@@ -31,7 +30,7 @@ pub fn check(step: &Step, findings: &mut Findings) -> bool {
             && clause.has(Flags::TO)
             && clause.entry().is_inline_member()
             && !copied.contains(&clause.index)
-            && Rc::ptr_eq(&change.mapping.origin().list, &clause.list)
+            && change.mapping.comes_from_list_of(clause)
     };
     let Some(first) = step.with(Action::Found).find(is_skipped) else {
         return false;
