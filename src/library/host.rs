@@ -26,6 +26,11 @@ const RUNTIMES: [&str; 13] = [
     "cuMem",
 ];
 
+/// Meanwhile another thread's library call may finish, such as a `read` that began before a launch.
+const WAITS: &str = "\
+    pthread_join pthread_tryjoin_np pthread_timedjoin_np pthread_barrier_wait pthread_cond_wait \
+    pthread_cond_timedwait pthread_cond_clockwait";
+
 /// Which marks tell whether a call needs a closer look.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Glance {
@@ -56,6 +61,7 @@ impl Glance {
             _ if inert::allocates(name) || inert::is_inert(name) || super::throws(name) => {
                 Self::Never
             }
+            _ if inert::lists(WAITS, name) => Self::Pointers,
             _ if RUNTIMES.iter().any(|it| name.starts_with(it)) => Self::Never,
             _ => Self::Pointers,
         }

@@ -148,6 +148,37 @@ fn so_is_a_change_to_a_large_declare_target_table() {
 }
 
 #[test]
+fn a_threads_read_that_outlasts_a_launch_is_found_once_it_is_joined() {
+    let code = "#include <pthread.h>
+        #include <unistd.h>
+        #pragma omp declare target
+        char table[1 << 22];
+        #pragma omp end declare target
+        int total, ends[2];
+        void *reader(void *unused) { return (void *)read(ends[0], table + 300000, 1); }
+        void kernels(void) {
+          for (int step = 0; step < 2; step++) {
+            #pragma omp target map(total)
+            total += table[300000];
+          }
+        }
+        int main(void) {
+          pthread_t thread;
+          pipe(ends);
+          pthread_create(&thread, 0, reader, 0);
+          usleep(100000);
+          kernels();
+          write(ends[1], \"a\", 1);
+          pthread_join(thread, 0);
+          kernels();
+        }";
+    let run = snippet(22, "reader.c", code)
+        .run(&["--sanitize"])
+        .succeeded();
+    assert_eq!(run.faults(), ["warning stale-on-device table"]);
+}
+
+#[test]
 fn a_large_table_stays_stale_until_it_is_sent() {
     let code = "#pragma omp declare target
         double table[1 << 19];
