@@ -129,7 +129,9 @@ impl Entering<'_> {
 
     fn create(&mut self, request: &Request) -> Option<Acquired> {
         let entry = request.entry;
-        if !self.model.requirements.lets_allocate(entry) {
+        // With shared memory the host's address stands in, but only for a range that has bytes.
+        let is_refused = request.span.is_empty() && entry.has(Flags::PRESENT);
+        if !self.model.requirements.lets_allocate(entry) && !is_refused {
             return None;
         }
         if request.span.is_empty() || entry.has(Flags::PRESENT) {

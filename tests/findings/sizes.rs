@@ -124,3 +124,23 @@ fn a_directives_later_run_still_knows_its_own_struct() {
     let report = snippet(16, "own.c", code).run(&[]).done.stderr;
     assert_contains(&report, "the compiler made the struct's block too small");
 }
+
+#[test]
+fn with_shared_memory_a_section_of_length_0_is_never_present() {
+    let run = |modifier: &str| {
+        let code = format!(
+            "#pragma omp requires unified_shared_memory
+            int a[16];
+            int main(void) {{
+              #pragma omp target enter data map(to: a)
+              #pragma omp target map({modifier} alloc: a[5:0])
+              {{}}
+            }}"
+        );
+        snippet(22, "empty.c", &code).run(&[])
+    };
+    let faulty = run("present,");
+    assert_eq!(faulty.faults(), ["error not-present a"]);
+    assert_contains(&faulty.done.stderr, "remove `present` from this clause");
+    assert_eq!(run("").succeeded().faults(), [""; 0]);
+}

@@ -54,7 +54,11 @@ fn describe(process: &Process, device: i64, clause: &Clause) -> Finding {
         .overlapping(device, span)
         .find(|past| past.action == Action::Removed);
 
-    let finding = if let Some(part) = process.overlapping(device, span).next() {
+    let finding = if process.model.shares_memory() && clause.entry().size == 0 {
+        Finding::new(message, "remove `present` from this clause").note(
+            "with unified shared memory a map allocates nothing, so an item of length 0 finds nothing",
+        )
+    } else if let Some(part) = process.overlapping(device, span).next() {
         Finding::new(message, format!("map all of `{name}` first")).also(
             part.site(),
             format!("mapped only {}", range(clause, part.span)),
